@@ -1,0 +1,52 @@
+"""Join the three bands into one waveform (Eqs. 16-21)."""
+
+import math
+
+from keras import ops
+
+from pycbc_dlwave.bands.layout import BANDS
+from pycbc_dlwave.common.backend import Tensor, compiled
+
+SEAM_SNR = 100.0
+"""A band is rescaled half-way to its neighbour when their overlap holds this SNR.
+
+Eqs. 17 and 18 scale a whole band by a few seconds of it, which only adds noise to a quiet one.
+"""
+
+
+@compiled
+def stitch(bands: Tensor, times: Tensor, power: Tensor) -> tuple[Tensor, Tensor]:
+    """Match the bands' amplitudes from the merger backwards, and cross-fade them.
+
+    Parameters
+    ----------
+    bands
+        The three bands on one grid: (..., 3, grid, parts). A time series has one part and an
+        envelope two.
+    times
+        Seconds from the merger: (..., grid).
+    power
+        The squared SNR of a unit value at each point: (..., grid).
+
+    Returns
+    -------
+    The stitched values, (..., grid, parts), and the factor applied to each band, (..., 3).
+
+    """
+    energy = ops.sum(bands * bands, axis=-1) * power[..., None, :]
+    stitched = bands[..., -1, :, :]
+    gains = [ops.ones_like(times[..., 0])]
+    for early in reversed(range(len(BANDS) - 1)):
+        start, end = BANDS[early + 1].span.start, BANDS[early].span.end
+        progress = (times - start) / (end - start)
+        shared = ops.cast(ops.logical_and(progress > 0, progress < 1), energy.dtype)  # Eq. 16
+        own = ops.sum(energy[..., early, :] * shared, axis=-1) + 1e-9
+        wanted = ops.sum(energy[..., early + 1, :] * shared, axis=-1) * gains[0] ** 2 + 1e-9
+        least = ops.minimum(own, wanted)
+        gains.insert(0, (wanted / own) ** (least / (least + SEAM_SNR**2) / 2))  # Eqs. 17-18
+        # Eq. 19 averages the overlap evenly, which steps at both of its ends; a fade does not.
+        fade = ops.sin(ops.clip(progress, 0, 1) * (math.pi / 2))[..., None] ** 2
+        stitched = (
+            fade * stitched + (1 - fade) * bands[..., early, :, :] * gains[0][..., None, None]
+        )
+    return stitched, ops.stack(gains, axis=-1)

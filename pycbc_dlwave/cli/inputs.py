@@ -1,0 +1,147 @@
+"""The options that name strain and noise curves, under PyCBC's names."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
+from pycbc_dlwave.cli.program import at_least
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.conditioning.noise import NoiseCurve
+from pycbc_dlwave.conditioning.strain import Span, StrainSource
+from pycbc_dlwave.io import strain_edits
+from pycbc_dlwave.io.noise_curves import model_curve, read_noise_curve
+from pycbc_dlwave.io.strain_files import open_strain
+from pycbc_dlwave.settings import DEFAULT_BAND, Settings
+
+ZERO_NOISE = "zeroNoise"
+DEFAULT_FAKE_OUTPUT_RATE = 4096
+
+
+def add_strain_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say where strain comes from."""
+    group = parser.add_argument_group("strain")
+    origin = group.add_mutually_exclusive_group(required=True).add_argument
+    origin("--frame-files", nargs="+", metavar="FILE", help="GWF, HDF5, GWOSC text or LAL caches")
+    origin("--frame-cache", nargs="+", metavar="FILE", dest="frame_files", help="the same")
+    origin("--fake-strain", metavar="MODEL", help=f"Gaussian noise of a PSD model, or {ZERO_NOISE}")
+    origin("--fake-strain-from-file", type=Path, metavar="FILE", help="the same, from an ASD file")
+    add = group.add_argument
+    add("--channel-name", help="default: the only strain channel")
+    add("--gps-start-time", type=at_least(-1e10), help="default: the start of the files")
+    add("--gps-end-time", type=at_least(-1e10), help="default: the end of the files")
+    add("--pad-data", type=at_least(0.0), default=8, help="seconds read either side, if present")
+    add("--sample-rate", type=at_least(1), help="resample to this; default: the files' own rate")
+    add(
+        "--strain-high-pass",
+        type=at_least(0.0),
+        default=0,
+        help="start the band no lower than this",
+    )
+    add("--fake-strain-seed", type=at_least(0), default=0, help="default: %(default)s")
+    add("--fake-strain-flow", type=at_least(0.1), default=1.0, help="default: %(default)s Hz")
+    add("--fake-strain-sample-rate", type=at_least(1), default=16384, help="default: %(default)s")
+    add("--injection-file", type=Path, help="PyCBC injections to add")
+    add("--injection-scale-factor", type=at_least(1e-9), default=1.0, help="scales their distance")
+    add("--gating-file", type=Path, help="rows of GPS time, half-width and taper to take out")
+
+
+def add_curve_options(parser: argparse.ArgumentParser, default: str) -> None:
+    """Add the options that name a noise curve."""
+    group = parser.add_argument_group(f"noise curve (default: {default})")
+    origin = group.add_mutually_exclusive_group().add_argument
+    origin("--psd-model", metavar="MODEL", help="a PyCBC model, such as EinsteinTelescopeP1600143")
+    origin("--psd-file", type=Path, metavar="FILE", help="text, HDF5 or LIGO_LW XML")
+    origin("--asd-file", type=Path, metavar="FILE", help="the same, of amplitudes")
+    origin("--psd-estimation", choices=["median"], help=argparse.SUPPRESS)
+    group.add_argument("--psd-column", type=int, help="in a wide table; the frequency is column 1")
+    group.add_argument(
+        "--psd-detector",
+        "--psd-file-xml-ifo-string",
+        metavar="IFO",
+        help="in a file of several; default: the channel's",
+    )
+
+
+def add_analysis_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options of the analysis band and the threshold."""
+    add = parser.add_argument_group("analysis").add_argument
+    add(
+        "--low-frequency-cutoff",
+        type=float,
+        default=DEFAULT_BAND.low,
+        help="default: %(default)g Hz",
+    )
+    add("--high-frequency-cutoff", type=float, help="default: 1800 Hz, or 0.83 of Nyquist if less")
+    add(
+        "--false-alarm-probability",
+        type=float,
+        default=DEFAULT_FALSE_ALARM_PROBABILITY,
+        help="the detection threshold, for the span searched; default: %(default)g",
+    )
+
+
+def curve_from_options(options: argparse.Namespace, detector: str = "") -> NoiseCurve | None:
+    """Return the noise curve that the options name, if any."""
+    if options.psd_model:
+        return model_curve(options.psd_model)
+    if path := options.psd_file or options.asd_file:
+        detector = options.psd_detector or detector
+        return read_noise_curve(
+            path, asd=not options.psd_file, column=options.psd_column, detector=detector
+        )
+    return None
+
+
+def source_from_options(options: argparse.Namespace) -> StrainSource:
+    """Return the strain that the options describe, without yet reading it."""
+    start, end, rate = options.gps_start_time, options.gps_end_time, options.sample_rate
+    if options.frame_files:
+        source = open_strain(options.frame_files, options.channel_name)
+    elif start is None or end is None:
+        raise InputError("fake strain needs --gps-start-time and --gps-end-time")
+    else:
+        source = _fake_source(options, Span(start, end).widened(options.pad_data))
+        rate = rate or min(DEFAULT_FAKE_OUTPUT_RATE, source.sample_rate)
+    if start is not None or end is not None:
+        held = source.span
+        wanted = Span(held.start if start is None else start, held.end if end is None else end)
+        source = strain_edits.restricted(source, wanted, options.pad_data)
+    if rate:
+        source = strain_edits.resampled(source, rate)
+    if options.injection_file:
+        source = strain_edits.injected(
+            source,
+            options.injection_file,
+            options.injection_scale_factor,
+            noise_free=options.fake_strain == ZERO_NOISE,
+        )
+    extra = [options.gating_file, options.fake_strain_from_file]
+    return replace(source, files=(*source.files, *(str(path) for path in extra if path)))
+
+
+def _fake_source(options: argparse.Namespace, span: Span) -> StrainSource:
+    if options.fake_strain_from_file:
+        curve = read_noise_curve(options.fake_strain_from_file, asd=True, column=options.psd_column)
+    else:
+        curve = None if options.fake_strain == ZERO_NOISE else model_curve(options.fake_strain)
+    source = strain_edits.fake_source(
+        curve,
+        span,
+        options.fake_strain_sample_rate,
+        options.fake_strain_seed,
+        options.fake_strain_flow,
+    )
+    return replace(source, channel=options.channel_name or "")
+
+
+def settings_from_options(options: argparse.Namespace, source: StrainSource) -> Settings:
+    """Return the settings that the options describe."""
+    return Settings(
+        curve_from_options(options, source.detector),
+        max(options.low_frequency_cutoff, options.strain_high_pass),
+        options.high_frequency_cutoff,
+        options.false_alarm_probability,
+        strain_edits.read_gating_file(options.gating_file) if options.gating_file else (),
+        noise_free=options.fake_strain == ZERO_NOISE,
+    )

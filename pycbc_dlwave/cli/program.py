@@ -1,0 +1,102 @@
+"""What every executable shares: common options, the environment, and plain errors."""
+
+import argparse
+import logging
+import math
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from pycbc_dlwave import __version__
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike, check_output
+
+Number = TypeVar("Number", int, float)
+
+
+def at_least(least: Number) -> Callable[[str], Number]:
+    """Return an option type for finite numbers of ``least``'s type that are no smaller."""
+
+    def number(text: str) -> Number:
+        value = type(least)(text)
+        if not least <= value < math.inf:
+            raise argparse.ArgumentTypeError(f"{text} is not a number of at least {least}")
+        return value
+
+    return number
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[PathLike | None]) -> None:
+    """Refuse, before any work is done, outputs that cannot be written or that clash."""
+    named, sources = [path for path in outputs if path], [path for path in inputs if path]
+    for index, path in enumerate(named):
+        check_output(path, sources)
+        if path.resolve() in (other.resolve() for other in named[:index]):
+            raise InputError(f"{path} is named as two outputs; give each its own file")
+
+
+def _device(text: str) -> str:
+    kind, _, index = text.partition(":")
+    if text not in ("cpu", "gpu") and not (kind == "gpu" and index.isdigit()):
+        raise argparse.ArgumentTypeError(f"{text} is not cpu, gpu or gpu:N")
+    return text
+
+
+def new_parser(name: str, description: str | None) -> argparse.ArgumentParser:
+    """Return the parser of ``pycbc_dlwave_<name>``, with the options that all of them take."""
+    parser = argparse.ArgumentParser(f"pycbc_dlwave_{name}", description=description)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    parser.add_argument("-v", "--verbose", action="count", default=0, help="log progress")
+    parser.add_argument(
+        "--device", type=_device, help="cpu, gpu or gpu:N (default: a GPU if one is visible)"
+    )
+    return parser
+
+
+def run(
+    parser: argparse.ArgumentParser,
+    job: Callable[[argparse.Namespace], None],
+    arguments: Sequence[str] | None,
+) -> int:
+    """Parse the options and do the job. Bad input gives one line and exit status 1."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    options = parser.parse_args(arguments)
+    options.command = shlex.join([parser.prog, *arguments])
+    logging.basicConfig(format=f"{parser.prog}: %(message)s", level=logging.ERROR)
+    logging.getLogger("pycbc_dlwave").setLevel(logging.INFO if options.verbose else logging.WARNING)
+    try:
+        _prepare_backend(options.device)
+        job(options)
+    except (InputError, OSError) as error:
+        print(f"{parser.prog}: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"{parser.prog}: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _prepare_backend(device: str | None) -> None:
+    """Set what the backends read once, when they are imported."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Its banner ignores the log level.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if device == "cpu":
+        os.environ.update(CUDA_VISIBLE_DEVICES="-1", JAX_PLATFORMS="cpu")
+    elif device:
+        if index := device.partition(":")[2]:
+            # Count among the GPUs that a batch system has granted, not the machine's.
+            granted = os.environ.get("CUDA_VISIBLE_DEVICES")
+            chosen = granted.split(",")[int(index) : int(index) + 1] if granted else [index]
+            os.environ["CUDA_VISIBLE_DEVICES"] = "".join(chosen) or "-1"
+        from pycbc_dlwave.common.backend import gpu_is_visible
+
+        if not gpu_is_visible():
+            raise InputError(
+                f"--device {device} was given, but Keras sees no such GPU; install the `gpu` "
+                "extra, or use --device cpu"
+            )

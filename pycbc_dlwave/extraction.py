@@ -1,0 +1,102 @@
+"""The main job: strain in, a stitched waveform out."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.conditioning.strain import Span, StrainSource
+from pycbc_dlwave.detection import detect
+from pycbc_dlwave.io.noise_curves import read_noise_curve
+from pycbc_dlwave.io.series import seconds_from
+from pycbc_dlwave.io.strain_files import as_source
+from pycbc_dlwave.networks.model import load_model
+from pycbc_dlwave.reconstruction import Reconstruction
+from pycbc_dlwave.reporting import report
+from pycbc_dlwave.result import Extraction
+from pycbc_dlwave.settings import DEFAULT_BAND, Settings
+
+
+def extract(
+    strain: Any,
+    trigger_time: Any = None,
+    psd: Any = None,
+    model: PathLike = "aligned",
+    *,
+    asd: Any = None,
+    psd_column: int | None = None,
+    psd_detector: str | None = None,
+    channel: str | None = None,
+    low_frequency_cutoff: float = DEFAULT_BAND.low,
+    high_frequency_cutoff: float | None = None,
+    false_alarm_probability: float = DEFAULT_FALSE_ALARM_PROBABILITY,
+    gates: Iterable[tuple[float, float]] = (),
+    noise_free: bool = False,
+) -> Extraction:
+    """Extract the binary-neutron-star waveform buried in ``strain``.
+
+    Parameters
+    ----------
+    strain
+        A PyCBC or gwpy ``TimeSeries``, a path or a list of paths: at least 8 s, at 2048 to
+        16384 Hz, and not whitened.
+    trigger_time
+        GPS time of the merger, good to a second. Without it all the data are searched.
+    psd, asd
+        The noise curve, as a power or as an amplitude: a PyCBC model's name, a path or a
+        ``FrequencySeries``. By default it is estimated from the data.
+    model
+        A preset's name, or a file from ``pycbc_dlwave_train``.
+    psd_column, psd_detector
+        The curve to take from a file of several. Columns count from 1, which is the frequency;
+        the detector defaults to the channel's.
+    channel
+        The channel to take from files of several.
+    low_frequency_cutoff, high_frequency_cutoff
+        The analysis band in Hz. It ends by default at 1800 Hz or 0.83 of the Nyquist frequency.
+    false_alarm_probability
+        The detection threshold, for the span searched.
+    gates
+        GPS start and end of spans to take out, beyond the glitches that are found unaided.
+    noise_free
+        The strain is a simulation with no noise, so a given curve is not checked against it.
+
+    Returns
+    -------
+    Extraction
+        If there is no signal, ``detected`` is false and the waveform is zeros.
+
+    Raises
+    ------
+    InputError
+        If the input cannot give a trustworthy result.
+
+    """
+    source, style = as_source(strain, channel)
+    if psd is not None and asd is not None:
+        raise InputError("both psd and asd were given; give one noise curve")
+    curve = asd if psd is None else psd
+    if curve is not None:
+        detector = psd_detector or source.detector
+        curve = read_noise_curve(curve, asd=psd is None, column=psd_column, detector=detector)
+    settings = Settings(
+        curve,
+        low_frequency_cutoff,
+        high_frequency_cutoff,
+        false_alarm_probability,
+        tuple(Span(*map(seconds_from, gate)) for gate in gates),
+        noise_free,
+    )
+    trigger = None if trigger_time is None else seconds_from(trigger_time)
+    return replace(extract_from(source, trigger, settings, model), style=style)
+
+
+def extract_from(
+    source: StrainSource, trigger_time: float | None, settings: Settings, model: PathLike
+) -> Extraction:
+    """Do `extract`'s work on input that has been opened and checked."""
+    networks = load_model(model)
+    detection = detect(source, trigger_time, settings)
+    return report(Reconstruction(detection, networks), source, settings)

@@ -1,0 +1,1 @@
+"""Strain, noise curves and results, on disk and as PyCBC and gwpy objects."""

@@ -1,0 +1,150 @@
+"""Columns of numbers in text, as programs, people and spreadsheets write them."""
+
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+
+from pycbc_dlwave.common.errors import InputError
+
+MAX_LINE_CHARACTERS = 10_000
+MAX_HEADER_LINES = 1000
+_CHUNK_LINES = 65_536
+_NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,' ]*([eEdD][-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_PLAIN = str.maketrans({"\ufeff": None, "\u2212": "-", "\u00a0": " ", "\u202f": " "})
+_COMMENTS = ("#", "%", "//")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A text table, read a chunk at a time."""
+
+    header: list[str]
+    """The lines above the numbers."""
+    labels: list[str]
+    """The last of them as cells, if it has one for each column."""
+    chunks: Iterator[np.ndarray]
+    """Arrays of the shape (rows, columns)."""
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    delimiter: str
+    """A space stands for any run of white space."""
+    decimal_comma: bool = False
+
+    def cells(self, line: str) -> list[str]:
+        line = line.translate(_PLAIN).strip()
+        line = " ".join(line.split()) if self.delimiter == " " else line
+        cells = next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True), [])
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells[next((i for i, cell in enumerate(cells) if cell), 0) :]
+
+    def values(self, line: str) -> list[str]:
+        return self.cells(line.partition("#")[0])
+
+    def is_row(self, line: str) -> bool:
+        values = self.values(line)
+        return bool(values) and all(_NUMBER.fullmatch(value) for value in values)
+
+    def number(self, cell: str) -> float:
+        groups, point = (".", ",") if self.decimal_comma else (",", ".")
+        cell = re.sub(rf"(?<=\d)[{groups}' ](?=\d{{3}}(?!\d))(?![^eE]*[eE])", "", cell)
+        return float(re.sub("[dD]", "e", cell.replace(point, ".")))
+
+
+def _dialect(lines: list[str], *, one_column: bool) -> _Dialect:
+    """Return the way of splitting lines that makes numbers of the most of them."""
+    # Spaces come before commas: "1,5 2,5" is two numbers, and "1, 2" has a loose comma.
+    delimiters = [";", "\t", " ", ","]
+
+    def rows(delimiter: str) -> int:
+        dialect = _Dialect(delimiter)
+        return sum(
+            dialect.is_row(line)
+            and (len(values := dialect.values(line)) == 1) == one_column
+            and not any(value.endswith(",") or ", " in value for value in values)
+            for line in lines
+        )
+
+    dialect = _Dialect(max(delimiters, key=rows))
+    cells = [cell for line in lines if dialect.is_row(line) for cell in dialect.values(line)]
+    decimal_comma = any(re.search(r",(\d+[eE]|\d{1,2}$|\d{4,}$)", cell) for cell in cells)
+    return _Dialect(dialect.delimiter, decimal_comma)
+
+
+def _parse(lines: list[str], first: int, dialect: _Dialect, width: int, path: Path) -> np.ndarray:
+    if not dialect.decimal_comma and dialect.is_row(lines[0]):
+        try:
+            # NumPy reads tidy lines fifty times faster than the loop below.
+            delimiter = dialect.delimiter if dialect.delimiter != " " else None
+            if (tidy := np.loadtxt(lines, delimiter=delimiter, ndmin=2)).shape[1] == width:
+                return tidy
+        except ValueError:
+            pass
+    rows = []
+    for number, line in enumerate(lines, first):
+        values = dialect.values(line)
+        if not values or values[0].startswith(_COMMENTS):
+            continue
+        try:
+            rows.append([dialect.number(value) for value in values])
+        except ValueError:
+            raise InputError(
+                f"{path}, line {number}: {line.strip()[:60]!r} is not numbers"
+            ) from None
+        if len(values) != width:
+            raise InputError(
+                f"{path}, line {number}: {line.strip()[:60]!r} has {len(values)} values, where "
+                f"the lines above have {width}"
+            )
+    return np.reshape(rows, (-1, width))
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
+    """Open a file for reading, through gzip if it is compressed."""
+    with path.open("rb") as raw:
+        try:
+            yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"{path} is truncated or damaged: {error}") from None
+
+
+@contextmanager
+def open_table(path: Path, *, one_column: bool) -> Iterator[Table]:
+    """Open a table of one column, or of several."""
+    with open_bytes(path) as stream:
+        guess = charset_normalizer.from_bytes(stream.read(1 << 16)).best()
+        stream.seek(0)
+        text = io.TextIOWrapper(stream, guess.encoding if guess else "ascii", errors="replace")  # type: ignore[type-var]
+        lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
+        head = list(islice(lines, MAX_HEADER_LINES))
+        dialect = _dialect(head, one_column=one_column)
+        widths = [len(dialect.values(line)) if dialect.is_row(line) else 0 for line in head]
+        if not any(widths):
+            raise InputError(f"{path} is in no format that can be read here: it has no numbers")
+        width = int(np.bincount(widths)[1:].argmax() + 1)
+        start = widths.index(width)
+        header = [line.translate(_PLAIN).strip() for line in head[:start]]
+        titles = [cells for line in header if (cells := dialect.cells(line.lstrip("#% ")))]
+        labels = titles[-1] if titles and len(titles[-1]) == width else []
+
+        def chunks() -> Iterator[np.ndarray]:
+            rest, first = chain(head[start:], lines), start + 1
+            while chunk := list(islice(rest, _CHUNK_LINES)):
+                yield _parse(chunk, first, dialect, width, path)
+                first += len(chunk)
+
+        yield Table(header, labels, chunks())

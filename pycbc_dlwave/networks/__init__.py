@@ -1,0 +1,1 @@
+"""Network blocks, the builder, presets and model files."""

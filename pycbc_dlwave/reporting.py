@@ -1,0 +1,139 @@
+"""Gather a detection and its waveform into a result, with notes and provenance."""
+
+import logging
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from importlib import metadata
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from pycbc_dlwave import __version__
+from pycbc_dlwave.bands.layout import BANDS, WAVEFORM_SPAN, WINDOW_SAMPLES
+from pycbc_dlwave.chirps.significance import CHI_SQUARED_DEGREES
+from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, describe_spans
+from pycbc_dlwave.conditioning.subbands import POINTS
+from pycbc_dlwave.detection import Detection
+from pycbc_dlwave.io.results import Provenance
+from pycbc_dlwave.reconstruction import Reconstruction
+from pycbc_dlwave.result import Extraction
+from pycbc_dlwave.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_TRACK_STRIDE = 32
+_LIBRARIES = ("keras", "numpy", "scipy", "h5py", "pycbc", "gwpy", "lalsuite")
+
+
+@cache
+def versions() -> dict[str, str]:
+    """Return the versions of this package and of those that shape its results."""
+    found = {"pycbc_dlwave": __version__, "python": sys.version.split()[0]}
+    backend = keras.backend.backend()
+    found |= {"backend": backend, backend: sys.modules[backend].__version__}
+    for name in _LIBRARIES:
+        for distribution in metadata.distributions(name=name):
+            found.setdefault(name, distribution.version)
+    return found
+
+
+def report(reconstruction: Reconstruction, source: StrainSource, settings: Settings) -> Extraction:
+    """Return the result. With no detection the networks are never run."""
+    detection, model = reconstruction.detection, reconstruction.model
+    significance, whitened, chirp = detection.significance, detection.data.whitened, detection.chirp
+    detected, curve = significance.detected, whitened.whitener.curve
+    files = [*source.files, model.path, *([curve.origin] if settings.curve else [])]
+    provenance = Provenance(
+        versions=dict(versions()),
+        command=shlex.join(sys.argv),
+        model=model.preset.name,
+        model_sha256=model.sha256,
+        input_files=tuple(str(Path(name).absolute()) for name in files if Path(name).is_file()),
+        input_span=source.span,
+        analysed_span=detection.strain.span,
+        searched_span=detection.searched,
+        frequency_band=whitened.whitener.band,
+        threshold=settings.false_alarm_probability,
+        noise_free=settings.noise_free,
+        gates=whitened.gates,
+        gaps=whitened.gaps,
+        psd=curve,
+    )
+    notes = tuple(_notes(detection, settings))
+    for note in notes:
+        logger.info("%s", note)
+    audible = chirp.power > 1e-4 * chirp.power.max()
+    track = np.column_stack([chirp.track.times, POINTS])[audible & detected][::_TRACK_STRIDE]
+    return Extraction(
+        detected=detected,
+        snr=significance.snr,
+        false_alarm_probability=significance.false_alarm_probability,
+        reduced_chi_squared=significance.chi_squared / CHI_SQUARED_DEGREES,
+        merger_time=detection.merger_time if detected else np.nan,
+        chirp_mass=chirp.chirp_mass if detected else np.nan,
+        channel=source.channel,
+        notes=notes,
+        track=track,
+        provenance=provenance,
+        parts={name: cache(part) for name, part in _parts(reconstruction).items()},
+    )
+
+
+def _parts(reconstruction: Reconstruction) -> dict[str, Callable[[], Strain]]:
+    detection = reconstruction.detection
+    strain, data = detection.strain, detection.data.whitened
+    size = len(strain.samples)
+    parts: dict[str, Callable[[], Strain]] = {}
+    if detection.significance.detected:
+        parts["waveform"], parts["whitened"] = (
+            cache(reconstruction.waveform),
+            reconstruction.whitened,
+        )
+        for index, band in enumerate(BANDS):
+            parts[f"bands/{band.name}"] = partial(reconstruction.band, index)
+    else:
+        parts["waveform"] = parts["whitened"] = lambda: strain.starting_at(0, np.zeros(size))
+        for band in BANDS:
+            start = detection.searched.end + band.span.start
+            parts[f"bands/{band.name}"] = partial(
+                Strain, np.zeros(WINDOW_SAMPLES), band.sample_rate, start
+            )
+
+    def residual() -> Strain:
+        waveform, samples = parts["waveform"](), strain.samples.copy()
+        # Fill stays as it came, so that it is still seen to be a gap.
+        kept = strain.indices(waveform.span)
+        samples[kept] -= waveform.samples * ~np.isnan(data.strain.samples[kept])
+        return strain.starting_at(0, samples)
+
+    def whitened_strain() -> Strain:
+        return strain.starting_at(0, data.whitener.to_samples(data.spectrum)[:size])
+
+    return parts | {"residual": residual, "whitened_strain": whitened_strain}
+
+
+def _notes(detection: Detection, settings: Settings) -> Iterator[str]:
+    significance, data = detection.significance, detection.data.whitened
+    wanted, band = settings.wanted_band(detection.strain.sample_rate), data.whitener.band
+    if band != wanted:
+        cause = "the noise curve ends" if settings.curve else "the strain has been filtered"
+        yield f"the band is narrowed from {wanted} to {band}, because {cause}"
+    if data.gaps:
+        yield f"data are missing at GPS {describe_spans(data.gaps)}"
+    if data.gates:
+        yield f"gated at GPS {describe_spans(data.gates)}"
+    if detection.data.levels:
+        yield "the noise level drifts or departs from the curve; the filter is weighted to suit"
+    if significance.loud and not significance.consistent:
+        yield "the best candidate is loud, but its power is not spread as a neutron-star chirp's is"
+    if not significance.detected:
+        return
+    merger, held = detection.merger_time, detection.strain.span
+    if held.start > merger + WAVEFORM_SPAN.start:
+        yield f"the data start {merger - held.start:.1f} s before the merger, and so does the waveform"
+    last = Span(merger - 0.1, merger)
+    if held.end < merger or any(hole.overlaps(last) for hole in data.gaps + data.gates):
+        yield "the merger itself is not in the data: its time and waveform are extrapolated"

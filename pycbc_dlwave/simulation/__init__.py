@@ -1,0 +1,1 @@
+"""Sources, noise and injections, made with PyCBC."""

@@ -1,0 +1,79 @@
+"""Binary neutron stars, and the populations that they are drawn from."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+APPROXIMANT = "IMRPhenomD_NRTidal"
+
+
+@dataclass(frozen=True)
+class Source:
+    """One binary, under PyCBC's parameter names. Masses are in the detector's frame."""
+
+    mass1: float
+    mass2: float
+    spin1z: float = 0.0
+    spin2z: float = 0.0
+    lambda1: float = 0.0
+    lambda2: float = 0.0
+    eccentricity: float = 0.0
+    spin1x: float = 0.0
+    inclination: float = 0.0
+    approximant: str = APPROXIMANT
+
+    @property
+    def chirp_mass(self) -> float:
+        """Chirp mass in solar masses."""
+        return float((self.mass1 * self.mass2) ** 0.6 / (self.mass1 + self.mass2) ** 0.2)
+
+    def parameters(self) -> dict[str, float | str]:
+        """Return the keywords for PyCBC's waveform functions."""
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Population:
+    """Uniform ranges for each star's mass, aligned spin and tidal deformability."""
+
+    mass: tuple[float, float] = (1.0, 2.0)
+    spin: tuple[float, float] = (0.0, 0.998)
+    tidal_deformability: tuple[float, float] = (0.0, 1000.0)
+    eccentricity: tuple[float, float] = (0.0, 0.0)
+    in_plane_spin: tuple[float, float] = (0.0, 0.0)
+    approximant: str = APPROXIMANT
+
+    def draw(self, rng: np.random.Generator) -> Source:
+        """Draw one source, with an isotropic orientation."""
+        mass2, mass1 = np.sort(rng.uniform(*self.mass, 2))
+        spin1z, spin2z = rng.uniform(*self.spin, 2)
+        lambda1, lambda2 = rng.uniform(*self.tidal_deformability, 2)
+        return Source(
+            mass1=mass1,
+            mass2=mass2,
+            spin1z=spin1z,
+            spin2z=spin2z,
+            lambda1=lambda1,
+            lambda2=lambda2,
+            eccentricity=rng.uniform(*self.eccentricity),
+            spin1x=rng.uniform(*self.in_plane_spin),
+            inclination=np.arccos(rng.uniform(-1, 1)),
+            approximant=self.approximant,
+        )
+
+
+POPULATIONS = {
+    # Section II of the paper, which leaves the tides open.
+    "paper": Population(),
+    "wide": Population(mass=(1, 3), spin=(-0.998, 0.998), tidal_deformability=(0, 5000)),
+    "low-spin": Population(spin=(-0.05, 0.05)),
+    "eccentric": Population(
+        spin=(0, 0),
+        tidal_deformability=(0, 0),
+        eccentricity=(0.02, 0.06),
+        approximant="TaylorF2Ecc",
+    ),
+    "precessing": Population(
+        spin=(0, 0.3), in_plane_spin=(0.3, 0.7), approximant="IMRPhenomPv2_NRTidal"
+    ),
+}

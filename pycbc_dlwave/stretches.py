@@ -1,0 +1,105 @@
+"""Choose the stretches of strain to analyse, and condition one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pycbc_dlwave.chirps.family import load_family
+from pycbc_dlwave.common.errors import InputError, MissingDataError
+from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve
+from pycbc_dlwave.conditioning.screening import mark_missing
+from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, describe_spans
+from pycbc_dlwave.conditioning.subbands import Conditioned
+from pycbc_dlwave.conditioning.whitening import whiten
+from pycbc_dlwave.settings import NARROWEST_BAND, Settings
+
+TRIGGER_WINDOW_SECONDS = 1.125
+"""A trigger is good to a second, and a seed places the merger to an eighth of one."""
+STRETCH_SECONDS = 128
+SECONDS_AFTER_MERGER = 12
+CHUNK_SECONDS = 496
+MIN_SECONDS = 8
+MAX_SEARCH_SECONDS = 86_400
+SAMPLE_RATES = (2048, 16384)
+MIN_SIGNAL_SHARE = 0.2
+"""Least share of a typical chirp's squared SNR that gaps and the data's start must leave."""
+
+
+def searched_span(source: StrainSource, trigger_time: float | None) -> Span:
+    """Return the GPS merger times to search, having checked that the source can serve."""
+    if not SAMPLE_RATES[0] <= source.sample_rate <= SAMPLE_RATES[1]:
+        raise InputError(
+            f"the strain's sample rate is {source.sample_rate} Hz; it must lie from "
+            f"{SAMPLE_RATES[0]} to {SAMPLE_RATES[1]} Hz"
+        )
+    if source.span.duration < MIN_SECONDS:
+        raise InputError(
+            f"the strain is too short: it lasts {source.span.duration:g} s (GPS {source.span}), "
+            f"and at least {MIN_SECONDS} s are needed"
+        )
+    span = source.core or source.span
+    if trigger_time is None:
+        if span.duration > MAX_SEARCH_SECONDS:
+            raise InputError(
+                f"the strain spans {span.duration:.0f} s, and a search with no trigger time is "
+                f"limited to {MAX_SEARCH_SECONDS} s; give a trigger time or a GPS start and end"
+            )
+        return span
+    if not span.start <= trigger_time <= span.end:
+        raise InputError(f"the trigger time {trigger_time:.2f} is outside the data, GPS {span}")
+    return Span(trigger_time, trigger_time).widened(TRIGGER_WINDOW_SECONDS)
+
+
+def read_around(source: StrainSource, merger_time: float) -> Strain:
+    """Read the stretch that ends just after a merger, slid to lie inside the data."""
+    end = max(merger_time + SECONDS_AFTER_MERGER, source.span.start + STRETCH_SECONDS)
+    # Whole seconds from the data's start, so that nearby triggers see the same stretch.
+    end = min(source.start_time + round(end - source.start_time), source.span.end)
+    return source.read(Span(end - STRETCH_SECONDS, end))
+
+
+def chunks(source: StrainSource, searched: Span) -> Iterator[tuple[Span, Span]]:
+    """Yield overlapping spans of data, each with the merger times that it alone answers for."""
+    lead = STRETCH_SECONDS - SECONDS_AFTER_MERGER
+    count = int(np.ceil(searched.duration / (CHUNK_SECONDS - STRETCH_SECONDS)))
+    edges = np.linspace(*searched, count + 1)
+    for start, end in zip(edges[:-1], edges[1:], strict=True):
+        span = Span(max(start - lead, source.span.start), end + SECONDS_AFTER_MERGER)
+        yield span, Span(start, end)
+
+
+def condition(strain: Strain, mergers: Span, settings: Settings) -> Conditioned:
+    """Whiten a stretch and split it, if it can hold a chirp that merges within ``mergers``."""
+    band = settings.wanted_band(strain.sample_rate)
+    curve = settings.curve and settings.curve.usable_in(band)
+    if curve:
+        band = _covered(curve, band)
+    strain = mark_missing(strain, noise_free=settings.noise_free)
+    gates = tuple(gate for gate in settings.gates if gate.overlaps(strain.span))
+    whitened = whiten(strain, band, curve, gates, noise_free=settings.noise_free)
+    data = Conditioned.from_whitened(whitened)
+
+    family = load_family()
+    crossings = family.point_times(family.seeds[len(family.seeds) // 2, 0])
+    shares = (
+        np.sum(data.power * ~np.isnan(strain.at(crossings + merger)))
+        for merger in np.linspace(*mergers, int(mergers.duration / 4) + 2)[::-1]
+    )
+    if not any(share >= MIN_SIGNAL_SHARE for share in shares):
+        where = f"are missing at GPS {describe_spans(whitened.gaps)}" if whitened.gaps else None
+        raise MissingDataError(
+            f"too little of a signal that merges at GPS {mergers} would be in the data, which "
+            f"{where or f'cover GPS {strain.span}'}; give more data from before the merger"
+        )
+    return data
+
+
+def _covered(curve: NoiseCurve, band: FrequencyBand) -> FrequencyBand:
+    """Return the part of ``band`` that the curve covers, if that is enough."""
+    first, last = curve.frequencies[[0, -1]]
+    if first > NARROWEST_BAND.low or last < NARROWEST_BAND.high:
+        raise InputError(
+            f"the noise curve ({curve.origin}) misses the band: it is positive from {first:g} to "
+            f"{last:g} Hz, and must cover at least {NARROWEST_BAND}"
+        )
+    return FrequencyBand(max(band.low, float(first)), min(band.high, float(last)))

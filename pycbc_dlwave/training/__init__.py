@@ -1,0 +1,1 @@
+"""Training examples and the training loop. Nothing here needs PyCBC."""
