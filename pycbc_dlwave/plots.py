@@ -126,8 +126,8 @@ def plot_extraction(result: "Extraction") -> Any:
         if result.detected:
             times, frequencies = result.track.T
             for side in (1.25, 1 / 1.25):
-                axes["data"].plot(-times, frequencies * side, color="cyan", linewidth=0.7, ls="--")
-            axes["data"].legend(["fitted track lies between"], handles=None, loc="upper left")
+                (line,) = axes["data"].plot(-times, frequencies * side, color="cyan", linewidth=0.7, ls="--")
+            axes["data"].legend([line], ["either side of the fitted track"], loc="upper left")
             whitened, left = result.parts["whitened"](), data.samples.copy()
             kept = data.indices(whitened.span)
             left[kept] -= whitened.samples

@@ -1,13 +1,13 @@
 """Find what steady Gaussian noise and one chirp do not explain: glitches, and a drifting level."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
 from pycbc_dlwave.conditioning.strain import Span, merge_spans, runs
-from pycbc_dlwave.conditioning.subbands import SEED_BAND, Conditioned, NoiseLevel, SubBand
+from pycbc_dlwave.conditioning.subbands import Conditioned, NoiseLevel, SubBand
 
 TILE_SURPRISE = 36.0
 """Gaussian noise passes a tile's threshold with a probability below exp(-this)."""
@@ -18,6 +18,12 @@ SIGNAL_MARGIN = 1.5
 GATE_MARGIN_SECONDS = 1 / 32
 JOIN_SECONDS = 0.25
 """Gates closer than this are joined, because each is inpainted alone."""
+RUMBLE_SECONDS = 0.5
+MAX_RUMBLE_POWER = 300.0
+"""A longer, weaker excess, such as scattered light, raises its own sub-band's noise level.
+
+A gate would take the other sub-bands' signal with it.
+"""
 
 BLOCKS_PER_SECOND = 2
 LEVEL_BLOCKS = 33
@@ -111,7 +117,7 @@ class _Monitor:
                 reach = 2 * round(GATE_MARGIN_SECONDS / step) + 3
                 allowed = SIGNAL_MARGIN * np.sqrt(ndimage.maximum_filter1d(allowed, reach))
                 power = power.copy()
-                for first, stop in runs(tiles > (np.sqrt(limit) + allowed) ** 2):
+                for first, stop in runs(tiles > (np.sqrt(limit) + allowed) ** 2).tolist():
                     yield from _peak(tiles[first:stop], first, step)
                     power[first : stop + 1] = 1
                 tiles, allowed = ((x[:-1] + x[1:]) / 2 for x in (power, signal))
@@ -121,7 +127,7 @@ class _Monitor:
 def _peak(tiles: np.ndarray, first: int, step: float) -> Iterator[Transient]:
     """Yield a run of loud tiles, and then its core, which is gated first."""
     peak = float(tiles.max())
-    core = np.flatnonzero(tiles > peak / 100)
+    core = np.flatnonzero(tiles > peak / 100).tolist()
     yield Transient(Span(first * step, (first + len(tiles) + 1) * step), float(tiles.min()))
     yield Transient(Span((first + core[0]) * step, (first + core[-1] + 2) * step), peak)
 
@@ -150,13 +156,20 @@ def _inspect(
     clean = np.minimum.reduceat(data.whitened.presence[: starts[-1]], starts[:-1]) == 1
     transients, levels = [], {}
     for monitor, power, signal in zip(monitors, powers, signals, strict=True):
-        if level := monitor.level(power, signal, clean):
+        level = monitor.level(power, signal, clean)
+        scale = np.maximum(level.at(np.arange(monitor.size) / monitor.rate), 1) if level else 1
+        found = list(monitor.transients(power / scale, signal / scale))
+        for span in merge_spans((transient.span for transient in found), JOIN_SECONDS):
+            cluster = [transient for transient in found if transient.span.overlaps(span)]
+            peak = max(transient.power for transient in cluster)
+            if span.duration > RUMBLE_SECONDS and peak < MAX_RUMBLE_POWER:
+                centres = (edges[:-1] + edges[1:]) / 2
+                raised = level.at(centres) if level else np.ones(len(centres))
+                near = span.widened(1 / BLOCKS_PER_SECOND)
+                raised[(centres > near.start) & (centres < near.end)] *= peak
+                level = NoiseLevel(centres, raised)
+            else:
+                transients += [replace(t, span=t.span.shifted(strain.start_time)) for t in cluster]
+        if level:
             levels[monitor.band] = level
-            scale = np.maximum(level.at(np.arange(monitor.size) / monitor.rate), 1)
-            power, signal = power / scale, signal / scale
-        if monitor.band != SEED_BAND:
-            transients += [
-                Transient(found.span.shifted(strain.start_time), found.power)
-                for found in monitor.transients(power, signal)
-            ]
     return Inspection(transients, levels)

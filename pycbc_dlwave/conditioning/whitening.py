@@ -110,7 +110,7 @@ def whiten(
     rate = strain.sample_rate
     gates = merge_spans(gates)
     missing = np.isnan(strain.samples)
-    gaps = tuple(Span(*(strain.start_time + run / rate)) for run in runs(missing))
+    gaps = tuple(Span(*(strain.start_time + run / rate).tolist()) for run in runs(missing))
     holes = []
     for gate in gates:
         hole = strain.indices(gate)
@@ -120,9 +120,11 @@ def whiten(
             holes.append(hole)
 
     samples, presence = _high_pass(strain.samples, missing, rate, band)
+    for hole in holes:
+        presence[hole] = 0
     if curve is None or not noise_free:
         try:
-            # Welch's window covers the tapers, and its median the odd gate.
+            # Welch's own window covers the tapers.
             measured = estimate_noise(samples, presence > 0, rate, band)
         except MissingDataError as error:
             lost = describe_spans(merge_spans(gaps + gates))
@@ -134,8 +136,6 @@ def whiten(
             curve, band = measured, unfiltered
         else:
             check_fit(curve, measured, band)
-    for hole in holes:
-        presence[hole] = 0
 
     padded = 16 * fft.next_fast_len(int(np.ceil((strain.duration + PADDING_SECONDS) / 16)), True)
     whitener = Whitener(curve, band, rate, padded)
