@@ -35,7 +35,9 @@ def report(name: str, snrs: list[float]) -> None:
     count = int(TAIL_SHARE * len(squares))
     slope = 1 / np.mean(squares[:count] - squares[count])
     log_rate = np.log(-np.log1p(-count / len(squares)) / WINDOW_SECONDS) + slope * squares[count]
-    threshold = np.sqrt((log_rate - np.log(DEFAULT_FALSE_ALARM_PROBABILITY / WINDOW_SECONDS)) / slope)
+    threshold = np.sqrt(
+        (log_rate - np.log(DEFAULT_FALSE_ALARM_PROBABILITY / WINDOW_SECONDS)) / slope
+    )
     print(
         f"{name}: {len(squares)} trials, LOG_RATE {log_rate:.2f}, TAIL_SLOPE {slope:.4f}, "
         f"threshold {threshold:.2f}, passed by {np.sum(squares > threshold**2)}; "
@@ -47,7 +49,7 @@ def report(name: str, snrs: list[float]) -> None:
 def main() -> None:
     """Calibrate on each curve, and on all together."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stretches", type=int, default=400, help="for each curve")
+    parser.add_argument("--stretches", type=int, default=300, help="for each curve")
     stretches, rng = parser.parse_args().stretches, np.random.default_rng(900)
     everything = []
     for curve in CURVES:

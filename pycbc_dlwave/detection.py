@@ -1,6 +1,7 @@
 """From strain to the best chirp in it: choose the stretch, clean it, search it, and judge."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,23 +11,36 @@ from pycbc_dlwave.chirps.chirp import Chirp
 from pycbc_dlwave.chirps.finder import find_chirp
 from pycbc_dlwave.chirps.significance import Significance, chi_squared, false_alarm_probability
 from pycbc_dlwave.common.errors import MissingDataError
+from pycbc_dlwave.conditioning.screening import mark_missing
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource
 from pycbc_dlwave.conditioning.subbands import Conditioned
-from pycbc_dlwave.conditioning.transients import inspect
 from pycbc_dlwave.settings import Settings
 from pycbc_dlwave.stretches import (
-    STRETCH_SECONDS,
     TRIGGER_WINDOW_SECONDS,
     chunks,
+    cleaned,
     condition,
     read_around,
+    read_stretch,
     searched_span,
 )
 
 logger = logging.getLogger(__name__)
 
-GATING_ROUNDS = (0.05, 0.05, 0.05, 0.01, 0.01, 0.0, 0.0)
-"""In each round, transients with this share of the loudest one's power are gated."""
+
+MAX_NEIGHBOURS = 3
+MAX_SUSPECTS = 6
+NEIGHBOUR_SNR = 12.0
+"""Least SNR, with its merger gated, at which another signal is looked into."""
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """Another signal in the stretch, as the finder fitted it."""
+
+    merger_time: float
+    snr: float
+    samples: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -40,22 +54,38 @@ class Detection:
     significance: Significance
     searched: Span
     """GPS merger times that the false-alarm probability counts."""
+    neighbours: tuple[Neighbour, ...] = ()
+    """The other signals that were subtracted before `data` was made."""
 
     @property
     def merger_time(self) -> float:
         """GPS time of the chirp's merger."""
         return self.strain.start_time + self.chirp.merger_time
 
+    def recipe(self, source: StrainSource, settings: Settings) -> Callable[[], "Detection"]:
+        """Return a function that makes this again from its source, at little memory."""
+        span, levels = self.strain.span, self.data.levels
+        gated = replace(settings, gates=self.data.whitened.gates)
+        place = self.chirp.anchor, self.chirp.coordinates, self.chirp.kind
+        verdict, others = (self.significance, self.searched), self.neighbours
+
+        def remake() -> Detection:
+            strain = source.read(span)
+            data = condition(_without(strain, others), span, gated).with_levels(levels)
+            return Detection(strain, data, Chirp.measure(data, *place), *verdict, others)
+
+        return remake
+
 
 def detect(source: StrainSource, trigger_time: float | None, settings: Settings) -> Detection:
     """Find the best chirp near ``trigger_time``, or anywhere in the source."""
     searched = searched_span(source, trigger_time)
-    if trigger_time is None and source.span.duration > 2 * STRETCH_SECONDS:
+    strain, mergers = read_stretch(source, trigger_time), searched
+    if strain is None:
         merger = _best_of_chunks(source, searched, settings).merger_time
+        strain = read_around(source, merger)
         mergers = Span(merger, merger).widened(TRIGGER_WINDOW_SECONDS)
-        return search(read_around(source, merger), mergers, searched, settings)
-    strain = source.read(source.span) if trigger_time is None else read_around(source, trigger_time)
-    return search(strain, searched, searched, settings)
+    return search(strain, mergers, searched, settings)
 
 
 def _best_of_chunks(source: StrainSource, searched: Span, settings: Settings) -> Detection:
@@ -79,34 +109,63 @@ def _rank(detection: Detection) -> tuple[bool, float]:
 
 
 def search(strain: Strain, mergers: Span, searched: Span, settings: Settings) -> Detection:
-    """Find the best chirp that merges within ``mergers``, gating what it does not explain.
+    """Find and judge the best chirp that merges within ``mergers``.
 
-    The finder runs before the gating, so that a loud merger is known for what it is. A glitch
-    may win that first search, but no chirp explains it, so it is gated and the search repeats.
+    A gated transient may be the merger of another signal, whose inspiral runs through ours.
+    Each such signal is fitted and subtracted, and the search repeats.
     """
-    window = mergers.shifted(-strain.start_time)
-    data = condition(strain, mergers, settings)
-    chirp = find_chirp(data, window)
-    for share in () if settings.noise_free else GATING_ROUNDS:
-        faults = inspect(data, partial(_whitened_chirp, data, chirp))
-        gates = faults.gates(data.whitened.gates, share)
-        if gates != data.whitened.gates:
-            logger.info("gating GPS %s", ", ".join(map(str, gates)))
-            data = condition(strain, mergers, replace(settings, gates=gates))
-        elif faults.levels.keys() != data.levels.keys():
-            data = data.with_levels(faults.levels)
-        else:
-            break
-        chirp = find_chirp(data, window)
+    found = _search_once(strain, mergers, searched, settings)
+    others: tuple[Neighbour, ...] = ()
+    while len(others) < MAX_NEIGHBOURS and (other := _neighbour(found, mergers, settings)):
+        others += (other,)
+        found = _search_once(_without(strain, others), mergers, searched, settings)
+    return replace(found, strain=strain, neighbours=others)
 
-    significance = Significance(
+
+def _search_once(strain: Strain, mergers: Span, searched: Span, settings: Settings) -> Detection:
+    find = partial(find_chirp, mergers=mergers.shifted(-strain.start_time))
+    data, chirp = cleaned(strain, mergers, settings, find, _whitened_chirp)
+    return Detection(strain, data, chirp, _judge(chirp, searched, settings), searched)
+
+
+def _judge(chirp: Chirp, searched: Span, settings: Settings) -> Significance:
+    return Significance(
         chirp.snr,
         chi_squared(chirp.terms * chirp.track.taper, chirp.power),
         false_alarm_probability(chirp.snr, searched.duration),
         settings.false_alarm_probability,
     )
-    return Detection(strain, data, chirp, significance, searched)
 
 
 def _whitened_chirp(data: Conditioned, chirp: Chirp) -> np.ndarray:
-    return chirp.spectrum(data.weighting, chirp.track.taper) * data.whitened.whitener.gain
+    return data.whitened.whiten_like(chirp.whole_spectrum(data.weighting))
+
+
+def _neighbour(found: Detection, mergers: Span, settings: Settings) -> Neighbour | None:
+    """Return another signal that merges where a gate ends, if there is one."""
+    strain = found.strain
+    gates = [gate for gate in found.data.whitened.gates if gate not in settings.gates]
+    for gate in gates[:MAX_SUSPECTS]:
+        window = Span(gate.end, gate.end).widened(TRIGGER_WINDOW_SECONDS)
+        if find_chirp(found.data, window.shifted(-strain.start_time)).snr < NEIGHBOUR_SNR:
+            continue
+        other = _search_once(strain, window, window, settings)
+        is_ours = found.significance.detected and abs(other.merger_time - found.merger_time) < 0.1
+        is_wanted = mergers.start < other.merger_time < mergers.end
+        if (
+            other.significance.detected
+            and not is_ours
+            and (found.significance.detected or not is_wanted)
+        ):
+            spectrum = other.chirp.whole_spectrum(other.data.weighting)
+            samples = other.data.whitened.whitener.to_samples(spectrum)[: len(strain.samples)]
+            return Neighbour(other.merger_time, other.significance.snr, samples)
+    return None
+
+
+def _without(strain: Strain, others: tuple[Neighbour, ...]) -> Strain:
+    if not others:
+        return strain
+    # Fill is marked first, since it would no longer look like fill.
+    samples = mark_missing(strain, noise_free=False).samples
+    return strain.starting_at(0, samples - sum(other.samples for other in others))

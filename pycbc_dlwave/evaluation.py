@@ -11,7 +11,7 @@ from pycbc_dlwave.conditioning.strain import Span, StrainSource
 from pycbc_dlwave.conditioning.whitening import whiten
 from pycbc_dlwave.detection import detect
 from pycbc_dlwave.networks.model import Model
-from pycbc_dlwave.reconstruction import STAGES, Reconstruction
+from pycbc_dlwave.reconstruction import STAGES, reconstruct
 from pycbc_dlwave.settings import Settings
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import Population
@@ -89,7 +89,7 @@ def run_trials(
             verdict = detection.significance
             trial = Trial(snr, verdict.detected, verdict.snr, dict.fromkeys(STAGES, 0.0))
             if verdict.detected and snr:
-                waveforms = map(Reconstruction(detection, model).waveform, STAGES)
+                waveforms = map(reconstruct([detection], model)[0].waveform, STAGES)
                 scores = simulator.scores(waveforms, snr * signal, merger)
                 trial = replace(
                     trial,

@@ -1,22 +1,24 @@
 """The main job: strain in, a stitched waveform out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.conditioning.strain import Span, StrainSource
+from pycbc_dlwave.conditioning.strain import StrainSource
 from pycbc_dlwave.detection import detect
-from pycbc_dlwave.io.noise_curves import read_noise_curve
 from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.io.strain_files import as_source
 from pycbc_dlwave.networks.model import load_model
-from pycbc_dlwave.reconstruction import Reconstruction
+from pycbc_dlwave.options import check_fit_option, make_settings
+from pycbc_dlwave.reconstruction import reconstruct
 from pycbc_dlwave.reporting import report
-from pycbc_dlwave.result import Extraction
+from pycbc_dlwave.result import Extraction, Extractions
 from pycbc_dlwave.settings import DEFAULT_BAND, Settings
+
+_PER_SERIES = ("strain", "channel")
 
 
 def extract(
@@ -34,19 +36,21 @@ def extract(
     false_alarm_probability: float = DEFAULT_FALSE_ALARM_PROBABILITY,
     gates: Iterable[tuple[float, float]] = (),
     noise_free: bool = False,
-) -> Extraction:
+    fit: bool | str = False,
+) -> Any:
     """Extract the binary-neutron-star waveform buried in ``strain``.
 
     Parameters
     ----------
     strain
         A PyCBC or gwpy ``TimeSeries``, a path or a list of paths: at least 8 s, at 2048 to
-        16384 Hz, and not whitened.
+        16384 Hz, and not whitened. Each series of a ``TimeSeriesDict`` is extracted by itself.
     trigger_time
         GPS time of the merger, good to a second. Without it all the data are searched.
     psd, asd
         The noise curve, as a power or as an amplitude: a PyCBC model's name, a path or a
-        ``FrequencySeries``. By default it is estimated from the data.
+        ``FrequencySeries``, or a dictionary of them by detector. By default it is
+        estimated from the data.
     model
         A preset's name, or a file from ``pycbc_dlwave_train``.
     psd_column, psd_detector
@@ -62,11 +66,14 @@ def extract(
         GPS start and end of spans to take out, beyond the glitches that are found unaided.
     noise_free
         The strain is a simulation with no noise, so a given curve is not checked against it.
+    fit
+        Also store the best-fit physical waveform in the result: true, or an approximant's name.
 
     Returns
     -------
     Extraction
-        If there is no signal, ``detected`` is false and the waveform is zeros.
+        If there is no signal, ``detected`` is false and the waveform is zeros. A
+        ``TimeSeriesDict`` gives a dictionary of results, `Extractions`.
 
     Raises
     ------
@@ -74,23 +81,25 @@ def extract(
         If the input cannot give a trustworthy result.
 
     """
+    if isinstance(strain, Mapping):
+        arguments = {name: value for name, value in locals().items() if name not in _PER_SERIES}
+        return _extract_each(strain, channel, arguments)
     source, style = as_source(strain, channel)
-    if psd is not None and asd is not None:
-        raise InputError("both psd and asd were given; give one noise curve")
-    curve = asd if psd is None else psd
-    if curve is not None:
-        detector = psd_detector or source.detector
-        curve = read_noise_curve(curve, asd=psd is None, column=psd_column, detector=detector)
-    settings = Settings(
-        curve,
-        low_frequency_cutoff,
-        high_frequency_cutoff,
-        false_alarm_probability,
-        tuple(Span(*map(seconds_from, gate)) for gate in gates),
-        noise_free,
+    settings = make_settings(
+        source.detector,
+        psd=psd,
+        asd=asd,
+        psd_column=psd_column,
+        psd_detector=psd_detector,
+        low_frequency_cutoff=low_frequency_cutoff,
+        high_frequency_cutoff=high_frequency_cutoff,
+        false_alarm_probability=false_alarm_probability,
+        gates=gates,
+        noise_free=noise_free,
     )
+    check_fit_option(fit)
     trigger = None if trigger_time is None else seconds_from(trigger_time)
-    return replace(extract_from(source, trigger, settings, model), style=style)
+    return replace(extract_from(source, trigger, settings, model), style=style).with_fit(fit)
 
 
 def extract_from(
@@ -99,4 +108,16 @@ def extract_from(
     """Do `extract`'s work on input that has been opened and checked."""
     networks = load_model(model)
     detection = detect(source, trigger_time, settings)
-    return report(Reconstruction(detection, networks), source, settings)
+    (reconstruction,) = reconstruct([detection], networks)
+    return report(reconstruction, source, settings)
+
+
+def _extract_each(series: Mapping[Any, Any], channel: str | None, arguments: dict[str, Any]) -> Any:
+    named = {str(key): value for key, value in series.items()}
+    if channel is None:
+        return Extractions(
+            {key: extract(series[key], channel=str(key), **arguments) for key in series}
+        )
+    if channel not in named:
+        raise InputError(f"there is no channel {channel}; choose from {', '.join(named)}")
+    return extract(named[channel], channel=channel, **arguments)

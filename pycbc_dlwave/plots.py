@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib import pyplot, style
+from matplotlib import pyplot as plt
+from matplotlib import style
 from matplotlib.backend_bases import FigureCanvasBase
 from scipy import fft
 
@@ -41,7 +42,7 @@ def save_figure(figure: Any, path: PathLike, inputs: Iterable[PathLike] = ()) ->
     check_figure_name(path)
     with house_style(), replacing(path, inputs) as scratch:
         figure.savefig(scratch, dpi=110)
-    pyplot.close(figure)
+    plt.close(figure)
 
 
 def _spectrogram(strain: Strain, times: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
@@ -113,27 +114,22 @@ def _draw_waveform(whole: Any, near: Any, result: "Extraction") -> None:
 
 
 def plot_extraction(result: "Extraction") -> Any:
-    """Draw the data with the chirp's track, the waveform whole and near merger, and the residual."""
+    """Draw the data with the track, the waveform whole and near merger, and the residual."""
     data = result.parts["whitened_strain"]()
     layout = [["data", "residual"], ["whole", "near"]] if result.detected else [["data"]]
     with house_style():
-        figure, axes = pyplot.subplot_mosaic(
-            layout, figsize=(11, 7), layout="constrained", subplot_kw={"projection": None}
-        )
+        figure, axes = plt.subplot_mosaic(layout, figsize=(11, 7), layout="constrained")
         heading = f"{result.channel}\n{result}".strip()
         figure.suptitle("\n".join([heading, *result.notes]), parse_math=False, fontsize=10)
         image = _draw_spectrogram(axes["data"], data, result, "Whitened data")
         if result.detected:
             times, frequencies = result.track.T
             for side in (1.25, 1 / 1.25):
-                (line,) = axes["data"].plot(-times, frequencies * side, color="cyan", linewidth=0.7, ls="--")
+                (line,) = axes["data"].plot(
+                    -times, frequencies * side, color="cyan", linewidth=0.7, ls="--"
+                )
             axes["data"].legend([line], ["either side of the fitted track"], loc="upper left")
-            whitened, left = result.parts["whitened"](), data.samples.copy()
-            kept = data.indices(whitened.span)
-            left[kept] -= whitened.samples
-            for hole in result.provenance.gates + result.provenance.gaps:
-                left[data.indices(hole)] = data.samples[data.indices(hole)]
-            _draw_spectrogram(axes["residual"], data.starting_at(0, left), result, "Residual")
+            _draw_spectrogram(axes["residual"], result.whitened_residual(), result, "Residual")
             _draw_waveform(axes["whole"], axes["near"], result)
         figure.colorbar(image, ax=axes[layout[0][-1]], label="Power over the noise's")
     return figure

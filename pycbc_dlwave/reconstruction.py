@@ -1,5 +1,6 @@
 """From a detected chirp to a waveform: three bands, two networks each, and the stitching."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, get_args
@@ -7,18 +8,47 @@ from typing import Literal, get_args
 import numpy as np
 from scipy import fft
 
-from pycbc_dlwave.bands.envelopes import Pieces
+from pycbc_dlwave.bands.envelopes import ENVELOPE_CHANNELS, PIECES, Pieces
 from pycbc_dlwave.bands.layout import BANDS, WAVEFORM_SPAN, WINDOW_SAMPLES
 from pycbc_dlwave.bands.stitching import stitch
-from pycbc_dlwave.conditioning.strain import Strain
+from pycbc_dlwave.chirps.chirp import Chirp
+from pycbc_dlwave.conditioning.strain import Strain, StrainSource
 from pycbc_dlwave.conditioning.subbands import POINTS
-from pycbc_dlwave.conditioning.whitening import EDGE_SECONDS, ramp
+from pycbc_dlwave.conditioning.whitening import ramp, soft_start
 from pycbc_dlwave.detection import Detection
 from pycbc_dlwave.networks.model import Model
+from pycbc_dlwave.settings import Settings
 
 Stage = Literal["reference", "denoiser", "both"]
 """How far to go: the finder's chirp, the denoiser, or the amplitude model too."""
 STAGES: tuple[Stage, ...] = get_args(Stage)
+
+
+def _pieces(chirp: Chirp) -> Pieces:
+    return Pieces.along(POINTS, chirp.track.times, chirp.track.full_power, -chirp.merger_time)
+
+
+def _envelope(chirp: Chirp) -> np.ndarray:
+    track, squared_scale = chirp.track, abs(chirp.scale) ** 2
+    terms = chirp.terms * chirp.scale.conjugate()
+    powers = track.power * squared_scale, track.full_power * squared_scale
+    return _pieces(chirp).project(terms, *powers, track.taper)
+
+
+def reconstruct(
+    detections: Sequence[Detection], model: Model, batch_size: int = 1
+) -> list["Reconstruction"]:
+    """Run the networks once over up to ``batch_size`` detections. Noise never reaches them."""
+    shape = (batch_size, len(BANDS), PIECES)
+    inputs, outputs = np.zeros((*shape, ENVELOPE_CHANNELS), "f4"), np.zeros((*shape, 2, 2), "f4")
+    signals = [i for i, detection in enumerate(detections) if detection.significance.detected]
+    if signals:
+        inputs[signals] = [_envelope(detections[i].chirp) for i in signals]
+        outputs = model.predict(inputs)
+    corrections = outputs.view(np.complex64)[..., 0]
+    return [
+        Reconstruction(found, model, corrections[i].copy()) for i, found in enumerate(detections)
+    ]
 
 
 @dataclass(frozen=True)
@@ -27,23 +57,25 @@ class Reconstruction:
 
     detection: Detection
     model: Model
+    corrections: np.ndarray
+    """What the networks add to the envelope: (bands, pieces, the two networks' stages)."""
+
+    def recipe(self, source: StrainSource, settings: Settings) -> Callable[[], "Reconstruction"]:
+        """Return a function that makes this again from its source, and holds no large array."""
+        remake, model, corrections = (
+            self.detection.recipe(source, settings),
+            self.model,
+            self.corrections,
+        )
+        return lambda: Reconstruction(remake(), model, corrections)
 
     @cached_property
     def _envelopes(self) -> dict[Stage, np.ndarray]:
         """Each stage's envelope in each band, at `POINTS`: (bands, points)."""
-        chirp = self.detection.chirp
-        track, squared_scale = chirp.track, abs(chirp.scale) ** 2
-        pieces = Pieces.along(POINTS, track.times, track.full_power, -chirp.merger_time)
-        inputs = pieces.project(
-            chirp.terms * chirp.scale.conjugate(),
-            track.power * squared_scale,
-            track.full_power * squared_scale,
-            track.taper,
-        )
-        corrections = self.model.predict(inputs[None])[0].view(np.complex64)[..., 0]
-        envelopes = {STAGES[0]: np.tile(track.taper.astype(np.complex64), (len(BANDS), 1))}
+        taper, pieces = self.detection.chirp.track.taper, _pieces(self.detection.chirp)
+        envelopes = {STAGES[0]: np.tile(taper.astype(np.complex64), (len(BANDS), 1))}
         for index, stage in enumerate(STAGES[1:]):
-            envelopes[stage] = track.taper + pieces.spread(corrections[..., index], len(POINTS))
+            envelopes[stage] = taper + pieces.spread(self.corrections[..., index], len(POINTS))
         return envelopes
 
     def _spectrum(self, stage: Stage) -> np.ndarray:
@@ -62,9 +94,7 @@ class Reconstruction:
         strain = self.detection.strain
         kept = strain.indices(WAVEFORM_SPAN.shifted(self.detection.merger_time))
         samples = self.detection.data.whitened.whitener.to_samples(spectrum)[kept]
-        edge = round(EDGE_SECONDS * strain.sample_rate)
-        samples[:edge] *= ramp(np.arange(edge) / edge)[: len(samples)]
-        return strain.starting_at(kept.start, samples)
+        return soft_start(strain.starting_at(kept.start, samples))
 
     def waveform(self, stage: Stage = "both") -> Strain:
         """Return the stitched waveform in strain units."""

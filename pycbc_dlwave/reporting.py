@@ -1,54 +1,51 @@
 """Gather a detection and its waveform into a result, with notes and provenance."""
 
-import logging
-import shlex
-import sys
+import hashlib
+import json
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from importlib import metadata
 from pathlib import Path
 
-import keras
 import numpy as np
 
 from pycbc_dlwave import __version__
 from pycbc_dlwave.bands.layout import BANDS, WAVEFORM_SPAN, WINDOW_SAMPLES
+from pycbc_dlwave.chirps.heterodyne import Heterodyne
 from pycbc_dlwave.chirps.significance import CHI_SQUARED_DEGREES
+from pycbc_dlwave.common.physics import effective_distance
+from pycbc_dlwave.common.versions import command_line, versions
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, describe_spans
 from pycbc_dlwave.conditioning.subbands import POINTS
 from pycbc_dlwave.detection import Detection
 from pycbc_dlwave.io.results import Provenance
+from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.reconstruction import Reconstruction
 from pycbc_dlwave.result import Extraction
 from pycbc_dlwave.settings import Settings
 
-logger = logging.getLogger(__name__)
-
 _TRACK_STRIDE = 32
-_LIBRARIES = ("keras", "numpy", "scipy", "h5py", "pycbc", "gwpy", "lalsuite")
 
 
-@cache
-def versions() -> dict[str, str]:
-    """Return the versions of this package and of those that shape its results."""
-    found = {"pycbc_dlwave": __version__, "python": sys.version.split()[0]}
-    backend = keras.backend.backend()
-    found |= {"backend": backend, backend: sys.modules[backend].__version__}
-    for name in _LIBRARIES:
-        for distribution in metadata.distributions(name=name):
-            found.setdefault(name, distribution.version)
-    return found
+def fingerprint(strain: Strain, searched: Span, settings: Settings, model: Model) -> str:
+    """Return a hash of everything that decides a result."""
+    choices = vars(settings) | {"curve": None}, searched, strain.span, model.sha256, __version__
+    digest = hashlib.sha256(json.dumps(choices, default=float).encode())
+    curve = (settings.curve.frequencies, settings.curve.psd) if settings.curve else ()
+    for array in (strain.samples, *curve):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
 def report(reconstruction: Reconstruction, source: StrainSource, settings: Settings) -> Extraction:
-    """Return the result. With no detection the networks are never run."""
+    """Return the result. Its series are computed when they are asked for."""
     detection, model = reconstruction.detection, reconstruction.model
     significance, whitened, chirp = detection.significance, detection.data.whitened, detection.chirp
     detected, curve = significance.detected, whitened.whitener.curve
     files = [*source.files, model.path, *([curve.origin] if settings.curve else [])]
     provenance = Provenance(
-        versions=dict(versions()),
-        command=shlex.join(sys.argv),
+        versions=versions(),
+        command=command_line(),
+        fingerprint=fingerprint(detection.strain, detection.searched, settings, model),
         model=model.preset.name,
         model_sha256=model.sha256,
         input_files=tuple(str(Path(name).absolute()) for name in files if Path(name).is_file()),
@@ -62,10 +59,10 @@ def report(reconstruction: Reconstruction, source: StrainSource, settings: Setti
         gaps=whitened.gaps,
         psd=curve,
     )
-    notes = tuple(_notes(detection, settings))
-    for note in notes:
-        logger.info("%s", note)
-    audible = chirp.power > 1e-4 * chirp.power.max()
+    weighting = detection.data.weighting
+    strength = abs(chirp.scale) * weighting.strain_at_1_hz
+    audible = (chirp.track.full_power > 0) & (chirp.track.taper > 0.5)
+    audible &= chirp.track.times > -chirp.merger_time
     track = np.column_stack([chirp.track.times, POINTS])[audible & detected][::_TRACK_STRIDE]
     return Extraction(
         detected=detected,
@@ -74,24 +71,27 @@ def report(reconstruction: Reconstruction, source: StrainSource, settings: Setti
         reduced_chi_squared=significance.chi_squared / CHI_SQUARED_DEGREES,
         merger_time=detection.merger_time if detected else np.nan,
         chirp_mass=chirp.chirp_mass if detected else np.nan,
+        effective_distance=effective_distance(chirp.chirp_mass, strength) if detected else np.nan,
         channel=source.channel,
-        notes=notes,
+        notes=tuple(_notes(detection, settings)),
+        heterodyne=Heterodyne.of(chirp, weighting) if detected else None,
+        fitted=None,
         track=track,
         provenance=provenance,
-        parts={name: cache(part) for name, part in _parts(reconstruction).items()},
+        parts=series_parts(reconstruction),
     )
 
 
-def _parts(reconstruction: Reconstruction) -> dict[str, Callable[[], Strain]]:
+def series_parts(reconstruction: Reconstruction) -> dict[str, Callable[[], Strain]]:
+    """Return a function for each series of a result."""
     detection = reconstruction.detection
     strain, data = detection.strain, detection.data.whitened
     size = len(strain.samples)
+    # No function here may refer to `parts`: a cycle would keep the arrays alive between events.
     parts: dict[str, Callable[[], Strain]] = {}
+    stitched = cache(reconstruction.waveform)
     if detection.significance.detected:
-        parts["waveform"], parts["whitened"] = (
-            cache(reconstruction.waveform),
-            reconstruction.whitened,
-        )
+        parts["waveform"], parts["whitened"] = stitched, reconstruction.whitened
         for index, band in enumerate(BANDS):
             parts[f"bands/{band.name}"] = partial(reconstruction.band, index)
     else:
@@ -103,7 +103,10 @@ def _parts(reconstruction: Reconstruction) -> dict[str, Callable[[], Strain]]:
             )
 
     def residual() -> Strain:
-        waveform, samples = parts["waveform"](), strain.samples.copy()
+        samples = strain.samples.copy()
+        if not detection.significance.detected:
+            return strain.starting_at(0, samples)
+        waveform = stitched()
         # Fill stays as it came, so that it is still seen to be a gap.
         kept = strain.indices(waveform.span)
         samples[kept] -= waveform.samples * ~np.isnan(data.strain.samples[kept])
@@ -125,6 +128,11 @@ def _notes(detection: Detection, settings: Settings) -> Iterator[str]:
         yield f"data are missing at GPS {describe_spans(data.gaps)}"
     if data.gates:
         yield f"gated at GPS {describe_spans(data.gates)}"
+    for other in detection.neighbours:
+        yield (
+            f"another signal, of SNR {other.snr:.0f}, merges at GPS {other.merger_time:.2f}; it "
+            "was subtracted for the analysis, and is still in the residual"
+        )
     if detection.data.levels:
         yield "the noise level drifts or departs from the curve; the filter is weighted to suit"
     if significance.loud and not significance.consistent:
@@ -133,7 +141,7 @@ def _notes(detection: Detection, settings: Settings) -> Iterator[str]:
         return
     merger, held = detection.merger_time, detection.strain.span
     if held.start > merger + WAVEFORM_SPAN.start:
-        yield f"the data start {merger - held.start:.1f} s before the merger, and so does the waveform"
+        yield f"the data, and so the waveform, start {merger - held.start:.1f} s before the merger"
     last = Span(merger - 0.1, merger)
     if held.end < merger or any(hole.overlaps(last) for hole in data.gaps + data.gates):
         yield "the merger itself is not in the data: its time and waveform are extrapolated"

@@ -1,6 +1,11 @@
-"""Choose the stretches of strain to analyse, and condition one."""
+"""Choose the stretches of strain to analyse, and clean one."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,8 +15,12 @@ from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve
 from pycbc_dlwave.conditioning.screening import mark_missing
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, describe_spans
 from pycbc_dlwave.conditioning.subbands import Conditioned
+from pycbc_dlwave.conditioning.transients import inspect
 from pycbc_dlwave.conditioning.whitening import whiten
 from pycbc_dlwave.settings import NARROWEST_BAND, Settings
+
+logger = logging.getLogger(__name__)
+Found = TypeVar("Found")
 
 TRIGGER_WINDOW_SECONDS = 1.125
 """A trigger is good to a second, and a seed places the merger to an eighth of one."""
@@ -23,6 +32,8 @@ MAX_SEARCH_SECONDS = 86_400
 SAMPLE_RATES = (2048, 16384)
 MIN_SIGNAL_SHARE = 0.2
 """Least share of a typical chirp's squared SNR that gaps and the data's start must leave."""
+GATING_ROUNDS = (0.05, 0.05, 0.05, 0.01, 0.01, 0.0, 0.0)
+"""In each round, transients with this share of the loudest one's power are gated."""
 
 
 def searched_span(source: StrainSource, trigger_time: float | None) -> Span:
@@ -58,12 +69,19 @@ def read_around(source: StrainSource, merger_time: float) -> Strain:
     return source.read(Span(end - STRETCH_SECONDS, end))
 
 
+def read_stretch(source: StrainSource, trigger_time: float | None) -> Strain | None:
+    """Read the one stretch that an extraction needs, unless the source must be searched for it."""
+    if trigger_time is not None:
+        return read_around(source, trigger_time)
+    return source.read(source.span) if source.span.duration <= 2 * STRETCH_SECONDS else None
+
+
 def chunks(source: StrainSource, searched: Span) -> Iterator[tuple[Span, Span]]:
     """Yield overlapping spans of data, each with the merger times that it alone answers for."""
     lead = STRETCH_SECONDS - SECONDS_AFTER_MERGER
     count = int(np.ceil(searched.duration / (CHUNK_SECONDS - STRETCH_SECONDS)))
     edges = np.linspace(*searched, count + 1)
-    for start, end in zip(edges[:-1], edges[1:], strict=True):
+    for start, end in pairwise(edges.tolist()):
         span = Span(max(start - lead, source.span.start), end + SECONDS_AFTER_MERGER)
         yield span, Span(start, end)
 
@@ -92,6 +110,34 @@ def condition(strain: Strain, mergers: Span, settings: Settings) -> Conditioned:
             f"{where or f'cover GPS {strain.span}'}; give more data from before the merger"
         )
     return data
+
+
+def cleaned(
+    strain: Strain,
+    mergers: Span,
+    settings: Settings,
+    find: Callable[[Conditioned], Found],
+    whitened_spectrum: Callable[[Conditioned, Found], np.ndarray],
+) -> tuple[Conditioned, Found]:
+    """Condition a stretch and ``find`` its signal, gating what that signal does not explain.
+
+    The search runs before the gating, so that a loud merger is known for what it is. A glitch
+    may win that first search, but no chirp explains it, so it is gated and the search repeats.
+    """
+    data = condition(strain, mergers, settings)
+    found = find(data)
+    for share in () if settings.noise_free else GATING_ROUNDS:
+        faults = inspect(data, partial(whitened_spectrum, data, found))
+        gates = faults.gates(data.whitened.gates, share)
+        if gates != data.whitened.gates:
+            logger.info("gating GPS %s", describe_spans(gates))
+            data = condition(strain, mergers, replace(settings, gates=gates))
+        elif faults.levels.keys() != data.levels.keys():
+            data = data.with_levels(faults.levels)
+        else:
+            break
+        found = find(data)
+    return data, found
 
 
 def _covered(curve: NoiseCurve, band: FrequencyBand) -> FrequencyBand:

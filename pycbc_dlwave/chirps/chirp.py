@@ -13,6 +13,8 @@ from pycbc_dlwave.conditioning.whitening import ramp
 
 LEAD_IN = (2.0, 6.0)
 """A synthesised chirp is whole this many seconds before its span, and gone this many before."""
+LEAST_PRESENCE = 0.01
+"""Some noise leaks into any gap, and over no power at all it would be an endless SNR."""
 
 
 def phasor(phase: np.ndarray) -> np.ndarray:
@@ -52,7 +54,10 @@ def follow(
     times = crossings - (coordinates[:, -1] - traits[:, TIME_OFFSET])[:, None]
     size = amplitude(traits, POINTS) * (times > WAVEFORM_SPAN.start)
     power = data.power * size**2
-    reliability = data.reliability(crossings + anchors[:, None])
+    crossings += anchors[:, None]
+    reliability = np.maximum(data.presence(crossings), LEAST_PRESENCE) / data.level(
+        crossings, POINTS
+    )
     cut_off = taper(traits, POINTS, family.cut_off_width[family.cell(coordinates), kinds])
     return Track(times, data.spectra(anchors) * size, power * reliability, power, cut_off)
 
@@ -111,14 +116,16 @@ class Chirp:
         """Time zero of IMRPhenomD_NRTidal, which PyCBC calls ``tc``."""
         return float(self.anchor + self.coordinates[-1] - self.traits[TIME_OFFSET])
 
-    def spectrum(self, weighting: Weighting, envelope: np.ndarray) -> np.ndarray:
+    def spectrum(
+        self, weighting: Weighting, envelope: np.ndarray, start: float = WAVEFORM_SPAN.start
+    ) -> np.ndarray:
         """Return the carrier times an envelope at `POINTS`, in strain, on the whitener's grid.
 
-        `Track.taper` is the envelope that gives the chirp itself. It starts smoothly, shortly
-        before the waveform's span or the data, whichever is later.
+        It begins smoothly, shortly before ``start``, in seconds from the merger, or before the
+        data if they start later.
         """
         frequencies = weighting.whitener.frequencies
-        start = max(WAVEFORM_SPAN.start, -self.merger_time)
+        start = max(start, -self.merger_time)
         whole, gone = LEAD_IN
         lead_in = ramp((self.track.times - start + gone) / (gone - whole))
         slow = self.scale * envelope * amplitude(self.traits, POINTS) * lead_in
@@ -128,3 +135,7 @@ class Chirp:
         spectrum *= weighting.amplitude * weighting.whitener.roll_off
         spectrum *= phasor(-phase)
         return spectrum
+
+    def whole_spectrum(self, weighting: Weighting) -> np.ndarray:
+        """Return the chirp itself, over all of the data."""
+        return self.spectrum(weighting, self.track.taper, -math.inf)

@@ -25,6 +25,8 @@ _LOG_AMPLITUDE_RANGE = (-1.0, 0.05)
 """Bounds that sum where it is extrapolated past the cut-off."""
 CUT_OFF_WIDTH = 0.018
 """Logistic width, in log frequency, of the taper that ends the waveform at merger."""
+PRIOR_WIDENING = 1.3
+"""Gaussians stand in for uniform ranges, so they are widened to reach the corners."""
 
 # Columns of a chirp's traits, which are regressed on its coordinates.
 CHIRP_TERM, TIME_OFFSET, LOG_CUT_OFF, AMPLITUDE_TERMS = 0, 1, 2, slice(3, None)

@@ -69,7 +69,7 @@ def find_chirp(data: Conditioned, mergers: Span) -> Chirp:
     seed_power = to_bins(data.power) * _in_band(FrequencyBand(SEED_BAND.low, SEED_BAND.high))
     curvature = seed_curvature(seeds.coordinates, seed_power)
     start = _Candidates(
-        seeds.anchors, seeds.coordinates, np.zeros(count, int), curvature, seeds.snr
+        seeds.anchors, seeds.coordinates, np.zeros(count, int), curvature, np.zeros(count)
     )
 
     early = [_grow(data, start[i : i + BATCH], EARLY_STAGES) for i in range(0, count, BATCH)]

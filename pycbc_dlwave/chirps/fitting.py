@@ -17,6 +17,8 @@ POINTS_PER_BIN = 64
 NEWTON_STEPS = 3
 DAMPING = 1e-5
 """Share of the curvature's diagonal that is added to it, to keep it invertible in float32."""
+LONGEST_TIME_STEP = 0.1
+"""Seconds. The time has no prior, so this bounds its steps where the data say nothing."""
 TRIALS = 64
 """Each search scores this many offsets, squared."""
 TRIAL_SPREAD = 2.6
@@ -63,7 +65,8 @@ class Fit(NamedTuple):
 
 
 def _damped(curvature: Tensor) -> Tensor:
-    return curvature + (curvature * DAMPING + 1e-6) * np.eye(N_COORDINATES, dtype="float32")
+    floor = np.diag([*np.zeros(N_COORDINATES - 1), LONGEST_TIME_STEP**-2]).astype("float32")
+    return curvature * (1 + DAMPING * np.eye(N_COORDINATES, dtype="float32")) + floor
 
 
 def _centred(problem: Binned) -> tuple[Tensor, Tensor]:

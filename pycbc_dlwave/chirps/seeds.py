@@ -11,7 +11,7 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.chirps.chirp import phasor
-from pycbc_dlwave.chirps.family import load_family
+from pycbc_dlwave.chirps.family import N_COORDINATES, load_family
 from pycbc_dlwave.common.backend import Tensor, compiled, multiply
 from pycbc_dlwave.conditioning.strain import Span
 from pycbc_dlwave.conditioning.subbands import SEED_BAND, SLICE_SIZE, TICKS_PER_SECOND, Conditioned
@@ -19,7 +19,8 @@ from pycbc_dlwave.conditioning.subbands import SEED_BAND, SLICE_SIZE, TICKS_PER_
 BLOCK_SIZE = 512
 BLOCK_STEP_SECONDS = 3
 """The middle of a block, where no seed wraps round."""
-_STEP_SIZE = BLOCK_STEP_SECONDS * SEED_BAND.rate
+SEEDS_PER_PEAK = 4
+"""Only the loudest of this many neighbours is grown. With more, a side lobe can hide the peak."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,6 @@ class Seeds:
 
     anchors: np.ndarray
     coordinates: np.ndarray
-    snr: np.ndarray
 
 
 @cache
@@ -56,16 +56,20 @@ def _inverse_fft(real: Tensor, imag: Tensor) -> tuple[Tensor, Tensor]:
 def _filter_block(
     real: Tensor, imag: Tensor, searched: Tensor, filters: tuple[Tensor, ...]
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Return, for each group, its peak power and the sample and seed that have it."""
+    """Return each run of neighbouring seeds' peak power, and the sample and seed that have it."""
     compressed = _inverse_fft(*multiply(real, imag, *filters[:2]))
     half = BLOCK_SIZE // 2
     block = ops.fft(tuple(ops.concatenate([x[:, :half], x[:, -half:]], 1) for x in compressed))
     real, imag = _inverse_fft(*multiply(block[0][:, None], block[1][:, None], *filters[2:]))
-    power = real * real + imag * imag
+    power = ops.reshape(real * real + imag * imag, (-1, SEEDS_PER_PEAK, BLOCK_SIZE))
     loudest = ops.max(power, axis=1) * searched
     sample = ops.argmax(loudest, axis=1)
-    seed = ops.argmax(ops.take_along_axis(power, sample[:, None, None], axis=2)[..., 0], axis=1)
-    return ops.max(loudest, axis=1) / BLOCK_SIZE**2, sample, seed
+    at_peak = ops.take(ops.reshape(power, (-1,)), _row_starts(power.shape) + sample[:, None])
+    return ops.max(at_peak, axis=1), sample, ops.argmax(at_peak, axis=1)
+
+
+def _row_starts(shape: tuple[int, ...]) -> np.ndarray:
+    return np.arange(np.prod(shape), step=shape[-1], dtype=np.int32).reshape(shape[:-1])
 
 
 def find_seeds(data: Conditioned, mergers: Span, count: int) -> Seeds:
@@ -82,10 +86,9 @@ def find_seeds(data: Conditioned, mergers: Span, count: int) -> Seeds:
     power, sample, seed = map(np.array, zip(*peaks, strict=True))
 
     best = np.unravel_index(np.argsort(-power, axis=None, kind="stable")[:count], power.shape)
-    block, group = best
+    block, run = best
     times = starts[block] + offsets[sample[best]]
     anchors = np.round(times * TICKS_PER_SECOND) / TICKS_PER_SECOND
-    coordinates = load_family().seeds[group, seed[best]]
+    coordinates = load_family().seeds.reshape(-1, SEEDS_PER_PEAK, N_COORDINATES)[run, seed[best]]
     coordinates[:, -1] += times - anchors
-    share = data.weighting.power_at(np.mean([SEED_BAND.low, SEED_BAND.high]), SEED_BAND.rate)
-    return Seeds(anchors, coordinates, np.sqrt(power[best] / share))
+    return Seeds(anchors, coordinates)

@@ -8,9 +8,10 @@ import numpy as np
 DEFAULT_FALSE_ALARM_PROBABILITY = 5e-4
 
 # Gaussian noise gives chirps louder than an SNR x at a rate, per second searched, of
-# exp(LOG_RATE - TAIL_SLOPE * x**2). benchmarks/calibrate.py fits both.
-LOG_RATE = 18.0
-TAIL_SLOPE = 0.43
+# exp(LOG_RATE - TAIL_SLOPE * x**2). benchmarks/calibrate.py fits both; these are for the
+# Einstein Telescope, whose curve gives the most false alarms of the three that it tries.
+LOG_RATE = 11.57
+TAIL_SLOPE = 0.3358
 
 CHI_SQUARED_PIECES = 16
 CHI_SQUARED_DEGREES = 2 * CHI_SQUARED_PIECES - 2

@@ -3,16 +3,17 @@
 import argparse
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import replacing
+from pycbc_dlwave.common.versions import versions
 from pycbc_dlwave.io.strain_files import open_strain
-from pycbc_dlwave.networks.presets import model_path
 from pycbc_dlwave.settings import Settings
 from pycbc_dlwave.simulation.population import POPULATIONS
 
@@ -37,7 +38,7 @@ def _snr_range(text: str) -> tuple[float, float]:
 def _parser() -> argparse.ArgumentParser:
     parser = new_parser("evaluate", __doc__)
     add = parser.add_argument
-    add("--model", default="aligned", help="a preset's name or a model file; default: %(default)s")
+    inputs.add_model_option(parser)
     add("--population", choices=POPULATIONS, default="paper", help="default: %(default)s")
     add(
         "--snr",
@@ -61,10 +62,8 @@ def _parser() -> argparse.ArgumentParser:
 def _evaluate(options: argparse.Namespace) -> None:
     noise = open_strain(options.frame_files, options.channel_name) if options.frame_files else None
     curve = inputs.curve_from_options(options, noise.detector if noise else "")
-    files = [*(noise.files if noise else ()), model_path(options.model)]
-    check_outputs([options.output_file], [*files, options.psd_file, options.asd_file])
-    settings = replace(
-        Settings(),
+    check_outputs([options.output_file], inputs.input_files(options, noise))
+    settings = Settings(
         low_frequency_cutoff=options.low_frequency_cutoff,
         high_frequency_cutoff=options.high_frequency_cutoff,
         false_alarm_probability=options.false_alarm_probability,
@@ -76,7 +75,6 @@ def _evaluate(options: argparse.Namespace) -> None:
     from pycbc_dlwave.evaluation import Bench, run_trials, summarise
     from pycbc_dlwave.io.noise_curves import model_curve
     from pycbc_dlwave.networks.model import load_model
-    from pycbc_dlwave.reporting import versions
     from pycbc_dlwave.simulation.injection import EINSTEIN_TELESCOPE, Simulator
     from pycbc_dlwave.stretches import STRETCH_SECONDS
 
@@ -93,7 +91,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     draws = run_trials(bench, model, population, options.snr, rng, with_trigger=with_trigger)
     progress = tqdm(islice(draws, options.sources), total=options.sources, disable=None)
     names = [f"{low:g}" if low == high else f"{low:g}-{high:g}" for low, high in options.snr]
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"snr": name, "summary": summarise(list(trials)), "trials": [asdict(t) for t in trials]}
         for name, trials in zip(names, zip(*progress, strict=True), strict=True)
     ]

@@ -6,20 +6,43 @@ from pathlib import Path
 
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.conditioning.strain import StrainSource
+from pycbc_dlwave.io.series import SeriesStyle
+from pycbc_dlwave.io.triggers import read_trigger_times
 from pycbc_dlwave.networks.presets import model_path
+from pycbc_dlwave.options import check_fit_option
+from pycbc_dlwave.settings import Settings
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = new_parser("extract", __doc__)
-    add = parser.add_argument
-    add("--output-file", type=Path, required=True, help="the result, as .hdf")
-    add("--plot-file", type=Path, help="a one-page plot, as .png, .pdf or .svg")
+    gps = at_least(-1e10)
+    add = parser.add_argument_group("one event").add_argument
     add(
         "--trigger-time",
-        type=at_least(-1e10),
-        help="GPS time of the merger, good to 1 s; default: search all the data",
+        type=gps,
+        help="GPS merger time, good to 1 s; default: search all the data",
     )
-    add("--model", default="aligned", help="a preset's name or a model file; default: %(default)s")
+    add("--output-file", type=Path, help="the result, as .hdf")
+    add("--output-frame-file", type=Path, help="the waveform and the residual, as .gwf")
+    add("--plot-file", type=Path, help="a one-page plot, as .png, .pdf or .svg")
+    many = parser.add_argument_group("many events")
+    add = many.add_mutually_exclusive_group().add_argument
+    add("--trigger-times", type=gps, nargs="+", metavar="GPS", help="merger times, good to 1 s")
+    add("--trigger-file", type=Path, help="a PyCBC HDF5 trigger file; the loudest in each second")
+    add = many.add_argument
+    add("--trigger-snr-threshold", type=at_least(0.0), default=0, help="skip its quieter triggers")
+    add("--output-dir", type=Path, help="gets a result for each; a rerun skips those done")
+    inputs.add_model_option(parser)
+    parser.add_argument(
+        "--fit",
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="APPROXIMANT",
+        help="also store the best-fit physical waveform, by default of IMRPhenomD_NRTidal",
+    )
     inputs.add_strain_options(parser)
     inputs.add_curve_options(parser, "estimated from the data")
     inputs.add_analysis_options(parser)
@@ -27,31 +50,79 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _extract(options: argparse.Namespace) -> None:
+    many = bool(options.trigger_times or options.trigger_file)
+    single = options.trigger_time, options.output_file, options.output_frame_file, options.plot_file
+    if many and (not options.output_dir or any(value is not None for value in single)):
+        raise InputError("many events take --output-dir, and none of the options for one event")
+    if not many and (not options.output_file or options.output_dir):
+        raise InputError("give --output-file; or, for many events, trigger times and --output-dir")
     source = inputs.source_from_options(options)
     settings = inputs.settings_from_options(options, source)
-    files = [*source.files, model_path(options.model), options.psd_file, options.asd_file]
-    check_outputs([options.output_file, options.plot_file], files)
+    model_path(options.model)
+    check_fit_option(options.fit)
+    (_extract_many if many else _extract_one)(options, source, settings)
+
+
+def _extract_one(options: argparse.Namespace, source: StrainSource, settings: Settings) -> None:
+    # Refuse what can be refused before Keras takes its seconds to load.
+    from pycbc_dlwave.stretches import searched_span
+
+    searched_span(source, options.trigger_time)
+    files = inputs.input_files(options, source)
+    check_outputs([options.output_file, options.output_frame_file, options.plot_file], files)
+    if options.output_file.suffix == ".gwf":
+        raise InputError("--output-file is HDF5; name a frame with --output-frame-file")
+    if options.output_frame_file and options.output_frame_file.suffix != ".gwf":
+        raise InputError(f"end the name of the frame {options.output_frame_file} in .gwf")
     if options.plot_file:
         from pycbc_dlwave.plots import check_figure_name
 
         check_figure_name(options.plot_file)
 
-    from pycbc_dlwave.stretches import searched_span
-
-    # Refuse what can be refused before Keras takes its seconds to load.
-    searched_span(source, options.trigger_time)
-
     from pycbc_dlwave.extraction import extract_from
 
-    result = extract_from(source, options.trigger_time, settings, options.model)
+    result = extract_from(source, options.trigger_time, settings, options.model).with_fit(
+        options.fit
+    )
     result.write(options.output_file)
     print(result)
     for note in result.notes:
         print(f"note: {note}")
+    if result.fitted:
+        print(f"fit: {result.fitted}")
     print(f"result: {options.output_file} (waveform over GPS {result.span})")
+    if options.output_frame_file:
+        result.write(options.output_frame_file)
+        print(f"frame: {options.output_frame_file}")
     if options.plot_file:
         result.plot(options.plot_file)
         print(f"plot: {options.plot_file}")
+
+
+def _extract_many(options: argparse.Namespace, source: StrainSource, settings: Settings) -> None:
+    times = options.trigger_times or read_trigger_times(
+        options.trigger_file, source.detector, options.trigger_snr_threshold
+    )
+
+    from tqdm import tqdm
+
+    from pycbc_dlwave.batch import Event, Failure, run_events
+    from pycbc_dlwave.networks.model import load_model
+
+    events = [Event(source, time, settings, SeriesStyle()) for time in dict.fromkeys(times)]
+    model = load_model(options.model)
+    outcomes = run_events(events, model, options.fit, options.output_dir, progress=True)
+    failed = detected = earlier = 0
+    for (outcome, is_new), event in zip(outcomes, events, strict=True):
+        tqdm.write(f"{event.file_name}{'' if is_new else ' (done earlier)'}: {outcome}")
+        failed += isinstance(outcome, Failure)
+        detected += outcome.detected
+        earlier += not is_new
+    print(
+        f"{len(events)} events in {options.output_dir}: {detected} detected, {earlier} done earlier"
+    )
+    if failed:
+        raise InputError(f"{failed} of {len(events)} events failed; the others' results are whole")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

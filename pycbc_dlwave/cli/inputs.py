@@ -7,11 +7,13 @@ from pathlib import Path
 from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.cli.program import at_least
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.conditioning.noise import NoiseCurve
 from pycbc_dlwave.conditioning.strain import Span, StrainSource
 from pycbc_dlwave.io import strain_edits
 from pycbc_dlwave.io.noise_curves import model_curve, read_noise_curve
 from pycbc_dlwave.io.strain_files import open_strain
+from pycbc_dlwave.networks.presets import model_path
 from pycbc_dlwave.settings import DEFAULT_BAND, Settings
 
 ZERO_NOISE = "zeroNoise"
@@ -63,6 +65,16 @@ def add_curve_options(parser: argparse.ArgumentParser, default: str) -> None:
     )
 
 
+def add_model_option(parser: argparse.ArgumentParser) -> None:
+    """Add the option that names the networks. Workflows stage it under its second name."""
+    parser.add_argument(
+        "--model",
+        "--model-file",
+        default="aligned",
+        help="a preset's name or a model file; default: %(default)s",
+    )
+
+
 def add_analysis_options(parser: argparse.ArgumentParser) -> None:
     """Add the options of the analysis band and the threshold."""
     add = parser.add_argument_group("analysis").add_argument
@@ -93,6 +105,12 @@ def curve_from_options(options: argparse.Namespace, detector: str = "") -> Noise
     return None
 
 
+def input_files(options: argparse.Namespace, source: StrainSource | None) -> list[PathLike | None]:
+    """Return every file that is read, and so must not be written."""
+    strain = source.files if source else ()
+    return [*strain, model_path(options.model), options.psd_file, options.asd_file]
+
+
 def source_from_options(options: argparse.Namespace) -> StrainSource:
     """Return the strain that the options describe, without yet reading it."""
     start, end, rate = options.gps_start_time, options.gps_end_time, options.sample_rate
@@ -121,10 +139,11 @@ def source_from_options(options: argparse.Namespace) -> StrainSource:
 
 
 def _fake_source(options: argparse.Namespace, span: Span) -> StrainSource:
+    curve = None
     if options.fake_strain_from_file:
         curve = read_noise_curve(options.fake_strain_from_file, asd=True, column=options.psd_column)
-    else:
-        curve = None if options.fake_strain == ZERO_NOISE else model_curve(options.fake_strain)
+    elif options.fake_strain != ZERO_NOISE:
+        curve = model_curve(options.fake_strain)
     source = strain_edits.fake_source(
         curve,
         span,

@@ -45,14 +45,17 @@ def _device(text: str) -> str:
     return text
 
 
-def new_parser(name: str, description: str | None) -> argparse.ArgumentParser:
+def new_parser(
+    name: str, description: str | None, *, networks: bool = True
+) -> argparse.ArgumentParser:
     """Return the parser of ``pycbc_dlwave_<name>``, with the options that all of them take."""
     parser = argparse.ArgumentParser(f"pycbc_dlwave_{name}", description=description)
-    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    parser.add_argument("-v", "--verbose", action="count", default=0, help="log progress")
-    parser.add_argument(
-        "--device", type=_device, help="cpu, gpu or gpu:N (default: a GPU if one is visible)"
-    )
+    add = parser.add_argument
+    add("--version", action="version", version=f"%(prog)s {__version__}")
+    add("-v", "--verbose", action="count", default=0, help="log progress")
+    parser.set_defaults(device=None)
+    if networks:
+        add("--device", type=_device, help="cpu, gpu or gpu:N (default: a GPU if one is visible)")
     return parser
 
 

@@ -14,7 +14,11 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--output-file", type=Path, required=True, help="the model file to write")
     add("--preset", choices=PRESETS, default="aligned", help="default: %(default)s")
-    add("--initial-model", help="a preset's name or a model file to train on from")
+    add(
+        "--initial-model",
+        "--initial-model-file",
+        help="a preset's name or a model file to train on from",
+    )
     add("--steps", type=at_least(1), default=16000, help="default: %(default)s")
     add("--minutes", type=at_least(0.01), help="fit the schedule into this time, if it is shorter")
     add("--batch-size", type=at_least(1), default=32, help="default: %(default)s")

@@ -41,8 +41,11 @@ class NoiseCurve:
     """Where the curve came from, in words."""
 
     def at(self, frequencies: np.ndarray) -> np.ndarray:
-        """Interpolate the PSD, linearly in log frequency and log power."""
-        logs = np.interp(np.log(frequencies), np.log(self.frequencies), np.log(self.psd))
+        """Interpolate the PSD's positive points, linearly in log frequency and log power."""
+        known = (self.frequencies > 0) & (self.psd > 0)
+        logs = np.interp(
+            np.log(frequencies), np.log(self.frequencies[known]), np.log(self.psd[known])
+        )
         return np.exp(logs)
 
     def usable_in(self, band: FrequencyBand) -> "NoiseCurve":

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+UNKNOWN_DETECTOR = "X1"
+"""Stands in for the prefix in the names of files and channels."""
+
 
 class Span(NamedTuple):
     """A stretch of time, in seconds."""
@@ -50,6 +53,12 @@ def merge_spans(spans: Iterable[Span], closer_than: float = 0.0) -> tuple[Span, 
         else:
             merged.append(span)
     return tuple(merged)
+
+
+def detector_of(channel: str) -> str:
+    """Return a channel's prefix, such as H1, if it has one."""
+    prefix = channel.partition(":")[0]
+    return prefix if re.fullmatch(r"[A-Z]\d", prefix) else ""
 
 
 def runs(mask: np.ndarray) -> np.ndarray:
@@ -115,8 +124,7 @@ class StrainSource:
     @property
     def detector(self) -> str:
         """The channel's prefix, such as H1, if it has one."""
-        prefix = self.channel.partition(":")[0]
-        return prefix if re.fullmatch(r"[A-Z]\d", prefix) else ""
+        return detector_of(self.channel)
 
     @property
     def span(self) -> Span:

@@ -65,7 +65,6 @@ POINTS = np.concatenate([band.frequencies for band in SUB_BANDS])
 POINT_WIDTHS = np.concatenate(
     [np.full(len(band.frequencies), band.rate / SLICE_SIZE) for band in SUB_BANDS]
 )
-_SPLITS = np.cumsum([len(band.frequencies) for band in SUB_BANDS[:-1]])
 
 
 @dataclass(frozen=True)
@@ -81,6 +80,12 @@ class Weighting:
         shape = whitener.frequencies ** (-7 / 6)
         whitened = shape * whitener.gain
         return shape * np.sqrt(whitener.size / 2 / np.einsum("i,i", whitened, whitened))
+
+    @property
+    def strain_at_1_hz(self) -> float:
+        """The same chirp's amplitude at 1 Hz, as a continuous Fourier transform."""
+        frequency = self.whitener.frequencies[0]
+        return float(self.amplitude[0] * frequency ** (7 / 6) / self.whitener.sample_rate)
 
     @cached_property
     def filter(self) -> np.ndarray:
@@ -181,11 +186,11 @@ class Conditioned:
         index = (times * self.whitened.strain.sample_rate).astype(int)
         return presence.take(index, mode="clip") * ((index >= 0) & (index < len(presence)))
 
-    def reliability(self, times: np.ndarray) -> np.ndarray:
-        """Scale `power` for a chirp that crosses `POINTS` at ``times``: (..., points)."""
-        reliability = self.presence(times)
-        parts = zip(np.split(reliability, _SPLITS, -1), np.split(times, _SPLITS, -1), strict=True)
-        for band, (part, when) in zip(SUB_BANDS, parts, strict=True):
+    def level(self, times: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+        """Return the noise level along chirps that cross ``frequencies`` at ``times``."""
+        level = np.ones(times.shape)
+        for band in SUB_BANDS:
             if band in self.levels:
-                part /= self.levels[band].at(when)
-        return reliability
+                part = slice(*np.searchsorted(frequencies, [band.low, band.high]))
+                level[..., part] = self.levels[band].at(times[..., part])
+        return level

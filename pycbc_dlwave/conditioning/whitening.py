@@ -1,5 +1,6 @@
 """High-pass, gate and whiten a stretch of strain."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,6 +30,13 @@ HIGH_ROLL_OFF_FRACTION = 0.02
 def ramp(x: np.ndarray) -> np.ndarray:
     """Rise smoothly from 0, for x up to 0, to 1, for x from 1."""
     return np.sin(np.pi / 2 * np.clip(x, 0, 1)) ** 2
+
+
+def soft_start(strain: Strain) -> Strain:
+    """Taper the start of a waveform, so that cutting it there adds no high frequencies."""
+    samples, edge = strain.samples.copy(), round(EDGE_SECONDS * strain.sample_rate)
+    samples[:edge] *= ramp(np.arange(edge) / edge)[: len(samples)]
+    return strain.starting_at(0, samples)
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,12 @@ class Whitened:
     """For each sample, the share of a signal that conditioning leaves: 0 in a gate or gap."""
     gates: tuple[Span, ...]
     gaps: tuple[Span, ...]
+    holes: tuple[slice, ...]
+    """The gates that were inpainted, as samples."""
+
+    def whiten_like(self, spectrum: np.ndarray) -> np.ndarray:
+        """Whiten and inpaint the spectrum of a signal, as the data were."""
+        return _inpaint(spectrum * self.whitener.gain, self.whitener, self.holes)
 
 
 def whiten(
@@ -139,10 +153,8 @@ def whiten(
 
     padded = 16 * fft.next_fast_len(int(np.ceil((strain.duration + PADDING_SECONDS) / 16)), True)
     whitener = Whitener(curve, band, rate, padded)
-    spectrum = whitener.to_spectrum(samples) * whitener.gain
-    if holes:
-        spectrum = _inpaint(spectrum, whitener, holes)
-    return Whitened(strain, whitener, spectrum, presence, gates, gaps)
+    spectrum = _inpaint(whitener.to_spectrum(samples) * whitener.gain, whitener, holes)
+    return Whitened(strain, whitener, spectrum, presence, gates, gaps, tuple(holes))
 
 
 def _high_pass(
@@ -164,11 +176,13 @@ def _high_pass(
     return filtered, taper
 
 
-def _inpaint(spectrum: np.ndarray, whitener: Whitener, holes: list[slice]) -> np.ndarray:
+def _inpaint(spectrum: np.ndarray, whitener: Whitener, holes: Sequence[slice]) -> np.ndarray:
     """Replace the strain in each hole by the values that leave the least whitened power.
 
     Unlike a taper this takes a glitch out whole, with its ringing at the noise curve's lines.
     """
+    if not holes:
+        return spectrum
     correlation = whitener.to_samples(whitener.gain**2)
     correlation[0] *= 1 + INPAINT_DAMPING
     for hole in holes:

@@ -12,6 +12,7 @@ import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, replacing
+from pycbc_dlwave.common.quiet import quiet_lal
 from pycbc_dlwave.conditioning.strain import Strain, StrainSource
 from pycbc_dlwave.io.choices import choose_channel
 from pycbc_dlwave.io.series import rate_from_delta_t
@@ -25,14 +26,11 @@ _READERS = {
 @contextmanager
 def _reporting(problem: str) -> Iterator[None]:
     """Replace LAL's own error printing by one message."""
-    level = lal.GetDebugLevel()
-    lal.ClobberDebugLevel(0)
     try:
-        yield
+        with quiet_lal():
+            yield
     except RuntimeError as error:
         raise InputError(f"{problem}: {error}") from None
-    finally:
-        lal.ClobberDebugLevel(level)
 
 
 def _damage(path: Path) -> Any:

@@ -1,7 +1,7 @@
 """Noise curves from model names, files and both libraries' frequency series."""
 
 import os
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from xml.sax import SAXException
@@ -137,8 +137,12 @@ def _read_xml(path: Path, detector: str | None) -> tuple[np.ndarray, ...]:
     import lal.series
     from igwn_ligolw import ligolw, utils
 
+    # Older files have tables in a dialect that the library refuses; the curves are arrays.
+    without_tables = partial(
+        ligolw.FilteringLIGOLWContentHandler, element_filter=lambda name, _: name != "Table"
+    )
     try:
-        document = utils.load_filename(str(path), contenthandler=lal.series.PSDContentHandler)
+        document = utils.load_filename(str(path), contenthandler=without_tables)
         curves = lal.series.read_psd_xmldoc(document, root_name=None)
     except (SAXException, ligolw.ElementError, ValueError, KeyError, EOFError) as error:
         raise InputError(f"{path} is not a whole LIGO_LW file of PSDs: {error}") from None
@@ -158,10 +162,11 @@ def _checked(frequencies: np.ndarray, values: np.ndarray, origin: str, *, asd: b
     if len(frequencies) > 1 and frequencies[0] > frequencies[-1]:
         frequencies, values = frequencies[::-1], values[::-1]
     # Equal neighbours are left alone: rounding makes them in a finely sampled curve.
-    if len(frequencies) < 2 or not (np.diff(frequencies) >= 0).all():
+    ordered = len(frequencies) > 1 and (np.diff(frequencies) >= 0).all()
+    if not ordered or frequencies[-1] < ASD_RANGE[1]:
         raise InputError(
-            f"the frequencies of the noise curve ({origin}) must be its first column, and must "
-            "rise or fall throughout"
+            f"the frequencies of the noise curve ({origin}) must be its first column, be finite, "
+            "and rise or fall throughout"
         )
     best = values[values > 0].min(initial=np.inf)
     if asd and best < ASD_RANGE[1] ** 2:

@@ -1,17 +1,22 @@
 """The result file. docs/results.md gives its layout."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf
+from pycbc_dlwave.chirps.heterodyne import Heterodyne
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike, create_hdf, hdf_datasets, open_hdf
 from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve
 from pycbc_dlwave.conditioning.strain import Span, Strain
 from pycbc_dlwave.io.series import rate_from_delta_t
+from pycbc_dlwave.templates.fit import Fit
 
 KIND = "result"
 FORMAT_VERSION = 1
@@ -25,6 +30,8 @@ class Provenance:
 
     versions: dict[str, str]
     command: str
+    fingerprint: str
+    """A hash of the samples, the settings, the model and the release."""
     model: str
     model_sha256: str
     input_files: tuple[str, ...]
@@ -39,6 +46,10 @@ class Provenance:
     gates: tuple[Span, ...]
     gaps: tuple[Span, ...]
     psd: NoiseCurve
+
+    def plain(self) -> dict[str, Any]:
+        """Return all but the noise curve's values, as JSON takes it."""
+        return {**vars(self), "psd": self.psd.origin}
 
 
 @dataclass(frozen=True)
@@ -57,11 +68,17 @@ class Record:
     """GPS arrival time at the detector, or NaN with no detection."""
     chirp_mass: float
     """In solar masses, in the detector's frame, or NaN with no detection."""
+    effective_distance: float
+    """In Mpc, of a face-on source overhead that is as loud; NaN with no detection."""
     channel: str
     notes: tuple[str, ...]
     """What a reader of the result should know, in words."""
     track: np.ndarray
     """The chirp's frequency in Hz against seconds from the merger: (points, 2)."""
+    heterodyne: Heterodyne | None
+    """The data along the chirp, which is what a fit reads."""
+    fitted: Fit | None
+    """The fit that was asked for with the extraction, if any."""
     provenance: Provenance
 
 
@@ -87,8 +104,11 @@ def write_result(path: PathLike, record: Record, series: Mapping[str, Strain]) -
 
         group = file.create_group("provenance")
         group["psd"] = np.column_stack([provenance.psd.frequencies, provenance.psd.psd])
-        rest = {**vars(provenance), "psd": provenance.psd.origin}
-        group["settings"] = json.dumps(rest, indent=1)
+        group["settings"] = json.dumps(provenance.plain(), indent=1)
+        if record.heterodyne:
+            file.create_group("heterodyne").update(vars(record.heterodyne))
+        if record.fitted:
+            file.create_group("fit").attrs.update(vars(record.fitted))
 
 
 def _storable(value: Any) -> Any:
@@ -108,28 +128,40 @@ def _link_for_gwpy(file: h5py.File, channel: str) -> None:
     attributes["name"] = _storable(channel) or "waveform"
 
 
-def read_result(path: PathLike) -> tuple[Record, dict[str, Strain]]:
-    """Read a result file."""
+def _plain(attributes: h5py.AttributeManager, names: Iterable[str]) -> dict[str, Any]:
+    return {name: np.asarray(attributes[name]).item() for name in names}
+
+
+def _read_series(path: Path, name: str, fingerprint: str) -> Strain:
     with open_hdf(path, KIND, FORMAT_VERSION) as file:
-        series = {}
+        if json.loads(file["provenance/settings"][()])["fingerprint"] != fingerprint:
+            raise InputError(f"{path} has been replaced since it was opened; read it again")
+        samples, attributes = file[name][()].astype(float), file[name].attrs
+        rate = rate_from_delta_t(attributes["delta_t"])
+        return Strain(samples, rate, float(attributes["start_time"]))
 
-        def collect(name: str, item: Any) -> None:
-            if "delta_t" in item.attrs:
-                rate = rate_from_delta_t(item.attrs["delta_t"])
-                strain = Strain(item[()].astype(float), rate, float(item.attrs["start_time"]))
-                series["waveform" if name == "data" else name] = strain
 
-        file.visititems(collect)
+def read_result(path: PathLike) -> tuple[Record, dict[str, Callable[[], Strain]]]:
+    """Read a result file's record, and return a function that reads each of its series."""
+    with open_hdf(path, KIND, FORMAT_VERSION) as file:
+        names = [name for name, item in hdf_datasets(file).items() if "delta_t" in item.attrs]
+        heterodyne, fit = file.get("heterodyne"), file.get("fit")
         values = json.loads(file["provenance/settings"][()])
-        values["psd"] = NoiseCurve(*file["provenance/psd"][()].T, origin=values["psd"])
+        frequencies, psd = file["provenance/psd"][()].T
+        values["psd"] = NoiseCurve(frequencies, psd, values["psd"])
         values["frequency_band"] = FrequencyBand(*values["frequency_band"])
         values["input_files"] = tuple(values["input_files"])
         values |= {key: Span(*values[key]) for key in values if key.endswith("_span")}
         values |= {key: tuple(Span(*span) for span in values[key]) for key in ("gates", "gaps")}
         record = Record(
-            **{name: np.asarray(file.attrs[name]).item() for name in _SCALARS},
+            **_plain(file.attrs, _SCALARS),
+            heterodyne=Heterodyne(**{k: v[()] for k, v in heterodyne.items()})
+            if heterodyne
+            else None,
+            fitted=Fit(**_plain(fit.attrs, fit.attrs)) if fit else None,
             notes=tuple(json.loads(file.attrs["notes"])),
             track=file["track"][()],
             provenance=Provenance(**values),
         )
-    return record, series
+    read = partial(_read_series, Path(path).absolute(), fingerprint=record.provenance.fingerprint)
+    return record, {"waveform" if name == "data" else name: partial(read, name) for name in names}

@@ -75,10 +75,8 @@ def fake_source(
         if curve is None:
             return np.zeros(stop - first)
         frequencies = np.arange(sample_rate * FAKE_FILTER_SECONDS // 2 + 1) / FAKE_FILTER_SECONDS
-        valid = (curve.psd > 0) & (curve.frequencies > 0)
-        known = NoiseCurve(curve.frequencies[valid], curve.psd[valid], curve.origin)
-        lowest = max(low_frequency, known.frequencies[0])
-        psd = known.at(np.maximum(frequencies, lowest)) * (frequencies >= lowest)
+        lowest = max(low_frequency, curve.frequencies[(curve.psd > 0) & (curve.frequencies > 0)][0])
+        psd = curve.at(np.maximum(frequencies, lowest)) * (frequencies >= lowest)
         seconds = first // sample_rate
         noise = colored_noise(
             pycbc.types.FrequencySeries(psd, 1 / FAKE_FILTER_SECONDS),
@@ -128,7 +126,7 @@ def injected(
 
 
 def read_gating_file(path: Path) -> tuple[Span, ...]:
-    """Read PyCBC's rows of centre, half-width and taper. A gate here takes in half of each taper."""
+    """Read PyCBC's rows of centre, half-width and taper. A gate takes in half of each taper."""
     require_file(path, MAX_GATING_FILE_BYTES, may_be_empty=True)
     if all(
         line.lstrip().startswith(b"#") for line in path.read_bytes().splitlines() if line.strip()

@@ -5,8 +5,6 @@ import glob
 import logging
 import os
 import re
-import tempfile
-import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -20,6 +18,7 @@ import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, hdf_datasets, reading_hdf, require_file
+from pycbc_dlwave.common.spool import Spool
 from pycbc_dlwave.conditioning.strain import Span, StrainSource
 from pycbc_dlwave.io.choices import choose_channel, label_channel
 from pycbc_dlwave.io.series import SeriesStyle, check_real, rate_from_delta_t, source_from_series
@@ -142,25 +141,19 @@ def _open_text(path: Path, wanted: str | None) -> StrainSource:
         size = int(rate[1]) * int(span[2])
         if size > MAX_TEXT_SAMPLES:
             raise InputError(f"{path} has {size} samples; the limit for text is {MAX_TEXT_SAMPLES}")
-        scratch, count = tempfile.TemporaryFile(), 0  # noqa: SIM115 (closed with the source)
-
-        def fetch(first: int, stop: int) -> np.ndarray:
-            scratch.seek(8 * first)
-            return np.frombuffer(scratch.read(8 * (stop - first)))
-
-        weakref.finalize(fetch, scratch.close)
+        spool = Spool()
         for chunk in table.chunks:
             if chunk.shape[1] != 1:
                 raise InputError(f"{path} has {chunk.shape[1]} columns, and GWOSC text has one")
-            scratch.write(chunk.tobytes())
-            if (count := count + len(chunk)) > size:
+            spool.append(chunk)
+            if spool.size > size:
                 break
-    if count != size:
-        found = f"is truncated: it has {count}" if count < size else "has more"
+    if spool.size != size:
+        found = f"is truncated: it has {spool.size}" if spool.size < size else "has more"
         raise InputError(f"{path} {found} samples, where its header promises {size}")
     detector = re.search(r"for ([A-Z]\d)\b", header)
     channel = label_channel(detector[1] if detector else "", wanted, path)
-    return StrainSource(fetch, size, int(rate[1]), float(span[1]), channel)
+    return StrainSource(spool.fetch, size, int(rate[1]), float(span[1]), channel)
 
 
 def _join(parts: list[StrainSource]) -> StrainSource:

@@ -4,11 +4,12 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 
 import charset_normalizer
@@ -20,7 +21,7 @@ MAX_LINE_CHARACTERS = 10_000
 MAX_HEADER_LINES = 1000
 _CHUNK_LINES = 65_536
 _NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,' ]*([eEdD][-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
-_PLAIN = str.maketrans({"\ufeff": None, "\u2212": "-", "\u00a0": " ", "\u202f": " "})
+_PLAIN = str.maketrans({"\ufeff": None, "\u2212": "-"})
 _COMMENTS = ("#", "%", "//")
 
 
@@ -43,7 +44,7 @@ class _Dialect:
     decimal_comma: bool = False
 
     def cells(self, line: str) -> list[str]:
-        line = line.translate(_PLAIN).strip()
+        line = unicodedata.normalize("NFKC", line).translate(_PLAIN).strip()
         line = " ".join(line.split()) if self.delimiter == " " else line
         cells = next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True), [])
         cells = [cell.strip() for cell in cells]
@@ -52,11 +53,8 @@ class _Dialect:
         return cells[next((i for i, cell in enumerate(cells) if cell), 0) :]
 
     def values(self, line: str) -> list[str]:
-        return self.cells(line.partition("#")[0])
-
-    def is_row(self, line: str) -> bool:
-        values = self.values(line)
-        return bool(values) and all(_NUMBER.fullmatch(value) for value in values)
+        """Return the numbers that a line starts with. Words after them are remarks."""
+        return list(takewhile(_NUMBER.fullmatch, self.cells(line.partition("#")[0])))
 
     def number(self, cell: str) -> float:
         groups, point = (".", ",") if self.decimal_comma else (",", ".")
@@ -70,22 +68,21 @@ def _dialect(lines: list[str], *, one_column: bool) -> _Dialect:
     delimiters = [";", "\t", " ", ","]
 
     def rows(delimiter: str) -> int:
-        dialect = _Dialect(delimiter)
+        found = (_Dialect(delimiter).values(line) for line in lines)
         return sum(
-            dialect.is_row(line)
-            and (len(values := dialect.values(line)) == 1) == one_column
+            (len(values) == 1 if one_column else len(values) > 1)
             and not any(value.endswith(",") or ", " in value for value in values)
-            for line in lines
+            for values in found
         )
 
     dialect = _Dialect(max(delimiters, key=rows))
-    cells = [cell for line in lines if dialect.is_row(line) for cell in dialect.values(line)]
+    cells = [cell for line in lines for cell in dialect.values(line)]
     decimal_comma = any(re.search(r",(\d+[eE]|\d{1,2}$|\d{4,}$)", cell) for cell in cells)
     return _Dialect(dialect.delimiter, decimal_comma)
 
 
 def _parse(lines: list[str], first: int, dialect: _Dialect, width: int, path: Path) -> np.ndarray:
-    if not dialect.decimal_comma and dialect.is_row(lines[0]):
+    if not dialect.decimal_comma and dialect.values(lines[0]):
         try:
             # NumPy reads tidy lines fifty times faster than the loop below.
             delimiter = dialect.delimiter if dialect.delimiter != " " else None
@@ -95,20 +92,19 @@ def _parse(lines: list[str], first: int, dialect: _Dialect, width: int, path: Pa
             pass
     rows = []
     for number, line in enumerate(lines, first):
-        values = dialect.values(line)
-        if not values or values[0].startswith(_COMMENTS):
+        cells = dialect.cells(line)
+        if not cells or cells[0].startswith(_COMMENTS):
             continue
         try:
-            rows.append([dialect.number(value) for value in values])
+            row = [dialect.number(value) for value in dialect.values(line)]
         except ValueError:
+            row = []
+        if len(row) != width:
             raise InputError(
-                f"{path}, line {number}: {line.strip()[:60]!r} is not numbers"
-            ) from None
-        if len(values) != width:
-            raise InputError(
-                f"{path}, line {number}: {line.strip()[:60]!r} has {len(values)} values, where "
-                f"the lines above have {width}"
+                f"{path}, line {number}: {line.strip()[:60]!r} is not numbers in {width} "
+                f"column{'s' * (width > 1)}, as the other lines are"
             )
+        rows.append(row)
     return np.reshape(rows, (-1, width))
 
 
@@ -132,11 +128,19 @@ def open_table(path: Path, *, one_column: bool) -> Iterator[Table]:
         lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
         head = list(islice(lines, MAX_HEADER_LINES))
         dialect = _dialect(head, one_column=one_column)
-        widths = [len(dialect.values(line)) if dialect.is_row(line) else 0 for line in head]
+        widths = [len(dialect.values(line)) for line in head]
         if not any(widths):
             raise InputError(f"{path} is in no format that can be read here: it has no numbers")
         width = int(np.bincount(widths)[1:].argmax() + 1)
         start = widths.index(width)
+        above = dialect.cells(head[start - 1].partition("#")[0]) if start else []
+        if (
+            width > 1
+            and len(above) == width
+            and not above[0].startswith(_COMMENTS)
+            and any(map(_NUMBER.fullmatch, above))
+        ):
+            start -= 1  # A damaged first row is not a title.
         header = [line.translate(_PLAIN).strip() for line in head[:start]]
         titles = [cells for line in header if (cells := dialect.cells(line.lstrip("#% ")))]
         labels = titles[-1] if titles and len(titles[-1]) == width else []

@@ -8,8 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 import pycbc.psd
-from pycbc.types import Array
-from pycbc.waveform import get_fd_waveform_sequence
 
 from pycbc_dlwave.chirps.family import (
     CUT_OFF_WIDTH,
@@ -17,11 +15,13 @@ from pycbc_dlwave.chirps.family import (
     LOG_CUT_OFF,
     N_COORDINATES,
     N_SHAPES,
+    PRIOR_WIDENING,
     Family,
     amplitude_terms,
 )
 from pycbc_dlwave.conditioning.subbands import POINTS, SEED_BAND
 from pycbc_dlwave.simulation.population import POPULATIONS, Population, Source
+from pycbc_dlwave.simulation.waveforms import amplitude_and_phase
 
 KINDS = (
     POPULATIONS["wide"],
@@ -31,8 +31,6 @@ KINDS = (
 SOURCES_PER_KIND = 30_000
 STORED_MEMBERS = 6000
 CELLS = 64
-PRIOR_WIDENING = 1.3
-"""Gaussians stand in for uniform ranges, so they are widened to reach the corners."""
 PRIOR_FLOOR = 2e-3
 """Least prior width of any coordinate, in radians."""
 SEED_SPACING = 1.0
@@ -48,17 +46,8 @@ _TAPER_END_OVER_START = 1.2
 
 def decompose(source: Source) -> tuple[np.ndarray, np.ndarray]:
     """Return a source's unwrapped phase at the knots, and its cut-off and amplitude terms."""
-    wave = get_fd_waveform_sequence(sample_points=Array(_FINE), **source.parameters())[0].numpy()
-    size = abs(wave) * _FINE ** (7 / 6)
-    stop = np.flatnonzero(size > 1e-3 * size[0])[-1] + 1
-
-    # The phase steps by many turns at low frequencies, but its steps change slowly.
-    steps = np.unwrap(-np.angle(wave[1:stop] / wave[: stop - 1]))
-    slow = np.searchsorted(_FINE, 200)
-    steps -= 2 * np.pi * np.round(steps[slow] / (2 * np.pi))
-    slope = np.pad(steps / np.diff(_FINE[:stop]), (0, len(_FINE) - stop), mode="edge")
-    phase = np.concatenate([[0], np.cumsum(slope * np.diff(_FINE))])
-
+    size, phase = amplitude_and_phase(source, _FINE)
+    size *= _FINE ** (7 / 6)
     end = _FINE[np.flatnonzero(size)[-1]]
     taper_start = end / _TAPER_END_OVER_START
     smooth = _FINE[_KNOTS] < taper_start

@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from pycbc.waveform import get_fd_waveform
 from scipy import fft
 
 from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve
 from pycbc_dlwave.conditioning.strain import Strain
-from pycbc_dlwave.conditioning.whitening import ramp
+from pycbc_dlwave.conditioning.whitening import ramp, soft_start
 from pycbc_dlwave.simulation.population import Source
+from pycbc_dlwave.simulation.waveforms import time_domain
 
 EINSTEIN_TELESCOPE = "EinsteinTelescopeP1600143"
 SNR_SECONDS = 96
@@ -22,15 +22,6 @@ OVERLAP_SECONDS = 94
 """Overlaps are taken from this many seconds before the merger onward."""
 NOISE_LOW_HZ = 10.0
 SCORE_LOW_HZ = 18.0
-_LEAD_SECONDS = (101, 107)
-"""A signal is whole this long before its merger, and has not begun this long before."""
-_SOLAR_MASS_SECONDS = 4.925490947641267e-6
-
-
-def frequency_before_merger(chirp_mass: float, seconds: float) -> float:
-    """Return the frequency in Hz, to leading order, that many seconds before the merger."""
-    mass = chirp_mass * _SOLAR_MASS_SECONDS
-    return float((5 / 256 / seconds) ** (3 / 8) * mass ** (-5 / 8) / np.pi)
 
 
 class Score(NamedTuple):
@@ -80,30 +71,11 @@ class Simulator:
         return fft.irfft(white * colour) * np.sqrt(self.duration * self.sample_rate / 2)
 
     def signal(self, source: Source, merger: float, snr: float, phase: float = 0.0) -> np.ndarray:
-        """Return the strain of a source that merges ``merger`` seconds into the stretch.
-
-        It is made on a longer stretch where needed, so that its start never wraps round.
-        """
-        skipped = max(int(np.ceil(_LEAD_SECONDS[1] + 4 - merger)), 0)
-        duration = self.duration + skipped
-        whole, begun = (frequency_before_merger(source.chirp_mass, t) for t in _LEAD_SECONDS)
-        wave = get_fd_waveform(
-            delta_f=1 / duration,
-            f_lower=begun,
-            f_final=self.sample_rate / 2,
-            f_ref=20,
-            **source.parameters(),
-        )[0]
-        wave.resize(duration * self.sample_rate // 2 + 1)
-        frequencies = np.arange(len(wave)) / duration
-        angle = phase - 2 * np.pi * frequencies * (merger + skipped)
-        spectrum = wave.numpy() * ramp((frequencies - begun) / (whole - begun)) * np.exp(1j * angle)
-        samples = fft.irfft(spectrum)[skipped * self.sample_rate :]
-        if skipped:
-            samples[: self.sample_rate] *= ramp(np.arange(self.sample_rate) / self.sample_rate)
-        return (
-            samples * snr / np.linalg.norm(self.since(self.whiten(samples), merger - SNR_SECONDS))
-        )
+        """Return the strain of a source that merges ``merger`` seconds into the stretch."""
+        samples = time_domain(source, self.sample_rate, self.duration, merger, np.exp(1j * phase))
+        samples = soft_start(self.strain(samples)).samples
+        scored = self.since(self.whiten(samples), merger - SNR_SECONDS)
+        return samples * snr / np.sqrt(np.einsum("i,i", scored, scored))
 
     def scores(self, waveforms: Iterable[Strain], signal: np.ndarray, merger: float) -> list[Score]:
         """Compare waveforms with the signal that merges ``merger`` seconds into the stretch."""

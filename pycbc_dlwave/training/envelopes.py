@@ -24,6 +24,7 @@ from pycbc_dlwave.training.loop import Task
 SNR_RANGE = (7.0, 3000.0)
 COMMON_SNR_RANGE = (9.0, 120.0)
 IN_FAMILY_SHARE = 0.45
+INTERFERENCE_SHARE = 0.12
 EXAMPLES_PER_SETTING = 8
 LOSS_FLOOR = 3.0
 """Squared error, in noise units, below which a band gains little by being better."""
@@ -60,6 +61,9 @@ class _Setting:
         for _ in range(rng.poisson(0.3)):
             centre, length = -_log_uniform(rng, 0.01, 90), _log_uniform(rng, 0.03, 4)
             presence[abs(times - centre) < length / 2] = 0
+        if rng.random() < 0.1:  # A stretch of louder noise.
+            centre = -_log_uniform(rng, 0.3, 90)
+            presence[abs(times - centre) < rng.uniform(0.5, 20)] *= _log_uniform(rng, 0.03, 0.8)
 
         pieces = Pieces.along(POINTS, times, power, start)
         bounds = np.sort(pieces.edges, axis=None)
@@ -134,6 +138,14 @@ def _departures(setting: _Setting, rng: np.random.Generator, n: int) -> tuple[np
     return phase, factor, place, abs(size(0.35, 1, 1))
 
 
+def _interference(place: np.ndarray, rng: np.random.Generator, n: int) -> np.ndarray:
+    """Return another signal, or what is left of a glitch, that crosses the source's track."""
+    curvature = rng.choice([-1, 1], (n, 1)) * _log_uniform(rng, 300, 30_000, n, 1)
+    phase = curvature * (place - rng.random((n, 1))) ** 2 + rng.uniform(0, 2 * np.pi, (n, 1))
+    size = _log_uniform(rng, 0.7, 20, n, 1) * (rng.random((n, 1)) < INTERFERENCE_SHARE)
+    return size * phasor(phase) * np.sinc(np.gradient(phase, axis=1) / (2 * np.pi))
+
+
 def _absorb(phase: np.ndarray, weight: np.ndarray, problem: Binned) -> np.ndarray:
     """Return the step by which the family takes up a phase, where the two stay coherent."""
     basis = np.vstack([problem.basis, np.ones(phase.shape[1])])
@@ -174,16 +186,17 @@ def _examples(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]
         return factor * phasor(-left) * np.sinc(slope * setting.widths / (2 * np.pi))
 
     noise = rng.standard_normal((n, 2 * len(frequencies))).view(complex) * np.sqrt(observed)
+    noise += _interference(place, rng, n) * np.minimum(snr, COMMON_SNR_RANGE[1]) * observed
     terms = signal(step) * observed + noise
     kinds = len(offsets)
-    problem = Binned(
+    arrays = (
         *(np.repeat(part * true_taper, kinds, 0) for part in (terms.real, terms.imag)),
         np.tile(observed * true_taper**2, (n * kinds, 1)),
         basis,
         (step[:, None] + offsets).reshape(n * kinds, -1),
         np.tile(precisions, (n, 1, 1)),
     )
-    problem = Binned(*(part.astype(np.float32) for part in problem))
+    problem = Binned(*(array.astype(np.float32) for array in arrays))
     fit = _newton(problem, _newton(problem, np.zeros_like(problem.offset)).step)
     kind = (fit.log_evidence.reshape(n, kinds) + family.log_prior_density[cell]).argmax(1)
     refit = fit.step.reshape(n, kinds, -1)[np.arange(n), kind]
@@ -234,6 +247,7 @@ TASK = Task(
         "snr": SNR_RANGE,
         "noise": "random smooth curves with lines, gates and short spans",
         "in_family_share": IN_FAMILY_SHARE,
+        "interference_share": INTERFERENCE_SHARE,
     },
     validation_batch=draw_batch,
 )

@@ -1,0 +1,239 @@
+"""Many events in one process."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.common.spool import Spool
+from pycbc_dlwave.conditioning.strain import UNKNOWN_DETECTOR, Strain, StrainSource
+from pycbc_dlwave.detection import Detection, detect
+from pycbc_dlwave.io.series import SeriesStyle, seconds_from
+from pycbc_dlwave.io.strain_files import as_source
+from pycbc_dlwave.networks.model import Model, load_model
+from pycbc_dlwave.options import check_fit_option, make_settings
+from pycbc_dlwave.reconstruction import Reconstruction, reconstruct
+from pycbc_dlwave.reporting import fingerprint, report, series_parts
+from pycbc_dlwave.result import Extraction, read_lazily
+from pycbc_dlwave.settings import Settings
+from pycbc_dlwave.stretches import read_stretch, searched_span
+
+logger = logging.getLogger(__name__)
+
+BATCH_SIZE = 8
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An event that gave no result."""
+
+    trigger_time: float | None
+    error: Exception
+    detected = False
+
+    def __str__(self) -> str:
+        return f"failed: {self.error}"
+
+
+@dataclass(frozen=True)
+class Event:
+    """One extraction to be made."""
+
+    source: StrainSource
+    trigger_time: float | None
+    settings: Settings
+    style: SeriesStyle
+
+    @property
+    def file_name(self) -> str:
+        """The result's name in an output folder."""
+        time = self.source.start_time if self.trigger_time is None else self.trigger_time
+        return f"{self.source.detector or UNKNOWN_DETECTOR}-DLWAVE-{time:.3f}.hdf"
+
+
+def extract_many(
+    strain: Any,
+    trigger_times: Iterable[Any] | None = None,
+    psd: Any = None,
+    model: PathLike = "aligned",
+    *,
+    output_dir: PathLike | None = None,
+    progress: bool = True,
+    channel: str | None = None,
+    fit: bool | str = False,
+    **options: Any,
+) -> list[Extraction | Failure]:
+    """Extract many events, in memory that does not grow with their number.
+
+    Parameters
+    ----------
+    strain
+        What `extract` takes, holding every event; or a list of series, one for each event.
+    trigger_times
+        GPS times. A list of series needs none.
+    output_dir
+        A folder to write each result to as it is made. A result that is there already, from
+        the same data, settings and model, is not made again.
+    progress
+        Show a progress bar.
+    psd, model, channel, fit, options
+        As for `extract`.
+
+    Returns
+    -------
+    list
+        An `Extraction` for each event, in order, or a `Failure` that holds its error.
+
+    """
+    one_each = isinstance(strain, list | tuple) and not any(
+        isinstance(item, str | os.PathLike) for item in strain
+    )
+    if trigger_times is None and not one_each:
+        raise InputError("give trigger times, or a list of series with one event in each")
+    times = [None] * len(strain) if trigger_times is None else list(trigger_times)
+    if one_each and len(times) != len(strain):
+        raise InputError(f"there are {len(strain)} series and {len(times)} trigger times")
+    settings = lru_cache(partial(make_settings, psd=psd, **options))
+    shared = None if one_each else as_source(strain, channel)
+
+    events: list[Event | Failure] = []
+    for index, time in enumerate(times):
+        try:
+            source, style = shared or as_source(strain[index], channel)
+            trigger = None if time is None else seconds_from(time)
+        except InputError as error:
+            logger.warning("event %d failed: %s", index, error)
+            events.append(Failure(time, error))
+        else:
+            events.append(Event(source, trigger, settings(source.detector), style))
+    check_fit_option(fit)
+    outcomes = run_events(events, load_model(model), fit, output_dir, progress=progress)
+    return [outcome for outcome, _ in outcomes]
+
+
+def run_events(
+    events: Sequence[Event | Failure],
+    model: Model,
+    fit: bool | str,
+    output_dir: PathLike | None,
+    *,
+    progress: bool,
+) -> Iterator[tuple[Extraction | Failure, bool]]:
+    """Yield each event's outcome, and whether it was made now and not by an earlier run."""
+    keeper = _Memory() if output_dir is None else _Folder(Path(output_dir), events)
+    with tqdm(total=len(events), unit="event", disable=not progress) as bar:
+        for first in range(0, len(events), BATCH_SIZE):
+            batch = events[first : first + BATCH_SIZE]
+            found = [_attempt(event, partial(_find, keeper, model, fit)) for event in batch]
+            detections = [item for item in found if isinstance(item, Detection)]
+            reconstructions = iter(reconstruct(detections, model, BATCH_SIZE))
+            for event, item in zip(batch, found, strict=True):
+                if isinstance(item, Detection):
+                    yield (
+                        _attempt(event, partial(_finish, keeper, next(reconstructions), fit)),
+                        True,
+                    )
+                else:
+                    yield item, isinstance(item, Failure)
+                bar.update()
+
+
+def _attempt(event: Event | Failure, step: Callable[[Event], Any]) -> Any:
+    if isinstance(event, Failure):
+        return event
+    try:
+        return step(event)
+    except OSError:
+        raise  # A full disk would fail every event that is left.
+    except Exception as error:  # noqa: BLE001 (one event must not lose the others)
+        logger.warning("the event at GPS %s failed: %s", event.trigger_time, error)
+        # The traceback would keep the event's arrays alive.
+        return Failure(event.trigger_time, error.with_traceback(None))
+
+
+def _find(keeper: "_Memory | _Folder", model: Model, fit: bool | str, event: Event) -> Any:
+    earlier = keeper.earlier(event, model)
+    if earlier is None:
+        return detect(event.source, event.trigger_time, event.settings)
+    fitted = earlier.with_fit(fit)
+    if fitted.fitted != earlier.fitted:
+        return keeper.keep(event, fitted, None)
+    return earlier
+
+
+def _finish(
+    keeper: "_Memory | _Folder", reconstruction: Reconstruction, fit: bool | str, event: Event
+) -> Extraction:
+    result = report(reconstruction, event.source, event.settings).with_fit(fit)
+    return keeper.keep(event, replace(result, style=event.style), reconstruction)
+
+
+class _Folder:
+    """Keeps results as files, and reads their series back on demand."""
+
+    def __init__(self, folder: Path, events: Sequence[Event | Failure]) -> None:
+        owners: dict[str, Event] = {}
+        for event in events:
+            if isinstance(event, Event):
+                owner = owners.setdefault(event.file_name, event)
+                if owner.source is not event.source:
+                    raise InputError(
+                        f"two events would both be written to {event.file_name}; give their "
+                        "series different detectors or times"
+                    )
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder = folder
+
+    def earlier(self, event: Event, model: Model) -> Extraction | None:
+        path = self._folder / event.file_name
+        searched = searched_span(event.source, event.trigger_time)
+        strain = read_stretch(event.source, event.trigger_time) if path.exists() else None
+        if strain is None:
+            return None
+        try:
+            result = read_lazily(path)
+        except InputError:
+            return None
+        same = result.provenance.fingerprint == fingerprint(strain, searched, event.settings, model)
+        return replace(result, style=event.style) if same else None
+
+    def keep(self, event: Event, result: Extraction, _: Reconstruction | None) -> Extraction:
+        result.write(self._folder / event.file_name)
+        return replace(read_lazily(self._folder / event.file_name), style=event.style)
+
+
+class _Memory:
+    """Keeps waveforms in a scratch file, and makes the other series again on demand."""
+
+    def __init__(self) -> None:
+        self._spool = Spool()
+        self._parts = lru_cache(maxsize=1)(lambda again: series_parts(again()))
+
+    def earlier(self, _event: Event, _model: Model) -> None:
+        return None
+
+    def keep(self, event: Event, result: Extraction, made: Reconstruction | None) -> Extraction:
+        assert made is not None
+        again = made.recipe(event.source, event.settings)
+        parts: dict[str, Callable[[], Strain]] = {
+            name: partial(self._part, again, name) for name in result.parts
+        }
+        if result.detected:
+            waveform, first = result.parts["waveform"](), self._spool.size
+            self._spool.append(waveform.samples)
+            grid = waveform.sample_rate, waveform.start_time
+            parts["waveform"] = partial(self._waveform, first, self._spool.size, *grid)
+        return replace(result, parts=parts)
+
+    def _part(self, again: Callable[[], Reconstruction], name: str) -> Strain:
+        return self._parts(again)[name]()
+
+    def _waveform(self, first: int, stop: int, sample_rate: int, start_time: float) -> Strain:
+        return Strain(self._spool.fetch(first, stop), sample_rate, start_time)

@@ -1,0 +1,54 @@
+"""Write results as a template bank that an unmodified pycbc_inspiral reads."""
+
+import argparse
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
+from pycbc_dlwave.exporting import BANK_KINDS, export
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = new_parser("export", __doc__, networks=False)
+    add = parser.add_argument
+    add("--input-files", type=Path, nargs="+", required=True, metavar="FILE", help="result files")
+    add(
+        "--output-file",
+        type=Path,
+        nargs="+",
+        required=True,
+        metavar="FILE",
+        help="the bank, as .hdf; several names share the templates among them",
+    )
+    add(
+        "--template",
+        choices=BANK_KINDS,
+        default=BANK_KINDS[0],
+        help="the networks' waveform, the best-fit physical one, or an ordinary bank of that "
+        "fit's parameters; default: %(default)s",
+    )
+    add("--approximant", help="to fit; default: that of a stored fit, or IMRPhenomD_NRTidal")
+    add("--templates-per-bank", type=at_least(1), metavar="N", help="split into numbered banks")
+    return parser
+
+
+def _export(options: argparse.Namespace) -> None:
+    check_outputs(options.output_file, options.input_files)
+    written = export(
+        options.input_files,
+        options.output_file,
+        options.template,
+        approximant=options.approximant,
+        templates_per_bank=options.templates_per_bank,
+    )
+    for path, count in written.files.items():
+        print(f"bank: {path} ({count} template{'s' * (count > 1)})")
+    print("options for pycbc_inspiral, beside those for its strain, PSD and thresholds:")
+    for path in written.files:
+        print(" ", shlex.join(["--bank-file", str(path), *written.inspiral_options]))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run ``pycbc_dlwave_export``."""
+    return run(_parser(), _export, arguments)

@@ -1,0 +1,24 @@
+"""Leading-order facts about an inspiral. Masses are in solar masses."""
+
+import math
+
+SOLAR_MASS_SECONDS = 4.925490947641267e-6
+MEGAPARSEC_SECONDS = 1.0292712505433899e14
+
+
+def frequency_before_merger(chirp_mass: float, seconds: float) -> float:
+    """Return the frequency, in Hz, that many seconds before the merger."""
+    return (5 / 256 / seconds) ** (3 / 8) * (chirp_mass * SOLAR_MASS_SECONDS) ** (-5 / 8) / math.pi
+
+
+def seconds_before_merger(chirp_mass: float, frequency: float) -> float:
+    """Invert `frequency_before_merger`."""
+    return (frequency_before_merger(chirp_mass, 1) / frequency) ** (8 / 3)
+
+
+def effective_distance(chirp_mass: float, strain_at_1_hz: float) -> float:
+    """Return the distance in Mpc of an overhead, face-on binary with that Fourier amplitude."""
+    strength = (
+        math.sqrt(5 / 24) * math.pi ** (-2 / 3) * (chirp_mass * SOLAR_MASS_SECONDS) ** (5 / 6)
+    )
+    return strength / strain_at_1_hz / MEGAPARSEC_SECONDS

@@ -1,0 +1,60 @@
+"""The keywords that the public calls share."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.conditioning.strain import Span
+from pycbc_dlwave.io.noise_curves import read_noise_curve
+from pycbc_dlwave.io.series import seconds_from
+from pycbc_dlwave.settings import DEFAULT_BAND, Settings
+
+
+def make_settings(
+    detector: str,
+    *,
+    psd: Any = None,
+    asd: Any = None,
+    psd_column: int | None = None,
+    psd_detector: str | None = None,
+    low_frequency_cutoff: float = DEFAULT_BAND.low,
+    high_frequency_cutoff: float | None = None,
+    false_alarm_probability: float = DEFAULT_FALSE_ALARM_PROBABILITY,
+    gates: Iterable[tuple[Any, Any]] = (),
+    noise_free: bool = False,
+) -> Settings:
+    """Read and check the keywords that `pycbc_dlwave.extract` describes."""
+    if psd is not None and asd is not None:
+        raise InputError("both psd and asd were given; give one noise curve")
+    curve, detector = asd if psd is None else psd, psd_detector or detector
+    if isinstance(curve, Mapping):
+        mine = [value for key, value in curve.items() if str(key).partition(":")[0] == detector]
+        if len(mine) != 1:
+            raise InputError(
+                f"the noise curves are for {', '.join(map(str, curve))}, and the strain's "
+                f"detector is {detector or 'not named'}; choose one with psd_detector"
+            )
+        curve = mine[0]
+    if curve is not None:
+        curve = read_noise_curve(curve, asd=psd is None, column=psd_column, detector=detector)
+    try:
+        spans = tuple(Span(seconds_from(start), seconds_from(end)) for start, end in gates)
+    except (TypeError, ValueError):
+        raise InputError(f"gates is {gates!r}; give a list of (start, end) GPS times") from None
+    return Settings(
+        curve,
+        low_frequency_cutoff,
+        high_frequency_cutoff,
+        false_alarm_probability,
+        spans,
+        noise_free,
+    )
+
+
+def check_fit_option(fit: bool | str) -> None:
+    """Refuse an approximant that cannot be fitted, before the extraction is spent on it."""
+    if isinstance(fit, str):
+        from pycbc_dlwave.templates.fitting import has_tides
+
+        has_tides(fit)

@@ -1,0 +1,61 @@
+"""PyCBC's waveform models, as unwrapped phases and as the last 100 s in time."""
+
+import numpy as np
+from pycbc.types import Array
+from pycbc.waveform import get_fd_waveform, get_fd_waveform_sequence
+from scipy import fft
+
+from pycbc_dlwave.common.physics import frequency_before_merger
+from pycbc_dlwave.conditioning.whitening import ramp
+from pycbc_dlwave.simulation.population import Source
+
+REFERENCE_HZ = 20
+LEAD_SECONDS = (101, 107)
+"""A waveform is whole this long before its merger, and has not begun this long before."""
+_SLOW_HZ = 200
+
+
+def amplitude_and_phase(source: Source, frequencies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the plus polarisation at 1 Mpc as ``amplitude * exp(-1j * phase)``.
+
+    ``frequencies`` must be evenly spaced in their log, by 0.5% or less. Past the waveform's
+    end the phase runs on in a straight line.
+    """
+    wave = get_fd_waveform_sequence(
+        sample_points=Array(frequencies), f_ref=REFERENCE_HZ, **source.parameters()
+    )[0].numpy()
+    shape = abs(wave) * frequencies ** (7 / 6)
+    stop = np.flatnonzero(shape > 1e-3 * shape[0])[-1] + 1
+
+    # The phase steps by many turns at low frequencies, but its steps change slowly.
+    steps = np.unwrap(-np.angle(wave[1:stop] / wave[: stop - 1]))
+    slow = min(int(np.searchsorted(frequencies, _SLOW_HZ)), len(steps) - 1)
+    steps -= 2 * np.pi * np.round(steps[slow] / (2 * np.pi))
+    widths = np.diff(frequencies)
+    steps = np.concatenate([steps, steps[-1] / widths[stop - 2] * widths[stop - 1 :]])
+    return abs(wave), np.concatenate([[0], np.cumsum(steps)]) - np.angle(wave[0])
+
+
+def time_domain(
+    source: Source, sample_rate: int, duration: int, merger: float, factor: complex = 1
+) -> np.ndarray:
+    """Return ``duration`` seconds of strain that merges ``merger`` seconds in.
+
+    It is the plus polarisation at 1 Mpc, with its spectrum multiplied by ``factor``.
+    """
+    # Made on a longer stretch where needed, so that its start never wraps round.
+    skipped = max(int(np.ceil(LEAD_SECONDS[1] + 4 - merger)), 0)
+    seconds = fft.next_fast_len(duration + skipped, real=True)
+    whole, begun = (frequency_before_merger(source.chirp_mass, lead) for lead in LEAD_SECONDS)
+    wave = get_fd_waveform(
+        delta_f=1 / seconds,
+        f_lower=begun,
+        f_final=sample_rate / 2,
+        f_ref=REFERENCE_HZ,
+        **source.parameters(),
+    )[0].numpy()[: seconds * sample_rate // 2]
+    frequencies = np.arange(len(wave)) / seconds
+    wave *= np.exp(-2j * np.pi * frequencies * (merger + skipped)) * (factor * sample_rate)
+    rising = slice(0, int(whole * seconds) + 1)
+    wave[rising] *= ramp((frequencies[rising] - begun) / (whole - begun))
+    return fft.irfft(wave, seconds * sample_rate)[skipped * sample_rate :][: duration * sample_rate]

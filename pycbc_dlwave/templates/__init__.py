@@ -1,0 +1,1 @@
+"""Waveforms as matched-filter templates: physical fits, spectra and SNR series."""

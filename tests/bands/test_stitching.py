@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pycbc_dlwave.bands.envelopes import Pieces
+from pycbc_dlwave.bands.layout import BANDS
+from pycbc_dlwave.bands.overlap import overlap
+from pycbc_dlwave.bands.stitching import stitch
+
+pytestmark = pytest.mark.network
+TIMES = np.linspace(-96.5, 1.5, 9801, dtype="f4")
+
+
+def stitched(levels, power):
+    bands = np.array(levels, "f4")[:, None, None] * np.ones((1, len(TIMES), 1), "f4")
+    values, gains = stitch(bands, TIMES, np.full(len(TIMES), power, "f4"))
+    return values[:, 0], gains
+
+
+def test_the_bands_are_those_of_table_one():
+    assert [(b.sample_rate, b.span.duration) for b in BANDS] == [(512, 80), (2048, 20), (8192, 5)]
+    assert -18 <= BANDS[0].end <= -15 and -2 <= BANDS[1].end <= -1 and 1 <= BANDS[2].end <= 2  # noqa: PT018
+
+
+def test_loud_bands_are_scaled_to_the_merger_band():
+    values, gains = stitched([0.5, 0.8, 1], power=1e8)
+    assert gains == pytest.approx([2, 1.25, 1], rel=1e-3)
+    assert values == pytest.approx(1, rel=1e-3)
+
+
+@given(st.lists(st.floats(0.5, 2), min_size=3, max_size=3))
+def test_quiet_bands_keep_their_scale_and_join_without_a_step(levels):
+    values, gains = stitched(levels, power=0.01)
+    assert gains == pytest.approx(1, abs=0.01)
+    assert values[[0, 8500, -1]] == pytest.approx(levels, rel=0.01)
+    assert abs(np.diff(values)).max() < 0.02
+
+
+def test_overlap_is_maximised_over_nothing():
+    t = np.arange(1000) / 100 * 2 * np.pi
+    assert overlap(3 * np.cos(t), np.cos(t + 1)) == pytest.approx(np.cos(1))
+    assert overlap(np.zeros(1000), np.cos(t)) == 0
+
+
+@pytest.mark.parametrize("start", [-200, -10])
+def test_pieces_tile_the_part_of_each_window_that_has_data(start):
+    frequencies = np.geomspace(20, 1500, 20_000)
+    times = -160 * (frequencies / 20) ** (-8 / 3)
+    pieces = Pieces.along(frequencies, times, frequencies ** (-4 / 3), start)
+    durations = pieces.sum(np.gradient(times)).sum(axis=1)
+    assert durations == pytest.approx([80, 20, 3.5] if start < -100 else [0, 8.5, 3.5], abs=0.1)

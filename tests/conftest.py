@@ -1,0 +1,109 @@
+import os
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import pycbc_dlwave
+from pycbc_dlwave.io.frames import write_frame
+from pycbc_dlwave.io.noise_curves import model_curve
+from pycbc_dlwave.io.series import SeriesStyle
+from pycbc_dlwave.simulation.injection import EINSTEIN_TELESCOPE, Simulator
+from pycbc_dlwave.simulation.population import Source
+
+mpl.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+SOURCE = Source(1.5, 1.25, 0.03, -0.01, 250, 600)
+
+
+@dataclass(frozen=True)
+class Event:
+    """An injection, and what is needed to score its extraction."""
+
+    simulator: Simulator
+    source: Source
+    merger: float
+    signal: np.ndarray
+    noise: np.ndarray
+
+    @property
+    def samples(self):
+        return self.signal + self.noise
+
+    @property
+    def time(self):
+        return self.simulator.start_time + self.merger
+
+    def series(self, samples=None):
+        return SeriesStyle().series(
+            self.simulator.strain(self.samples if samples is None else samples)
+        )
+
+    def extract(self, samples=None, **options):
+        return pycbc_dlwave.extract(self.series(samples), self.time + 0.4, **options)
+
+    def score(self, result):
+        return self.simulator.scores([result.parts["waveform"]()], self.signal, self.merger)[0]
+
+
+@pytest.fixture(scope="session")
+def make_event():
+    def make(snr=40, seed=0, source=SOURCE, merger=116.3, curve=EINSTEIN_TELESCOPE, **simulation):
+        simulator = Simulator(model_curve(curve), **simulation)
+        noise = simulator.noise(np.random.default_rng([77, seed]))
+        return Event(simulator, source, merger, simulator.signal(source, merger, snr, 0.7), noise)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def event(make_event):
+    return make_event()
+
+
+@pytest.fixture(scope="session")
+def result(event):
+    return event.extract(channel="E1:STRAIN")
+
+
+@pytest.fixture(scope="session")
+def nothing(event):
+    return event.extract(event.noise)
+
+
+@pytest.fixture(scope="session")
+def result_file(result, tmp_path_factory):
+    result.write(path := tmp_path_factory.mktemp("result") / "event.hdf")
+    return path
+
+
+@pytest.fixture(scope="session")
+def frame_file(event, tmp_path_factory):
+    path = tmp_path_factory.mktemp("frame") / "E-E1_TEST-1400000000-128.gwf"
+    write_frame(path, {"E1:STRAIN": event.simulator.strain(event.samples)})
+    return path
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("DLWAVE_TEST_DATA")):
+        pytest.skip("DLWAVE_TEST_DATA does not name the folder of real strain and noise curves")
+    return Path(folder)
+
+
+@pytest.fixture
+def program(capsys):
+    """Run an executable in this process, and return its status, output and errors."""
+
+    def run(name, *arguments):
+        capsys.readouterr()
+        status = import_module(f"pycbc_dlwave.cli.{name}").main([str(word) for word in arguments])
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,104 @@
+"""No fault in the data may come back as a confident, wrong waveform."""
+
+import numpy as np
+import pytest
+from pycbc.waveform import get_td_waveform
+
+from pycbc_dlwave import InputError, extract
+from pycbc_dlwave.simulation.glitches import GLITCH_KINDS, glitch
+from pycbc_dlwave.simulation.population import Source
+
+TIMES = np.arange(128 * 4096) / 4096
+
+
+@pytest.mark.parametrize("kind", GLITCH_KINDS)
+@pytest.mark.parametrize(("offset", "snr"), [(-8, 500), (-1, 100), (-0.02, 60)])
+def test_a_glitch_neither_spoils_a_signal_nor_passes_for_one(make_event, kind, offset, snr):
+    event = make_event(25)
+    fault = glitch(event.simulator, kind, event.merger + offset, snr, np.random.default_rng(1))
+    assert event.score(event.extract(event.samples + fault)).overlap > 0.9
+    assert not event.extract(event.noise + fault).detected
+
+
+@pytest.mark.parametrize("snr", [100, 500, 2000])
+def test_a_loud_merger_is_not_taken_for_a_glitch(make_event, snr):
+    event = make_event(snr)
+    result = event.extract()
+    assert result.provenance.gates == ()
+    assert result.snr == pytest.approx(snr, rel=0.06)
+    assert event.score(result).overlap > 0.999
+
+
+def test_a_glitch_is_gated_beside_a_loud_merger(make_event):
+    event = make_event(2000)
+    fault = glitch(event.simulator, "blip", event.merger - 3, 5000, np.random.default_rng(0))
+    result = event.extract(event.samples + fault)
+    (gate,) = result.provenance.gates
+    assert event.time - 4 < gate.start < event.time - 3 < gate.end < event.time - 2
+    assert event.score(result).overlap > 0.995
+
+
+@pytest.mark.parametrize(
+    "level",
+    [np.where(TIMES > 95, 2.5, 1), 2 ** np.sin(TIMES / 15), np.linspace(0.5, 2, len(TIMES))],
+)
+def test_a_drifting_level_is_followed(event, level):
+    result = event.extract(event.noise * level + event.signal)
+    assert event.score(result).overlap > 0.98
+    assert "drifts" in result.notes[0]
+    assert not event.extract(event.noise * level).detected
+
+
+def test_strong_lines_do_no_harm(event):
+    lines = sum(1e-22 * np.sin(2 * np.pi * f * TIMES) for f in (35.9, 60, 120.02, 500.3))
+    assert event.score(event.extract(event.samples + lines)).overlap > 0.99
+    assert not event.extract(event.noise + lines).detected
+
+
+@pytest.mark.parametrize(("offset", "snr"), [(4, 200), (-5, 150), (0.7, 15), (8, 30)])
+def test_of_two_overlapping_signals_the_triggered_one_comes_out(make_event, offset, snr):
+    event = make_event(25)
+    other = event.simulator.signal(Source(1.3, 1.2), event.merger + offset, snr)
+    result = event.extract(event.samples + other)
+    assert event.score(result).overlap > 0.97
+    assert (snr > 100) == any("another signal" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("offset", [-3, 2.5, 10])
+def test_a_loud_signal_away_from_the_trigger_is_not_reported_at_it(make_event, offset):
+    event = make_event(100)
+    assert not extract(event.series(), event.time + offset).detected
+
+
+@pytest.mark.parametrize(("mass", "snr"), [(30, 25), (8, 20), (5, 60)])
+def test_black_holes_are_not_neutron_stars(event, mass, snr):
+    wave = get_td_waveform(
+        approximant="IMRPhenomD", mass1=mass, mass2=mass, delta_t=TIMES[1], f_lower=15
+    )[0]
+    samples = np.interp(TIMES - event.merger, wave.sample_times.numpy(), wave.numpy(), 0, 0)
+    samples *= snr / np.linalg.norm(event.simulator.whiten(samples))
+    assert not event.extract(event.noise + samples).detected
+
+
+@pytest.mark.parametrize("fill", [np.nan, 0, np.inf])
+@pytest.mark.parametrize(("start", "end"), [(60, 75), (110, 110.5), (120, 128)])
+def test_gaps_are_worked_round_and_recorded(event, fill, start, end):
+    result = event.extract(np.where((start <= TIMES) & (end > TIMES), fill, event.samples))
+    assert result.provenance.gaps == ((1_400_000_000 + start, 1_400_000_000 + end),)
+    assert event.score(result).overlap > 0.99
+
+
+def test_one_nan_costs_almost_nothing(event, result):
+    assert event.extract(np.where(TIMES == 100, np.nan, event.samples)).snr > 0.98 * result.snr
+
+
+def test_a_missing_merger_is_said_to_be_extrapolated(event):
+    result = event.extract(np.where(abs(TIMES - event.merger) < 0.1, np.nan, event.samples))
+    assert result.merger_time == pytest.approx(event.time, abs=0.1)
+    assert "extrapolated" in result.notes[-1]
+
+
+@pytest.mark.parametrize(("start", "end"), [(30, 120), (0, 128)])
+def test_a_gap_that_hides_the_signal_is_named_by_its_gps_times(event, start, end):
+    with pytest.raises(InputError, match=f"{1_400_000_000 + start}.00 to {1_400_000_000 + end}.00"):
+        event.extract(np.where((start <= TIMES) & (end > TIMES), np.nan, event.samples))

@@ -1,0 +1,77 @@
+import tracemalloc
+
+import h5py
+import numpy as np
+import pytest
+
+from pycbc_dlwave import Failure, InputError, extract, extract_many, read
+from pycbc_dlwave.bands.overlap import overlap
+
+
+def test_a_batch_gives_what_single_calls_give_and_survives_a_bad_event(event):
+    times = [event.time, 5.0, event.time - 20, event.time + 0.3]
+    results = extract_many(event.series(), times, progress=False, fit=True)
+    assert [result.detected for result in results] == [True, False, False, True]
+    assert isinstance(results[1], Failure)
+    assert "outside the data" in str(results[1])
+    single = extract(event.series(), times[0], fit=True)
+    assert (results[0].snr, results[0].fitted) == (single.snr, single.fitted)
+    for name, part in single.parts.items():
+        assert overlap(results[0].parts[name]().samples, part().samples) > 1 - 1e-8
+
+
+def test_a_list_of_series_needs_no_triggers(make_event):
+    events = [
+        make_event(30, seed, duration=32, merger=20 + seed, sample_rate=2048) for seed in range(2)
+    ]
+    results = extract_many(
+        [events[0].series(), ["not", "strain"], events[1].series()], progress=False
+    )
+    assert isinstance(results.pop(1), Failure)
+    assert [r.merger_time for r in results] == pytest.approx([e.time for e in events], abs=0.01)
+    with pytest.raises(InputError, match="give trigger times"):
+        extract_many(events[0].series())
+
+
+def test_results_hold_little_memory(event):
+    series = event.series()
+    extract_many(series, [event.time], progress=False)
+    tracemalloc.start()
+    results = extract_many(series, [event.time] * 10, progress=False)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held / len(results) < 400_000
+
+
+def test_a_rerun_skips_only_what_the_same_settings_made(program, event, frame_file, tmp_path):
+    common = "extract", "--frame-files", frame_file, "--output-dir", tmp_path, "--trigger-times"
+    status, output, errors = program(*common, event.time, 1400000050, 7)
+    assert (status, "1 of 3 events failed" in errors) == (1, True)
+    assert "1 detected, 0 done earlier" in output
+    path = tmp_path / "E1-DLWAVE-1400000116.300.hdf"
+    written = path.stat().st_mtime_ns
+
+    status, output, _ = program(*common, event.time, 1400000050, 1400000070)
+    assert (status, "1 detected, 2 done earlier" in output) == (0, True)
+    assert path.stat().st_mtime_ns == written
+
+    assert program(*common, event.time, "--fit")[0] == 0
+    assert read(path).fitted.snr > 35
+    assert "0 done earlier" in program(*common, event.time, "--low-frequency-cutoff", 30)[1]
+    assert read(path).provenance.frequency_band.low == 30
+
+
+def test_a_pycbc_trigger_file_is_clustered(program, event, frame_file, tmp_path):
+    with h5py.File(tmp_path / "triggers.hdf", "w") as file:
+        file["E1/end_time"] = event.time + np.array([-0.5, 0, 0.3, -30, -60])
+        file["E1/snr"] = [9, 40, 12, 8, 5]
+        file["E2/end_time"] = [1.0]
+    arguments = "--trigger-file", tmp_path / "triggers.hdf", "--trigger-snr-threshold", 6
+    assert (
+        program(
+            "extract", "--frame-files", frame_file, *arguments, "--output-dir", tmp_path / "out"
+        )[0]
+        == 0
+    )
+    names = sorted(path.name for path in (tmp_path / "out").iterdir())
+    assert names == ["E1-DLWAVE-1400000086.300.hdf", "E1-DLWAVE-1400000116.300.hdf"]
