@@ -7,9 +7,9 @@ import numpy as np
 from pycbc_dlwave.chirps.finder import find_chirp
 from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.conditioning.strain import Span
-from pycbc_dlwave.io.noise_curves import model_curve
+from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.settings import Settings
-from pycbc_dlwave.simulation.injection import EINSTEIN_TELESCOPE, Simulator
+from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.stretches import TRIGGER_WINDOW_SECONDS, condition
 
 CURVES = (EINSTEIN_TELESCOPE, "aLIGOZeroDetHighPower", "CosmicExplorerP1600143")

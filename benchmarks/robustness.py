@@ -8,10 +8,10 @@ from pycbc.waveform import get_td_waveform
 
 from pycbc_dlwave import extract
 from pycbc_dlwave.conditioning.strain import StrainSource
-from pycbc_dlwave.io.noise_curves import model_curve
+from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.simulation.glitches import GLITCH_KINDS, glitch
-from pycbc_dlwave.simulation.injection import EINSTEIN_TELESCOPE, Simulator
+from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import POPULATIONS
 
 TRIGGER = 116.0

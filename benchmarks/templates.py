@@ -8,8 +8,8 @@ import numpy as np
 
 from pycbc_dlwave import extract
 from pycbc_dlwave.conditioning.strain import Strain, StrainSource
-from pycbc_dlwave.io.noise_curves import model_curve
-from pycbc_dlwave.simulation.injection import EINSTEIN_TELESCOPE, Simulator
+from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
+from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import POPULATIONS
 from pycbc_dlwave.templates.fitting import fit_waveform, fitted_waveform
 

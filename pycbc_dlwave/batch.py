@@ -19,7 +19,8 @@ from pycbc_dlwave.io.series import SeriesStyle, seconds_from
 from pycbc_dlwave.io.strain_files import as_source
 from pycbc_dlwave.networks.model import Model, load_model
 from pycbc_dlwave.options import check_fit_option, make_settings
-from pycbc_dlwave.reconstruction import Reconstruction, reconstruct
+from pycbc_dlwave.reconstruction.base import Reconstruction
+from pycbc_dlwave.reconstruction.running import reconstruct
 from pycbc_dlwave.reporting import fingerprint, report, series_parts
 from pycbc_dlwave.result import Extraction, read_lazily
 from pycbc_dlwave.settings import Settings
@@ -221,7 +222,11 @@ class _Memory:
 
     def keep(self, event: Event, result: Extraction, made: Reconstruction | None) -> Extraction:
         assert made is not None
-        again = made.recipe(event.source, event.settings)
+        remake, model = made.detection.recipe(event.source, event.settings), made.model
+
+        def again() -> Reconstruction:
+            return reconstruct([remake()], model)[0]
+
         parts: dict[str, Callable[[], Strain]] = {
             name: partial(self._part, again, name) for name in result.parts
         }

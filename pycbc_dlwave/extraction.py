@@ -13,7 +13,7 @@ from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.io.strain_files import as_source
 from pycbc_dlwave.networks.model import load_model
 from pycbc_dlwave.options import check_fit_option, make_settings
-from pycbc_dlwave.reconstruction import reconstruct
+from pycbc_dlwave.reconstruction.running import reconstruct
 from pycbc_dlwave.reporting import report
 from pycbc_dlwave.result import Extraction, Extractions
 from pycbc_dlwave.settings import DEFAULT_BAND, Settings

@@ -55,6 +55,6 @@ def make_settings(
 def check_fit_option(fit: bool | str) -> None:
     """Refuse an approximant that cannot be fitted, before the extraction is spent on it."""
     if isinstance(fit, str):
-        from pycbc_dlwave.templates.fitting import has_tides
+        from pycbc_dlwave.simulation.waveforms import has_tides
 
         has_tides(fit)

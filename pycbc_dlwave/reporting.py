@@ -12,14 +12,16 @@ from pycbc_dlwave import __version__
 from pycbc_dlwave.bands.layout import BANDS, WAVEFORM_SPAN, WINDOW_SAMPLES
 from pycbc_dlwave.chirps.heterodyne import Heterodyne
 from pycbc_dlwave.chirps.significance import CHI_SQUARED_DEGREES
+from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.physics import effective_distance
 from pycbc_dlwave.common.versions import command_line, versions
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, describe_spans
 from pycbc_dlwave.conditioning.subbands import POINTS
 from pycbc_dlwave.detection import Detection
 from pycbc_dlwave.io.results import Provenance
+from pycbc_dlwave.networks.domain import Domain, noise_profile
 from pycbc_dlwave.networks.model import Model
-from pycbc_dlwave.reconstruction import Reconstruction
+from pycbc_dlwave.reconstruction.base import Reconstruction
 from pycbc_dlwave.result import Extraction
 from pycbc_dlwave.settings import Settings
 
@@ -36,8 +38,30 @@ def fingerprint(strain: Strain, searched: Span, settings: Settings, model: Model
     return digest.hexdigest()
 
 
+def check_domain(reconstruction: Reconstruction) -> None:
+    """Refuse a signal that the model is not known to hold for."""
+    found, model = reconstruction.detection, reconstruction.model
+    if model.preset.front_end == "envelope" or not found.significance.detected:
+        return
+    if untrained := set(model.networks) - set(model.card.get("trained_bands", ())):
+        raise InputError(
+            f"{model.path} has not been trained on {', '.join(sorted(untrained))}; train on from "
+            "it with pycbc_dlwave_train --initial-model"
+        )
+    whitener, track = found.data.whitened.whitener, found.chirp.track
+    present = found.data.presence(track.times + found.chirp.merger_time)
+    Domain(**model.card["domain"]).check(
+        model.preset.name,
+        found.chirp.chirp_mass,
+        found.significance.snr,
+        noise_profile(whitener.curve, whitener.band),
+        float(np.average(present, weights=track.full_power)),
+    )
+
+
 def report(reconstruction: Reconstruction, source: StrainSource, settings: Settings) -> Extraction:
     """Return the result. Its series are computed when they are asked for."""
+    check_domain(reconstruction)
     detection, model = reconstruction.detection, reconstruction.model
     significance, whitened, chirp = detection.significance, detection.data.whitened, detection.chirp
     detected, curve = significance.detected, whitened.whitener.curve

@@ -197,7 +197,8 @@ class Extraction(Record):
 
     def plot(self, path: PathLike | None = None) -> Any:
         """Draw the one-page summary, save it if a path is given, and return the figure."""
-        from pycbc_dlwave.plots import plot_extraction, save_figure
+        from pycbc_dlwave.plots.extraction import plot_extraction
+        from pycbc_dlwave.plots.style import save_figure
 
         figure = plot_extraction(self)
         if path is not None:

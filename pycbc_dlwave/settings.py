@@ -58,3 +58,17 @@ class Settings:
                 f"frequency, {sample_rate / 2:g} Hz; lower it"
             )
         return FrequencyBand(self.low_frequency_cutoff, high)
+
+    def curve_and_band(self, sample_rate: int) -> tuple[NoiseCurve | None, FrequencyBand]:
+        """Return any given curve's usable part, and the wanted band narrowed to it."""
+        band = self.wanted_band(sample_rate)
+        if self.curve is None:
+            return None, band
+        curve = self.curve.usable_in(band)
+        first, last = curve.frequencies[[0, -1]].tolist()
+        if first > NARROWEST_BAND.low or last < NARROWEST_BAND.high:
+            raise InputError(
+                f"the noise curve ({curve.origin}) misses the band: it is positive from {first:g} "
+                f"to {last:g} Hz, and must cover at least {NARROWEST_BAND}"
+            )
+        return curve, FrequencyBand(max(band.low, first), min(band.high, last))

@@ -11,13 +11,12 @@ import numpy as np
 
 from pycbc_dlwave.chirps.family import load_family
 from pycbc_dlwave.common.errors import InputError, MissingDataError
-from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve
 from pycbc_dlwave.conditioning.screening import mark_missing
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, describe_spans
 from pycbc_dlwave.conditioning.subbands import Conditioned
 from pycbc_dlwave.conditioning.transients import inspect
 from pycbc_dlwave.conditioning.whitening import whiten
-from pycbc_dlwave.settings import NARROWEST_BAND, Settings
+from pycbc_dlwave.settings import Settings
 
 logger = logging.getLogger(__name__)
 Found = TypeVar("Found")
@@ -88,10 +87,7 @@ def chunks(source: StrainSource, searched: Span) -> Iterator[tuple[Span, Span]]:
 
 def condition(strain: Strain, mergers: Span, settings: Settings) -> Conditioned:
     """Whiten a stretch and split it, if it can hold a chirp that merges within ``mergers``."""
-    band = settings.wanted_band(strain.sample_rate)
-    curve = settings.curve and settings.curve.usable_in(band)
-    if curve:
-        band = _covered(curve, band)
+    curve, band = settings.curve_and_band(strain.sample_rate)
     strain = mark_missing(strain, noise_free=settings.noise_free)
     gates = tuple(gate for gate in settings.gates if gate.overlaps(strain.span))
     whitened = whiten(strain, band, curve, gates, noise_free=settings.noise_free)
@@ -138,14 +134,3 @@ def cleaned(
             break
         found = find(data)
     return data, found
-
-
-def _covered(curve: NoiseCurve, band: FrequencyBand) -> FrequencyBand:
-    """Return the part of ``band`` that the curve covers, if that is enough."""
-    first, last = curve.frequencies[[0, -1]]
-    if first > NARROWEST_BAND.low or last < NARROWEST_BAND.high:
-        raise InputError(
-            f"the noise curve ({curve.origin}) misses the band: it is positive from {first:g} to "
-            f"{last:g} Hz, and must cover at least {NARROWEST_BAND}"
-        )
-    return FrequencyBand(max(band.low, float(first)), min(band.high, float(last)))

@@ -8,6 +8,7 @@ from pycbc.workflow import Executable
 _STAGED_OPTIONS = (
     "--model-file",
     "--initial-model-file",
+    "--dataset-file",
     "--psd-file",
     "--asd-file",
     "--gating-file",
@@ -65,12 +66,23 @@ class ExportExecutable(_DLWaveExecutable):
         return node
 
 
+class MakeDatasetExecutable(_DLWaveExecutable):
+    """``pycbc_dlwave_make_dataset``."""
+
+    def create_node(self, segment: Any, *, tags: Sequence[str] = ()) -> Any:
+        """Return a job that makes a training set. ``segment`` only names its output."""
+        return self._node(segment, ".hdf", tags)
+
+
 class TrainExecutable(_DLWaveExecutable):
     """``pycbc_dlwave_train``."""
 
-    def create_node(self, segment: Any, *, tags: Sequence[str] = ()) -> Any:
-        """Return a job that trains a model. ``segment`` only names its output."""
-        return self._node(segment, ".hdf", tags)
+    def create_node(self, segment: Any, dataset: Any = None, *, tags: Sequence[str] = ()) -> Any:
+        """Return a job that trains on ``dataset``, the output of another job, or the INI file's."""
+        node = self._node(segment, ".hdf", tags)
+        if dataset is not None:
+            node.add_input_opt("--dataset-file", dataset)
+        return node
 
 
 class EvaluateExecutable(_DLWaveExecutable):

@@ -10,9 +10,9 @@ from hypothesis import settings
 
 import pycbc_dlwave
 from pycbc_dlwave.io.frames import write_frame
-from pycbc_dlwave.io.noise_curves import model_curve
+from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.series import SeriesStyle
-from pycbc_dlwave.simulation.injection import EINSTEIN_TELESCOPE, Simulator
+from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import Source
 
 mpl.use("Agg")

@@ -13,7 +13,8 @@ from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.conditioning.strain import StrainSource
 from pycbc_dlwave.detection import detect
 from pycbc_dlwave.networks.model import load_model
-from pycbc_dlwave.reconstruction import STAGES, reconstruct
+from pycbc_dlwave.reconstruction.base import STAGES
+from pycbc_dlwave.reconstruction.running import reconstruct
 from pycbc_dlwave.settings import Settings
 from pycbc_dlwave.simulation.population import Source
 
@@ -183,7 +184,7 @@ def test_a_change_of_rate_only_resamples_the_waveform(event, rate):
         (None, {"gates": [5]}, "list of .start, end."),
         (None, {"noise_free": True}, "needs a noise curve"),
         (None, {"psd": "aLIGOZeroDetHighPower"}, "does not fit the data"),
-        (None, {"fit": "IMRPhenomNone"}, "cannot be fitted"),
+        (None, {"fit": "IMRPhenomNone"}, "cannot be used"),
     ],
 )
 def test_bad_input_is_named(event, strain, options, message):

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from pycbc_dlwave.conditioning.strain import Span
 
 WINDOW_SAMPLES = 40960
+BUTTERWORTH_ORDER = 8
 
 
 @dataclass(frozen=True)
@@ -15,17 +18,25 @@ class Band:
     sample_rate: int
     end: float
     """Seconds from the merger: the middle of the range that the paper allows."""
+    slide: float
+    """Half of that range."""
+    highest_chirp_hz: float
+    """No chirp of the family rises this far inside the window."""
 
     @property
     def span(self) -> Span:
         """The band's window, in seconds from the merger."""
         return Span(self.end - WINDOW_SAMPLES / self.sample_rate, self.end)
 
+    def low_pass(self, frequencies: np.ndarray) -> np.ndarray:
+        """Return the gain of a Butterworth filter at half the rate, run in both directions."""
+        return 1 / (1 + (2 * frequencies / self.sample_rate) ** (2 * BUTTERWORTH_ORDER))
+
 
 BANDS = (
-    Band("early_inspiral", 512, -16.5),
-    Band("late_inspiral", 2048, -1.5),
-    Band("merger", 8192, 1.5),
+    Band("early_inspiral", 512, -16.5, 1.5, 80),
+    Band("late_inspiral", 2048, -1.5, 0.5, 260),
+    Band("merger", 8192, 1.5, 0.5, 4096),
 )
 WAVEFORM_SPAN = Span(BANDS[0].span.start, BANDS[-1].span.end)
 """What the three bands cover together, in seconds from the merger."""

@@ -14,8 +14,7 @@ Eqs. 17 and 18 scale a whole band by a few seconds of it, which only adds noise 
 """
 
 
-@compiled
-def stitch(bands: Tensor, times: Tensor, power: Tensor) -> tuple[Tensor, Tensor]:
+def stitched(bands: Tensor, times: Tensor, power: Tensor) -> tuple[Tensor, Tensor]:
     """Match the bands' amplitudes from the merger backwards, and cross-fade them.
 
     Parameters
@@ -34,8 +33,8 @@ def stitch(bands: Tensor, times: Tensor, power: Tensor) -> tuple[Tensor, Tensor]
 
     """
     energy = ops.sum(bands * bands, axis=-1) * power[..., None, :]
-    stitched = bands[..., -1, :, :]
-    gains = [ops.ones_like(times[..., 0])]
+    joined = bands[..., -1, :, :]
+    gains = [ops.ones_like(energy[..., 0, 0])]
     for early in reversed(range(len(BANDS) - 1)):
         start, end = BANDS[early + 1].span.start, BANDS[early].span.end
         progress = (times - start) / (end - start)
@@ -46,7 +45,8 @@ def stitch(bands: Tensor, times: Tensor, power: Tensor) -> tuple[Tensor, Tensor]
         gains.insert(0, (wanted / own) ** (least / (least + SEAM_SNR**2) / 2))  # Eqs. 17-18
         # Eq. 19 averages the overlap evenly, which steps at both of its ends; a fade does not.
         fade = ops.sin(ops.clip(progress, 0, 1) * (math.pi / 2))[..., None] ** 2
-        stitched = (
-            fade * stitched + (1 - fade) * bands[..., early, :, :] * gains[0][..., None, None]
-        )
-    return stitched, ops.stack(gains, axis=-1)
+        joined = fade * joined + (1 - fade) * bands[..., early, :, :] * gains[0][..., None, None]
+    return joined, ops.stack(gains, axis=-1)
+
+
+stitch = compiled(stitched)

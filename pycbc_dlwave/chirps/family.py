@@ -21,7 +21,7 @@ N_SHAPES = 12
 N_COORDINATES = N_SHAPES + 1
 AMPLITUDE_POWERS = np.array([2, 3, 4, 6]) / 3
 """The log of the amplitude is a sum of these powers of the frequency in kHz."""
-_LOG_AMPLITUDE_RANGE = (-1.0, 0.05)
+LOG_AMPLITUDE_RANGE = (-1.0, 0.05)
 """Bounds that sum where it is extrapolated past the cut-off."""
 CUT_OFF_WIDTH = 0.018
 """Logistic width, in log frequency, of the taper that ends the waveform at merger."""
@@ -74,6 +74,10 @@ class Family:
         """Return `phases` at other frequencies."""
         return self._spline(np.log(frequencies))
 
+    def delays(self, frequencies: np.ndarray) -> np.ndarray:
+        """Return what each row of `phases` adds to the time at which a frequency is crossed."""
+        return self._spline(np.log(frequencies), 1) / (2 * np.pi * frequencies)
+
     @cached_property
     def point_basis(self) -> np.ndarray:
         """`phases` at `POINTS`."""
@@ -81,7 +85,7 @@ class Family:
 
     @cached_property
     def _point_delays(self) -> np.ndarray:
-        return np.ascontiguousarray(self._spline(np.log(POINTS), 1) / (2 * np.pi * POINTS))
+        return np.ascontiguousarray(self.delays(POINTS))
 
     def point_phase(self, coordinates: np.ndarray) -> np.ndarray:
         """Return the phase at `POINTS`: (..., points)."""
@@ -127,7 +131,7 @@ def amplitude_terms(frequencies: np.ndarray) -> np.ndarray:
 def amplitude(traits: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     """Return the amplitude over ``f ** (-7 / 6)``, before the cut-off: (..., frequencies)."""
     smooth = np.einsum("...i,ij->...j", traits[..., AMPLITUDE_TERMS], amplitude_terms(frequencies))
-    return np.exp(np.clip(smooth.astype(np.float32), *_LOG_AMPLITUDE_RANGE))
+    return np.exp(np.clip(smooth.astype(np.float32), *LOG_AMPLITUDE_RANGE))
 
 
 def taper(

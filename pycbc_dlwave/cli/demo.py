@@ -24,8 +24,8 @@ def _demo(options: argparse.Namespace) -> None:
 
     from pycbc_dlwave import extract
     from pycbc_dlwave.io.frames import write_frame
-    from pycbc_dlwave.io.noise_curves import model_curve
-    from pycbc_dlwave.simulation.injection import EINSTEIN_TELESCOPE, Simulator
+    from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
+    from pycbc_dlwave.simulation.injection import Simulator
     from pycbc_dlwave.simulation.population import Source
 
     simulator = Simulator(model_curve(EINSTEIN_TELESCOPE))

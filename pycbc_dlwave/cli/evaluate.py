@@ -1,117 +1,166 @@
-"""Measure a model on fresh injections: overlaps, misses and false alarms."""
+"""Measure models on fresh injections: overlaps by stage and by band, misses and false alarms."""
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from pycbc_dlwave.cli import inputs
-from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
-from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run, snr_range
 from pycbc_dlwave.common.files import replacing
 from pycbc_dlwave.common.versions import versions
+from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
+from pycbc_dlwave.networks.presets import model_path
 from pycbc_dlwave.settings import Settings
-from pycbc_dlwave.simulation.population import POPULATIONS
+from pycbc_dlwave.simulation.population import POPULATIONS, Source
+from pycbc_dlwave.training.dataset import PARAMETERS, Dataset, read_dataset
+
+if TYPE_CHECKING:
+    from pycbc_dlwave.evaluation import Bench, Trial
 
 FORMAT_VERSION = 1
-_COLUMNS = {
-    "sources": ("sources", "d"),
-    "detected": ("detected", "d"),
-    "median_overlap_reference": ("reference", ".4f"),
-    "median_overlap_denoiser": ("denoiser", ".4f"),
-    "median_overlap_both": ("both", ".4f"),
-    "share_above_0.9": ("above 0.9", ".1%"),
-    "mean_amplitude": ("amplitude", ".4f"),
-}
-
-
-def _snr_range(text: str) -> tuple[float, float]:
-    low, _, high = text.partition(":")
-    least = at_least(0.0)(low)
-    return least, at_least(least)(high or low)
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = new_parser("evaluate", __doc__)
     add = parser.add_argument
-    inputs.add_model_option(parser)
+    add(
+        "--model",
+        "--model-file",
+        nargs="+",
+        default=["aligned"],
+        help="presets' names or model files, scored on the same events; default: aligned",
+    )
+    add("--fit", action="store_true", help="also score the best-fit physical template")
+    add("--by-band", action="store_true", help="also score each band before stitching")
+    add("--output-file", type=Path, help="every trial and the table, as JSON")
+    add("--plot-dir", type=Path, help="gets histograms and example waveforms; implies --by-band")
+    add = parser.add_argument_group("events").add_argument
     add("--population", choices=POPULATIONS, default="paper", help="default: %(default)s")
+    add("--dataset-file", type=Path, help="take its test sources and its noise curve instead")
     add(
         "--snr",
-        type=_snr_range,
+        type=snr_range,
         nargs="+",
         default=[(12, 12), (20, 20), (20, 80)],
         metavar="SNR",
-        help="a row for each; LOW:HIGH is uniform, 0 is noise alone; default: 12 20 20:80",
+        help="a table for each; LOW:HIGH is uniform, 0 is noise alone; default: 12 20 20:80",
     )
-    add("--sources", type=at_least(1), default=100, help="in each row; default: %(default)s")
+    add("--sources", type=at_least(1), default=100, help="in each table; default: %(default)s")
     add("--seed", type=at_least(0), default=0, help="default: %(default)s")
     add("--no-trigger-time", action="store_true", help="search each whole stretch")
     add("--frame-files", nargs="+", metavar="FILE", help="real noise to inject into")
     add("--channel-name", help="default: the only strain channel")
-    add("--output-file", type=Path, help="every trial and the table, as JSON")
     inputs.add_curve_options(parser, "the Einstein Telescope's; extractions estimate their own")
     inputs.add_analysis_options(parser)
     return parser
 
 
-def _evaluate(options: argparse.Namespace) -> None:
-    noise = open_strain(options.frame_files, options.channel_name) if options.frame_files else None
-    curve = inputs.curve_from_options(options, noise.detector if noise else "")
-    check_outputs([options.output_file], inputs.input_files(options, noise))
-    settings = Settings(
-        low_frequency_cutoff=options.low_frequency_cutoff,
-        high_frequency_cutoff=options.high_frequency_cutoff,
-        false_alarm_probability=options.false_alarm_probability,
+def _test_sources(dataset: Dataset) -> Callable[[np.random.Generator], Source]:
+    rows, approximant = dataset.splits["test"].parameters, dataset.card["approximant"]
+    return lambda rng: Source(
+        **dict(zip(PARAMETERS, rng.choice(rows).tolist(), strict=True)), approximant=approximant
     )
 
-    import numpy as np
+
+def _evaluate(options: argparse.Namespace) -> None:
+    noise = open_strain(options.frame_files, options.channel_name) if options.frame_files else None
+    dataset = read_dataset(options.dataset_file) if options.dataset_file else None
+    curve = inputs.curve_from_options(options, noise.detector if noise else "")
+    read = [
+        *inputs.input_files(options, noise),
+        *map(model_path, options.model),
+        options.dataset_file,
+    ]
+    check_outputs([options.output_file], read)
+    band = options.low_frequency_cutoff, options.high_frequency_cutoff
+    settings = Settings(None, *band, options.false_alarm_probability)
+    if options.plot_dir:
+        options.plot_dir.mkdir(parents=True, exist_ok=True)
+
     from tqdm import tqdm
 
-    from pycbc_dlwave.evaluation import Bench, run_trials, summarise
-    from pycbc_dlwave.io.noise_curves import model_curve
+    from pycbc_dlwave.evaluation import Bench, real_noise_simulator, summarise
     from pycbc_dlwave.networks.model import load_model
-    from pycbc_dlwave.simulation.injection import EINSTEIN_TELESCOPE, Simulator
-    from pycbc_dlwave.stretches import STRETCH_SECONDS
+    from pycbc_dlwave.simulation.injection import Simulator
 
-    if noise is None:
-        bench = Bench(Simulator(curve or model_curve(EINSTEIN_TELESCOPE)), settings)
-    elif noise.span.duration < STRETCH_SECONDS:
-        raise InputError(
-            f"the noise lasts {noise.span.duration:g} s; give {STRETCH_SECONDS} s or more"
-        )
+    if noise:
+        simulator = real_noise_simulator(noise, curve, settings)
     else:
-        bench = Bench.of_real_noise(noise, curve, settings)
-    model, rng = load_model(options.model), np.random.default_rng(options.seed)
-    population, with_trigger = POPULATIONS[options.population], not options.no_trigger_time
-    draws = run_trials(bench, model, population, options.snr, rng, with_trigger=with_trigger)
-    progress = tqdm(islice(draws, options.sources), total=options.sources, disable=None)
-    names = [f"{low:g}" if low == high else f"{low:g}-{high:g}" for low, high in options.snr]
-    rows: list[dict[str, Any]] = [
-        {"snr": name, "summary": summarise(list(trials)), "trials": [asdict(t) for t in trials]}
-        for name, trials in zip(names, zip(*progress, strict=True), strict=True)
-    ]
+        simulator = Simulator(
+            curve or (dataset.curve if dataset else model_curve(EINSTEIN_TELESCOPE))
+        )
+    models = {name: load_model(name) for name in options.model}
+    by_band = options.by_band or bool(options.plot_dir)
+    bench = Bench(
+        simulator, settings, models, noise, not options.no_trigger_time, by_band, options.fit
+    )
+    draw = _test_sources(dataset) if dataset else POPULATIONS[options.population].draw
+    rng, silent = np.random.default_rng(options.seed), not np.any(options.snr)
 
-    print("Median overlap by stage, with a miss counted as 0")
-    print(f"{'SNR':>7}", *(f"{title:>10}" for title, _ in _COLUMNS.values()))
-    for row in rows:
-        figures = row["summary"]
-        cells = (format(figures[k], f) if k in figures else "-" for k, (_, f) in _COLUMNS.items())
-        print(f"{row['snr']:>7}", *(f"{cell:>10}" for cell in cells))
+    tables: dict[tuple[float, float], list[Trial]] = {limits: [] for limits in options.snr}
+    for _ in tqdm(range(options.sources), unit="source", disable=None):
+        injection = bench.inject(draw, rng, silent=silent)
+        for limits, trials in tables.items():
+            trials.append(bench.trial(injection, rng.uniform(*limits)))
+    named = {
+        f"{low:g}" if low == high else f"{low:g}-{high:g}": t for (low, high), t in tables.items()
+    }
+
+    rows = {
+        name: {"summary": summarise(t), "trials": list(map(asdict, t))} for name, t in named.items()
+    }
+    for name, trials in named.items():
+        _print_table(name, trials, summarise(trials))
     if options.output_file:
         record = {
             "format_version": FORMAT_VERSION,
             "command": options.command,
-            "model_sha256": model.sha256,
+            "model_sha256": {name: model.sha256 for name, model in models.items()},
             "versions": versions(),
-            "rows": rows,
+            "snr": rows,
         }
         with replacing(options.output_file) as scratch:
-            scratch.write_text(json.dumps(record, indent=1).replace(": NaN", ": null"))
+            scratch.write_text(json.dumps(record, indent=1))
+    if options.plot_dir:
+        _draw(options.plot_dir, named, bench, bench.inject(draw, rng))
+
+
+def _print_table(snr: str, trials: list["Trial"], summary: dict[str, dict[str, float]]) -> None:
+    print(f"\nSNR {snr}: {sum(trial.detected for trial in trials)} of {len(trials)} detected")
+    for name, count in Counter(name for trial in trials for name in trial.refused).items():
+        print(f"extract would refuse {name} on {count} of them; they are scored all the same")
+    width = max(map(len, summary), default=0)
+    for method, row in summary.items():
+        parts = [key.removesuffix(" median") for key in row if key.endswith(" median")]
+        cells = (f"{p} {row[f'{p} median']:.4f} ({row[f'{p} above 0.9']:.1%})" for p in parts)
+        print(f"  {method:{width}}  amplitude {row['amplitude']:.3f}", *cells, sep="  ")
+    if summary:
+        print("  Overlaps are the median, and the share above 0.9; a miss counts as 0.")
+
+
+def _draw(folder: Path, tables: dict[str, list["Trial"]], bench: "Bench", example: Any) -> None:
+    from pycbc_dlwave.evaluation import overlaps_by_method
+    from pycbc_dlwave.plots.evaluation import plot_examples, plot_histograms
+    from pycbc_dlwave.plots.style import save_figure
+
+    for snr, trials in tables.items():
+        by_part: dict[str, dict[str, list[float]]] = {}
+        for method, parts in overlaps_by_method(trials).items():
+            for part, values in parts.items():
+                by_part.setdefault(part, {})[method] = values
+        if by_part:
+            figure = plot_histograms(by_part, f"{len(trials)} sources at SNR {snr}")
+            save_figure(figure, folder / f"overlaps-snr-{snr}.png")
+    if examples := dict(bench.examples(example)):
+        save_figure(plot_examples(examples), folder / "examples.png")
+    print(f"plots: {folder}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

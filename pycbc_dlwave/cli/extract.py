@@ -68,14 +68,14 @@ def _extract_one(options: argparse.Namespace, source: StrainSource, settings: Se
     from pycbc_dlwave.stretches import searched_span
 
     searched_span(source, options.trigger_time)
-    files = inputs.input_files(options, source)
+    files = [*inputs.input_files(options, source), model_path(options.model)]
     check_outputs([options.output_file, options.output_frame_file, options.plot_file], files)
     if options.output_file.suffix == ".gwf":
         raise InputError("--output-file is HDF5; name a frame with --output-frame-file")
     if options.output_frame_file and options.output_frame_file.suffix != ".gwf":
         raise InputError(f"end the name of the frame {options.output_frame_file} in .gwf")
     if options.plot_file:
-        from pycbc_dlwave.plots import check_figure_name
+        from pycbc_dlwave.plots.style import check_figure_name
 
         check_figure_name(options.plot_file)
 

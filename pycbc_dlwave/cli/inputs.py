@@ -1,6 +1,7 @@
 """The options that name strain and noise curves, under PyCBC's names."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from pycbc_dlwave.conditioning.strain import Span, StrainSource
 from pycbc_dlwave.io import strain_edits
 from pycbc_dlwave.io.noise_curves import model_curve, read_noise_curve
 from pycbc_dlwave.io.strain_files import open_strain
-from pycbc_dlwave.networks.presets import model_path
 from pycbc_dlwave.settings import DEFAULT_BAND, Settings
 
 ZERO_NOISE = "zeroNoise"
@@ -75,8 +75,8 @@ def add_model_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_analysis_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options of the analysis band and the threshold."""
+def add_band_options(parser: argparse.ArgumentParser) -> Callable[..., argparse.Action]:
+    """Add the options of the analysis band, and return the means to add to their group."""
     add = parser.add_argument_group("analysis").add_argument
     add(
         "--low-frequency-cutoff",
@@ -85,6 +85,12 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
         help="default: %(default)g Hz",
     )
     add("--high-frequency-cutoff", type=float, help="default: 1800 Hz, or 0.83 of Nyquist if less")
+    return add
+
+
+def add_analysis_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options of the analysis band and the threshold."""
+    add = add_band_options(parser)
     add(
         "--false-alarm-probability",
         type=float,
@@ -106,9 +112,9 @@ def curve_from_options(options: argparse.Namespace, detector: str = "") -> Noise
 
 
 def input_files(options: argparse.Namespace, source: StrainSource | None) -> list[PathLike | None]:
-    """Return every file that is read, and so must not be written."""
+    """Return the strain and noise files, which must not be written."""
     strain = source.files if source else ()
-    return [*strain, model_path(options.model), options.psd_file, options.asd_file]
+    return [*strain, options.psd_file, options.asd_file]
 
 
 def source_from_options(options: argparse.Namespace) -> StrainSource:

@@ -29,6 +29,13 @@ def at_least(least: Number) -> Callable[[str], Number]:
     return number
 
 
+def snr_range(text: str) -> tuple[float, float]:
+    """Read ``LOW:HIGH``, or one SNR for both."""
+    low, _, high = text.partition(":")
+    least = at_least(0.0)(low)
+    return least, at_least(least)(high or low)
+
+
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[PathLike | None]) -> None:
     """Refuse, before any work is done, outputs that cannot be written or that clash."""
     named, sources = [path for path in outputs if path], [path for path in inputs if path]

@@ -1,54 +1,116 @@
-"""Train a preset's denoiser and amplitude model, and write a model file."""
+"""Train a preset's denoisers and amplitude models, and write a model file."""
 
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from pycbc_dlwave.cli.program import at_least, new_parser, run
-from pycbc_dlwave.common.files import check_output
+from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run, snr_range
+from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.networks.presets import PRESETS, model_path
+from pycbc_dlwave.training.dataset import read_dataset
+
+DEFAULTS = {
+    "aligned": {"steps": 16_000, "batch_size": 32, "learning_rate": 4e-3},
+    "blind": {"steps": 100_000, "batch_size": 64, "learning_rate": 1.5e-3},
+    "paper": {"steps": 100_000, "batch_size": 8, "learning_rate": 1e-3},
+}
+FINE_TUNING_SHARE = 0.2
+"""Of the default learning rate, for weights that are trained already."""
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = new_parser("train", __doc__)
     add = parser.add_argument
-    add("--output-file", type=Path, required=True, help="the model file to write")
-    add("--preset", choices=PRESETS, default="aligned", help="default: %(default)s")
+    add("--output-file", type=Path, required=True, help="the model; a rerun resumes a stopped run")
+    add("--plot-file", type=Path, help="the losses and the validation overlap")
+    add("--dataset-file", type=Path, help="from pycbc_dlwave_make_dataset; aligned needs none")
+
+    add = parser.add_argument_group("networks").add_argument
+    add("--preset", choices=PRESETS, help="default: aligned, or that of --initial-model")
+    add("--width", type=at_least(0.01), default=1.0, help="scales every layer's filters")
+    add("--no-transformer", action="store_true", help="leave it and its bridges out")
     add(
         "--initial-model",
         "--initial-model-file",
-        help="a preset's name or a model file to train on from",
+        help="a preset's name or a model to train on from",
     )
-    add("--steps", type=at_least(1), default=16000, help="default: %(default)s")
-    add("--minutes", type=at_least(0.01), help="fit the schedule into this time, if it is shorter")
-    add("--batch-size", type=at_least(1), default=32, help="default: %(default)s")
-    add("--learning-rate", type=at_least(0.0), default=4e-3, help="peak; default: %(default)s")
+
+    add = parser.add_argument_group("schedule (the defaults depend on the preset)").add_argument
+    add("--steps", type=at_least(1), help="for each band")
+    add("--minutes", type=at_least(0.01), help="fit the whole run into this time, if it is shorter")
+    add("--batch-size", type=at_least(1))
+    add("--learning-rate", type=at_least(0.0), help="at its peak")
     add("--seed", type=at_least(0), default=0, help="default: %(default)s")
+    add("--precision", choices=["float32", "mixed"], help="default: mixed on a GPU")
+
+    add = parser.add_argument_group("for blind and paper").add_argument
+    add("--bands", type=int, nargs="+", choices=[1, 2, 3], help="in turn; default: 3 2 1")
+    add(
+        "--snr",
+        type=snr_range,
+        metavar="LOW:HIGH",
+        help="default: 14:80 for blind, 20:40 for paper",
+    )
     return parser
 
 
 def _train(options: argparse.Namespace) -> None:
-    initial = [model_path(options.initial_model)] if options.initial_model else []
-    check_output(options.output_file, initial)
+    initial = model_path(options.initial_model) if options.initial_model else None
+    check_outputs([options.output_file, options.plot_file], [initial, options.dataset_file])
+    if initial and (options.width != 1 or options.no_transformer):
+        raise InputError("--initial-model fixes the networks; drop --width and --no-transformer")
+    dataset = read_dataset(options.dataset_file) if options.dataset_file else None
+    if options.plot_file:
+        from pycbc_dlwave.plots.style import check_figure_name
+
+        check_figure_name(options.plot_file)
 
     import keras
 
+    from pycbc_dlwave.common.backend import gpu_is_visible, precision
     from pycbc_dlwave.networks.model import Model, read_model
-    from pycbc_dlwave.training.envelopes import TASK
     from pycbc_dlwave.training.loop import Schedule, train
+    from pycbc_dlwave.training.plans import plan
 
     keras.utils.set_random_seed(options.seed)
-    model = read_model(initial[0]) if initial else Model.untrained(PRESETS[options.preset])
-    schedule = Schedule(
-        options.steps, options.minutes, options.batch_size, options.learning_rate, options.seed
-    )
     checkpoint = Path(f"{options.output_file}.checkpoint")
-    model = train(model, TASK, schedule, checkpoint, options.command)
+    mixed = options.precision == "mixed" if options.precision else gpu_is_visible()
+    with precision(mixed=mixed):
+        preset = PRESETS[options.preset or "aligned"]
+        preset = preset.resized(options.width, transformer=not options.no_transformer)
+        model = read_model(initial) if initial else Model.untrained(preset)
+    name = model.preset.name
+    if options.preset not in (None, name):
+        raise InputError(f"{initial} is of the preset {name}, not {options.preset}")
+    if name == "aligned" and (options.bands or options.snr):
+        raise InputError("aligned trains on every band and SNR at once; drop --bands and --snr")
+
+    tasks, card = plan(model, dataset, list(dict.fromkeys(options.bands or [3, 2, 1])), options.snr)
+    defaults = DEFAULTS[name]
+    rate = defaults["learning_rate"] * (FINE_TUNING_SHARE if initial else 1)
+    schedule = Schedule(
+        options.steps or int(defaults["steps"]),
+        options.minutes and options.minutes / len(tasks),
+        options.batch_size or int(defaults["batch_size"]),
+        rate if options.learning_rate is None else options.learning_rate,
+        options.seed,
+    )
+    model = train(model, tasks, schedule, checkpoint, card | {"command": options.command})
     model.write(options.output_file)
     checkpoint.unlink()
-    step, _, loss, overlap = model.card["history"][-1]
-    print(f"{step} steps: validation loss {loss:.4f}, median overlap {overlap:.4f}")
+    for network, leg in model.card["runs"].items():
+        step, _, loss, overlap = leg["history"][-1]
+        print(
+            f"{network}: {step} steps at {step * schedule.batch_size / leg['seconds']:.1f} "
+            f"examples a second; validation loss {loss:.4f}, median overlap {overlap:.4f}"
+        )
     print(f"model: {options.output_file}")
+    if options.plot_file:
+        from pycbc_dlwave.plots.style import save_figure
+        from pycbc_dlwave.plots.training import plot_training
+
+        save_figure(plot_training(model.card["runs"]), options.plot_file)
+        print(f"plot: {options.plot_file}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,7 +1,8 @@
 """Run ``keras.ops`` functions as graphs on whichever backend Keras uses."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -13,8 +14,8 @@ Tensor = Any
 """A tensor of the Keras backend, or a NumPy array."""
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Trace ``function`` once for each input shape; it takes and returns NumPy arrays.
+def on_device(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Trace ``function`` once for each input shape; its results stay on the device.
 
     Matrix products keep full float32 precision: a GPU's default of 10 bits would
     scramble phases of thousands of radians.
@@ -24,19 +25,34 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         import tensorflow as tf
 
         tf.config.experimental.enable_tensor_float_32_execution(False)
-        graph = tf.function(function, autograph=False)
-    elif backend == "jax":
+        return tf.function(function, autograph=False)
+    if backend == "jax":
         import jax
 
-        graph = jax.jit(jax.default_matmul_precision("highest")(function))
-    else:
-        raise InputError(f"the Keras backend is {backend}; set KERAS_BACKEND to tensorflow or jax")
+        return jax.jit(jax.default_matmul_precision("highest")(function))
+    raise InputError(f"the Keras backend is {backend}; set KERAS_BACKEND to tensorflow or jax")
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `on_device` of ``function``, with its results as NumPy arrays."""
+    graph = on_device(function)
 
     @functools.wraps(function)
     def run(*arguments: Any) -> Any:
         return keras.tree.map_structure(ops.convert_to_numpy, graph(*arguments))
 
     return run
+
+
+@contextmanager
+def precision(*, mixed: bool) -> Iterator[None]:
+    """Build layers in float32, or to compute in bfloat16, whatever the caller's own policy."""
+    policy = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("mixed_bfloat16" if mixed else "float32")
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(policy)
 
 
 def rotate(real: Tensor, imag: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:

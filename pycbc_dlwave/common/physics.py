@@ -2,6 +2,8 @@
 
 import math
 
+SNR_SECONDS = 96
+"""An injection's SNR is that of this many seconds before its merger."""
 SOLAR_MASS_SECONDS = 4.925490947641267e-6
 MEGAPARSEC_SECONDS = 1.0292712505433899e14
 

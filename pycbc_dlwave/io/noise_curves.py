@@ -16,6 +16,7 @@ from pycbc_dlwave.io.choices import choose
 from pycbc_dlwave.io.series import is_instance
 from pycbc_dlwave.io.tables import open_bytes, open_table
 
+EINSTEIN_TELESCOPE = "EinsteinTelescopeP1600143"
 MAX_FILE_BYTES = 2**29
 MAX_ROWS = 2**24
 MODEL_DELTA_F = 1 / 16

@@ -157,13 +157,15 @@ def build_aligned(preset: Preset) -> keras.Model:
     last two axes are the stage and the real or imaginary part.
     """
     envelope = keras.Input((_N_BANDS, PIECES, ENVELOPE_CHANNELS))
-    features, copies = _ResidualFilters()(envelope)
-    output = _Gates()(_logits(features, preset.denoiser, _Gates.outputs), copies, envelope)
+    features, copies = _ResidualFilters(dtype="float32")(envelope)
+    output = _Gates(dtype="float32")(
+        _logits(features, preset.denoiser, _Gates.outputs), copies, envelope
+    )
     denoiser = keras.Model(envelope, output, name="denoiser")
 
     correction = keras.Input((_N_BANDS, PIECES, 2))
-    features, copies, direction = _AmplitudeFilters()(envelope, correction)
-    change = _Gain()(
+    features, copies, direction = _AmplitudeFilters(dtype="float32")(envelope, correction)
+    change = _Gain(dtype="float32")(
         _logits(features, preset.amplitude, _Gain.outputs), copies, direction, envelope
     )
     amplitude = keras.Model([envelope, correction], correction + change, name="amplitude")

@@ -1,5 +1,7 @@
 """The blocks of Section III, and the builder that makes a U-Net of them."""
 
+import math
+
 import numpy as np
 from keras import layers, ops
 
@@ -7,22 +9,45 @@ from pycbc_dlwave.common.backend import Tensor
 from pycbc_dlwave.networks.presets import Transformer, UNet
 
 NORM_MOMENTUM = 0.95
-MAX_UNFOLDED_KERNEL = 5
+MAX_TAPS = 5
+"""A kernel this short runs as one matrix product."""
+FOLDED_CHANNELS = 128
 
 
 class Convolution(layers.Conv1D):
-    """`Conv1D` with "same" padding. A short kernel runs as one matrix product, which is faster."""
+    """`Conv1D` with "same" padding, arranged as the large matrix products that hardware likes.
+
+    A long kernel over few channels folds neighbouring samples into channels first.
+    """
 
     def call(self, inputs: Tensor) -> Tensor:
         """Convolve (batch, length, channels)."""
-        size, length = self.kernel_size[0], inputs.shape[1]
-        if size > MAX_UNFOLDED_KERNEL:
-            return super().call(inputs)
-        if size > 1:
-            padded = ops.pad(inputs, [(0, 0), ((size - 1) // 2, size // 2), (0, 0)])
-            inputs = ops.concatenate([padded[:, i : i + length] for i in range(size)], axis=-1)
-        outputs = ops.matmul(inputs, ops.reshape(self.kernel, (-1, self.filters)))
+        size, channels, filters = self.kernel.shape
+        length, kernel = inputs.shape[1], ops.cast(self.kernel, inputs.dtype)
+        room = min(size // 2, FOLDED_CHANNELS // min(channels, filters))
+        fold = math.gcd(2 ** int(math.log2(max(room, 1))), length) if size > MAX_TAPS else 1
+        if fold > 1:
+            reach = math.ceil(size // 2 / fold)
+            offsets = fold * np.arange(-reach, reach + 1)[:, None, None] + np.arange(fold)[:, None]
+            taps = offsets - np.arange(fold) + (size - 1) // 2
+            taps = np.where((taps >= 0) & (taps < size), taps, size).astype("int32")
+            kernel = ops.take(ops.pad(kernel, [(0, 1), (0, 0), (0, 0)]), taps, axis=0)
+            kernel = ops.transpose(kernel, (0, 1, 3, 2, 4))
+            kernel = ops.reshape(kernel, (-1, fold * channels, fold * filters))
+            inputs = ops.reshape(inputs, (-1, length // fold, fold * channels))
+        outputs = _convolve(inputs, kernel)
+        outputs = ops.reshape(outputs, (-1, length, filters)) if fold > 1 else outputs
         return outputs + self.bias if self.use_bias else outputs
+
+
+def _convolve(inputs: Tensor, kernel: Tensor) -> Tensor:
+    size, length = kernel.shape[0], inputs.shape[1]
+    if size > MAX_TAPS:
+        return ops.conv(inputs, kernel, padding="same")
+    if size > 1:
+        padded = ops.pad(inputs, [(0, 0), ((size - 1) // 2, size // 2), (0, 0)])
+        inputs = ops.concatenate([padded[:, i : i + length] for i in range(size)], axis=-1)
+    return ops.matmul(inputs, ops.reshape(kernel, (-1, kernel.shape[2])))
 
 
 def linear(x: Tensor, filters: int, kernel: int, name: str, **options: object) -> Tensor:

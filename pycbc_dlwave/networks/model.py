@@ -5,8 +5,9 @@ The file is HDF5 that holds only JSON and arrays, so loading it runs no code.
 
 import hashlib
 import json
+import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,22 +17,24 @@ import keras
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.common.backend import compiled
+from pycbc_dlwave.bands.layout import BANDS
+from pycbc_dlwave.common.backend import Tensor, compiled, precision
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf
 from pycbc_dlwave.networks.aligned import build_aligned
 from pycbc_dlwave.networks.presets import PRESETS, Preset, model_path
+from pycbc_dlwave.networks.raw import build_band
 
 FORMAT_VERSION = 1
-_BUILDERS = {"aligned": build_aligned}
 
 
 @dataclass(frozen=True)
 class Model:
-    """The denoiser and amplitude model of one preset."""
+    """The denoisers and amplitude models of one preset."""
 
     preset: Preset
-    network: keras.Model
+    networks: dict[str, keras.Model]
+    """One for each band, by its name; or one that serves all three, by the preset's."""
     card: dict[str, Any] = field(default_factory=dict)
     """How the weights were made: command, seed, training range and length."""
     path: str = ""
@@ -41,60 +44,82 @@ class Model:
     @classmethod
     def untrained(cls, preset: Preset) -> "Model":
         """Build a preset's networks with fresh weights."""
-        return cls(preset, _BUILDERS[preset.name](preset))
+        if preset.front_end == "envelope":
+            return cls(preset, {preset.name: build_aligned(preset)})
+        return cls(preset, {band.name: build_band(preset, i) for i, band in enumerate(BANDS)})
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """Run the networks on (batch, bands, ...), on the device."""
+        if self.preset.name in self.networks:
+            return self.networks[self.preset.name](inputs, training=False)
+        networks = enumerate(self.networks.values())
+        return ops.stack([network(inputs[:, i], training=False) for i, network in networks], axis=1)
 
     @cached_property
     def predict(self) -> Callable[[np.ndarray], np.ndarray]:
-        """Run the networks on a batch."""
-        return compiled(lambda inputs: self.network(inputs, training=False))
+        """Run the networks on arrays."""
+        return compiled(lambda inputs: self(inputs))
 
     def variables(self) -> dict[str, keras.Variable]:
         """Return every weight under its name in the file."""
-        parts = [layer for layer in self.network.layers if isinstance(layer, keras.Model)]
-        return {f"{part.name}/{weight.path}": weight for part in parts for weight in part.weights}
+        found = {}
+        for name, network in self.networks.items():
+            prefix = f"{name}/" if len(self.networks) > 1 else ""
+            for part in ("denoiser", "amplitude"):
+                found |= {f"{prefix}{part}/{v.path}": v for v in network.get_layer(part).weights}
+        return found
 
-    def store(self, file: h5py.File) -> None:
-        """Put the model in an open file."""
+    def store(self, file: h5py.File, *, half: bool = False) -> None:
+        """Put the model in an open file, in float32 or, if it fits, float16."""
         file.attrs["preset"] = json.dumps(asdict(self.preset))
         file.attrs["card"] = json.dumps(self.card)
         weights = {name: ops.convert_to_numpy(value) for name, value in self.variables().items()}
         # One array, because HDF5 spends more space and time on a small dataset than on its data.
         file["weight_shapes"] = json.dumps({name: value.shape for name, value in weights.items()})
-        file["weights"] = np.concatenate([value.ravel() for value in weights.values()])
+        values = np.concatenate([value.ravel() for value in weights.values()])
+        fits = half and abs(values).max() < np.finfo(np.float16).max
+        file["weights"] = values.astype(np.float16 if fits else np.float32)
 
     def write(self, path: PathLike) -> None:
-        """Write a model file."""
+        """Write a model file. The `blind` preset's weights are stored in float16."""
         with create_hdf(path, "model", FORMAT_VERSION) as file:
-            self.store(file)
+            self.store(file, half=self.preset.name == "blind")
+
+    def assign(self, file: h5py.File) -> None:
+        """Take the weights of an open file."""
+        shapes, weights = json.loads(file["weight_shapes"][()]), file["weights"][()]
+        variables = self.variables()
+        expected = {name: list(variable.shape) for name, variable in variables.items()}
+        sizes = [math.prod(shape) for shape in shapes.values()]
+        if shapes != expected or sum(sizes) != len(weights) or not np.isfinite(weights).all():
+            raise InputError(
+                f"{file.filename} is damaged: its weights do not fit its configuration"
+            )
+        for name, values in zip(shapes, np.split(weights, np.cumsum(sizes)[:-1]), strict=True):
+            variables[name].assign(values.reshape(shapes[name]).astype(np.float32))
 
 
 def read_model(path: PathLike) -> Model:
     """Read a model file."""
     with open_hdf(path, "model", FORMAT_VERSION) as file:
         preset = Preset.from_dict(json.loads(file.attrs["preset"]))
+        current = PRESETS.get(preset.name)
+        if current is None or current.preprocessing_version != preset.preprocessing_version:
+            raise InputError(
+                f"{path} needs version {preset.preprocessing_version} of the preset "
+                f"{preset.name!r}, which this release lacks; upgrade pycbc_dlwave"
+            )
+        digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()
         card = json.loads(file.attrs["card"])
-        shapes, weights = json.loads(file["weight_shapes"][()]), file["weights"][()]
-    current = PRESETS.get(preset.name)
-    if current is None or current.preprocessing_version != preset.preprocessing_version:
-        raise InputError(
-            f"{path} needs version {preset.preprocessing_version} of the preset {preset.name!r}, "
-            "which this release lacks; upgrade pycbc_dlwave"
-        )
-    digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()
-    model = Model(preset, Model.untrained(preset).network, card, str(path), digest)
-    variables = model.variables()
-    expected = {name: list(variable.shape) for name, variable in variables.items()}
-    sizes = [np.prod(shape, dtype=int) for shape in shapes.values()]
-    if shapes != expected or sum(sizes) != len(weights) or not np.isfinite(weights).all():
-        raise InputError(f"{path} is damaged: its weights do not fit its own configuration")
-    for name, values in zip(shapes, np.split(weights, np.cumsum(sizes)[:-1]), strict=True):
-        variables[name].assign(values.reshape(shapes[name]).astype(np.float32))
+        model = replace(Model.untrained(preset), card=card, path=str(path), sha256=digest)
+        model.assign(file)
     return model
 
 
 @lru_cache(maxsize=4)
 def _read_once(path: Path, _modified: int) -> Model:
-    return read_model(path)
+    with precision(mixed=False):
+        return read_model(path)
 
 
 def load_model(name: PathLike) -> Model:

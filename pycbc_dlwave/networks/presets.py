@@ -1,11 +1,17 @@
 """The frozen configurations that the builder turns into networks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PACKAGE_DATA, PathLike
+
+_BLOCK_LISTS = ("encoder", "decoder", "feed_forward")
+
+
+def _scaled(size: int, width: float, multiple: int) -> int:
+    return max(round(size * width / multiple), 1) * multiple
 
 
 @dataclass(frozen=True)
@@ -31,11 +37,28 @@ class UNet:
     pool: int
     activation: str
     transformer: Transformer | None = None
+    feed_forward: tuple[tuple[int, int], ...] = ()
+    """Convolutions between the decoder and the head."""
+    head_kernel: int = 1
+
+    def resized(self, width: float, *, transformer: bool) -> "UNet":
+        """Scale every layer's filters, and keep the Transformer or leave it out."""
+        blocks: dict[str, Any] = {
+            key: tuple(
+                (_scaled(filters, width, 2), kernel) for filters, kernel in getattr(self, key)
+            )
+            for key in _BLOCK_LISTS
+        }
+        middle = self.transformer if transformer else None
+        if middle:
+            size = _scaled(middle.width, width, 2 * middle.heads)
+            middle = replace(middle, width=size, hidden=_scaled(middle.hidden, width, 2))
+        return replace(self, transformer=middle, **blocks)
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "UNet":
         """Invert `dataclasses.asdict` after a trip through JSON."""
-        blocks = {key: tuple(map(tuple, values[key])) for key in ("encoder", "decoder")}
+        blocks = {key: tuple(map(tuple, values.get(key, ()))) for key in _BLOCK_LISTS}
         transformer = values["transformer"] and Transformer(**values["transformer"])
         return cls(**{**values, **blocks, "transformer": transformer})
 
@@ -49,6 +72,15 @@ class Preset:
     """Raised when the networks' input changes meaning, so that stale weights are refused."""
     denoiser: UNet
     amplitude: UNet
+    front_end: str = "envelope"
+    """What the networks see: each band's ``envelope``, short-time ``spectrum`` or ``samples``."""
+
+    def resized(self, width: float = 1.0, *, transformer: bool = True) -> "Preset":
+        """Scale every layer's filters, and keep the Transformer or leave it out."""
+        denoiser = self.denoiser.resized(width, transformer=transformer)
+        return replace(
+            self, denoiser=denoiser, amplitude=self.amplitude.resized(width, transformer=False)
+        )
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Preset":
@@ -56,6 +88,16 @@ class Preset:
         networks = {key: UNet.from_dict(values[key]) for key in ("denoiser", "amplitude")}
         return cls(**{**values, **networks})
 
+
+_PAPER_DENOISER = UNet(
+    encoder=((32, 64), (64, 64), (128, 32), (256, 32), (512, 16)),
+    decoder=((128, 32), (64, 32), (32, 64), (16, 64)),
+    pool=2,
+    activation="elu",
+    transformer=Transformer(width=64, blocks=3, heads=4, hidden=128, bridge_kernel=16, dropout=0.1),
+    feed_forward=((32, 32), (16, 32), (8, 16)),
+    head_kernel=16,
+)
 
 PRESETS = {
     "aligned": Preset(
@@ -72,12 +114,47 @@ PRESETS = {
             encoder=((8, 3), (16, 3), (24, 3)), decoder=((16, 3), (8, 3)), pool=4, activation="relu"
         ),
     ),
+    "blind": Preset(
+        name="blind",
+        preprocessing_version=1,
+        front_end="spectrum",
+        denoiser=UNet(
+            encoder=((192, 5), (224, 3), (256, 3)),
+            decoder=((224, 3), (192, 3)),
+            pool=2,
+            activation="gelu",
+            transformer=Transformer(
+                width=192, blocks=3, heads=4, hidden=384, bridge_kernel=3, positional_encoding=True
+            ),
+            head_kernel=3,
+        ),
+        amplitude=UNet(
+            encoder=((96, 5), (128, 3), (128, 3)),
+            decoder=((128, 3), (96, 3)),
+            pool=4,
+            activation="gelu",
+            head_kernel=3,
+        ),
+    ),
+    "paper": Preset(
+        name="paper",
+        preprocessing_version=1,
+        front_end="samples",
+        denoiser=_PAPER_DENOISER,
+        amplitude=replace(_PAPER_DENOISER, pool=4, transformer=None),
+    ),
 }
 
 
 def model_path(name: PathLike) -> Path:
     """Return the file of a shipped model, given its preset's name, or of the user's own."""
     path = PACKAGE_DATA / f"{name}.hdf" if name in PRESETS else Path(name)
+    if name == "paper":
+        raise InputError(
+            "the paper preset ships without weights. Train it with `pycbc_dlwave_make_dataset "
+            "--output-file dataset.hdf` and `pycbc_dlwave_train --preset paper --dataset-file "
+            "dataset.hdf --output-file paper.hdf`, and then give paper.hdf as the model"
+        )
     if not path.is_file():
         raise InputError(f"the model {name} is neither a file nor one of: {', '.join(PRESETS)}")
     return path

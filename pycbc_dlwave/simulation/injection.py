@@ -9,15 +9,13 @@ import numpy as np
 from scipy import fft
 
 from pycbc_dlwave.bands.overlap import overlap
+from pycbc_dlwave.common.physics import SNR_SECONDS
 from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve
 from pycbc_dlwave.conditioning.strain import Strain
 from pycbc_dlwave.conditioning.whitening import ramp, soft_start
 from pycbc_dlwave.simulation.population import Source
 from pycbc_dlwave.simulation.waveforms import time_domain
 
-EINSTEIN_TELESCOPE = "EinsteinTelescopeP1600143"
-SNR_SECONDS = 96
-"""An injection's SNR is that of this many seconds before its merger."""
 OVERLAP_SECONDS = 94
 """Overlaps are taken from this many seconds before the merger onward."""
 NOISE_LOW_HZ = 10.0

@@ -1,11 +1,15 @@
 """PyCBC's waveform models, as unwrapped phases and as the last 100 s in time."""
 
+from functools import cache
+
 import numpy as np
 from pycbc.types import Array
 from pycbc.waveform import get_fd_waveform, get_fd_waveform_sequence
 from scipy import fft
 
+from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.physics import frequency_before_merger
+from pycbc_dlwave.common.quiet import quiet_lal
 from pycbc_dlwave.conditioning.whitening import ramp
 from pycbc_dlwave.simulation.population import Source
 
@@ -59,3 +63,20 @@ def time_domain(
     rising = slice(0, int(whole * seconds) + 1)
     wave[rising] *= ramp((frequencies[rising] - begun) / (whole - begun))
     return fft.irfft(wave, seconds * sample_rate)[skipped * sample_rate :][: duration * sample_rate]
+
+
+@cache
+def has_tides(approximant: str) -> bool:
+    """Say whether an approximant takes tides; refuse one that cannot serve."""
+    for tides in (400.0, 0.0):
+        source = Source(1.5, 1.3, 0.1, 0.1, tides, tides, approximant=approximant)
+        try:
+            with quiet_lal():
+                amplitude_and_phase(source, np.geomspace(100, 200, 200))
+        except (RuntimeError, ValueError, KeyError, IndexError):
+            continue
+        return tides > 0
+    raise InputError(
+        f"{approximant} cannot be used: it must be an aligned-spin approximant that PyCBC's "
+        "get_fd_waveform_sequence can make, such as IMRPhenomD_NRTidalv2 or TaylorF2"
+    )

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from pycbc_dlwave.chirps.averaging import posterior_mean
 from pycbc_dlwave.chirps.heterodyne import Heterodyne
-from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.quiet import quiet_lal
 from pycbc_dlwave.conditioning.strain import Strain
 from pycbc_dlwave.conditioning.whitening import soft_start
 from pycbc_dlwave.simulation.population import Source
-from pycbc_dlwave.simulation.waveforms import amplitude_and_phase, time_domain
+from pycbc_dlwave.simulation.waveforms import amplitude_and_phase, has_tides, time_domain
 from pycbc_dlwave.templates.fit import Fit
 
 # The search runs over chirp mass, symmetric mass ratio, two spins, two tidal deformabilities
@@ -31,23 +29,6 @@ ANCHORING = 0.1
 MAX_STEPS = 60
 TOLERANCE = 1e-3
 """Stop when a step gains less than about this in log likelihood."""
-
-
-@cache
-def has_tides(approximant: str) -> bool:
-    """Say whether an approximant takes tides; refuse one that cannot be fitted."""
-    for tides in (400.0, 0.0):
-        source = Source(1.5, 1.3, 0.1, 0.1, tides, tides, approximant=approximant)
-        try:
-            with quiet_lal():
-                amplitude_and_phase(source, np.geomspace(100, 200, 200))
-        except (RuntimeError, ValueError, KeyError, IndexError):
-            continue
-        return tides > 0
-    raise InputError(
-        f"{approximant} cannot be fitted: it must be an aligned-spin approximant that PyCBC's "
-        "get_fd_waveform_sequence can make, such as IMRPhenomD_NRTidalv2 or TaylorF2"
-    )
 
 
 def _source(values: np.ndarray, approximant: str) -> Source:

@@ -6,6 +6,7 @@ Shapes: ``n`` examples, and ``c`` cells, which are the overlaps of the bands' pi
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from keras import ops
@@ -19,6 +20,7 @@ from pycbc_dlwave.chirps.family import amplitude, load_family, taper
 from pycbc_dlwave.chirps.fitting import Binned, newton
 from pycbc_dlwave.common.backend import Tensor, compiled
 from pycbc_dlwave.conditioning.subbands import POINT_WIDTHS, POINTS
+from pycbc_dlwave.training.dataset import Dataset
 from pycbc_dlwave.training.loop import Task
 
 SNR_RANGE = (7.0, 3000.0)
@@ -28,12 +30,39 @@ INTERFERENCE_SHARE = 0.12
 EXAMPLES_PER_SETTING = 8
 LOSS_FLOOR = 3.0
 """Squared error, in noise units, below which a band gains little by being better."""
+TRAINING_RANGE = {
+    "mass": [1, 3],
+    "spin": [-0.998, 0.998],
+    "tidal_deformability": [0, 5000],
+    "snr": SNR_RANGE,
+    "noise": "random smooth curves with lines, gates and short spans",
+    "in_family_share": IN_FAMILY_SHARE,
+    "interference_share": INTERFERENCE_SHARE,
+}
 
 _newton = compiled(newton)
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float, *shape: int) -> np.ndarray:
     return np.exp(rng.uniform(np.log(low), np.log(high), shape))
+
+
+@dataclass(frozen=True)
+class _Pool:
+    """The sources to draw from, and the detector if there is just one."""
+
+    coordinates: np.ndarray
+    traits: np.ndarray
+    detector: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, dataset: Dataset | None = None, split: str = "training") -> "_Pool":
+        if dataset is None:
+            return cls(load_family().members, load_family().member_traits)
+        inside = (dataset.band.low < POINTS) & (dataset.band.high > POINTS)
+        power = POINTS ** (-7 / 3) / dataset.curve.at(POINTS) * POINT_WIDTHS * inside
+        sources = dataset.splits[split]
+        return cls(sources.coordinates, sources.traits, power / power.sum())
 
 
 @dataclass(frozen=True)
@@ -50,12 +79,13 @@ class _Setting:
     presence: np.ndarray
 
     @classmethod
-    def draw(cls, rng: np.random.Generator) -> "_Setting":
+    def draw(cls, rng: np.random.Generator, pool: _Pool) -> "_Setting":
         family = load_family()
-        member = rng.integers(len(family.members))
-        coordinates, traits = family.members[member].astype(float), family.member_traits[member]
+        member = rng.integers(len(pool.traits))
+        coordinates, traits = pool.coordinates[member].astype(float), pool.traits[member]
         times = family.point_times(coordinates)
-        power = _detector(rng) * amplitude(traits, POINTS) ** 2 * (times > WAVEFORM_SPAN.start)
+        detector = _detector(rng) if pool.detector is None else pool.detector
+        power = detector * amplitude(traits, POINTS) ** 2 * (times > WAVEFORM_SPAN.start)
         start = WAVEFORM_SPAN.start if rng.random() < 0.75 else -_log_uniform(rng, 4, 96).item()
         presence = np.ones(len(POINTS))
         for _ in range(rng.poisson(0.3)):
@@ -160,8 +190,8 @@ def _absorb(phase: np.ndarray, weight: np.ndarray, problem: Binned) -> np.ndarra
     return step[:, :-1]
 
 
-def _examples(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
-    family, setting = load_family(), _Setting.draw(rng)
+def _examples(rng: np.random.Generator, n: int, pool: _Pool) -> tuple[np.ndarray, np.ndarray]:
+    family, setting = load_family(), _Setting.draw(rng, pool)
     frequencies, cell = setting.frequencies, family.cell(setting.coordinates)
     basis = family.basis(frequencies)[1:]
     common = rng.random((n, 1)) < 0.65
@@ -214,9 +244,14 @@ def _examples(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]
     return inputs, setting.pieces.project(clean, full, full, cut_off)
 
 
-def draw_batch(rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarray]:
+def draw_batch(
+    rng: np.random.Generator, size: int, pool: _Pool | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Return noisy envelopes, and the same with no noise and nothing gated."""
-    draws = [_examples(rng, EXAMPLES_PER_SETTING) for _ in range(-(-size // EXAMPLES_PER_SETTING))]
+    draws = [
+        _examples(rng, EXAMPLES_PER_SETTING, pool or _Pool.of())
+        for _ in range(-(-size // EXAMPLES_PER_SETTING))
+    ]
     noisy, clean = (np.concatenate(part)[:size] for part in zip(*draws, strict=True))
     return noisy, clean
 
@@ -236,18 +271,9 @@ def _overlap(clean: np.ndarray, corrections: np.ndarray) -> np.ndarray:
     return overlap(*(x.reshape(len(clean), -1) for x in (estimate, reference + clean[..., :2])))
 
 
-TASK = Task(
-    draw_batch,
-    loss,
-    _overlap,
-    training_range={
-        "mass": [1, 3],
-        "spin": [-0.998, 0.998],
-        "tidal_deformability": [0, 5000],
-        "snr": SNR_RANGE,
-        "noise": "random smooth curves with lines, gates and short spans",
-        "in_family_share": IN_FAMILY_SHARE,
-        "interference_share": INTERFERENCE_SHARE,
-    },
-    validation_batch=draw_batch,
-)
+def envelope_task(dataset: Dataset | None) -> Task:
+    """Learn from a dataset's sources and curve, or from the whole family in any detector."""
+    training, validation = (
+        partial(draw_batch, pool=_Pool.of(dataset, name)) for name in ("training", "validation")
+    )
+    return Task(training, validation, loss, _overlap)

@@ -1,6 +1,7 @@
 """The training loop, which serves every preset."""
 
 import json
+import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
@@ -15,7 +16,7 @@ from tqdm import tqdm
 from pycbc_dlwave.common.backend import Tensor
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import create_hdf, open_hdf
-from pycbc_dlwave.networks.model import FORMAT_VERSION, Model, read_model
+from pycbc_dlwave.networks.model import FORMAT_VERSION, Model
 
 WARM_UP_SHARE = 0.02
 DECAY_SHARE = 0.7
@@ -29,16 +30,15 @@ class Task:
     """What a preset learns from."""
 
     draw_batch: Callable[[np.random.Generator, int], tuple[Tensor, Tensor]]
+    validation_batch: Callable[[np.random.Generator, int], tuple[Tensor, Tensor]]
     loss: Callable[[Tensor, Tensor], Tensor]
     overlap: Callable[[np.ndarray, np.ndarray], np.ndarray]
     """Each example's overlap, given the targets and the networks' output."""
-    training_range: dict[str, Any]
-    validation_batch: Callable[[np.random.Generator, int], tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """How long and how fast to train. It ends at ``steps`` or ``minutes``, whichever is first."""
+    """How to train each network: for ``steps`` or ``minutes``, whichever ends first."""
 
     steps: int
     minutes: float | None
@@ -62,19 +62,86 @@ class Progress:
         return max(self.step / schedule.steps, by_time)
 
 
-def train(model: Model, task: Task, schedule: Schedule, checkpoint: Path, command: str) -> Model:
-    """Train ``model``, or carry on from ``checkpoint`` if an interrupted run left one."""
+@dataclass
+class _Run:
+    """A run over several networks in turn, and its checkpoint."""
+
+    model: Model
+    schedule: Schedule
+    checkpoint: Path
+    identity: str
+    """What must be the same for a checkpoint to be this run's."""
+    legs: dict[str, Progress]
+    optimizer_state: np.ndarray | None = None
+    """Of the leg that was interrupted."""
+
+    def save(self, optimizer: keras.Optimizer) -> None:
+        """Write the checkpoint: a model file that also holds the state of the run."""
+        with create_hdf(self.checkpoint, "model", FORMAT_VERSION) as file:
+            self.model.store(file)
+            file["identity"] = self.identity
+            file["legs"] = json.dumps({name: asdict(leg) for name, leg in self.legs.items()})
+            state = [ops.convert_to_numpy(variable).ravel() for variable in optimizer.variables]
+            file["optimizer"] = np.concatenate(state, dtype=np.float32, casting="unsafe")
+
+    def resume(self) -> None:
+        """Take up the weights and the state of the checkpoint."""
+        with open_hdf(self.checkpoint, "model", FORMAT_VERSION) as file:
+            if file["identity"].asstr()[()] != self.identity:
+                raise InputError(
+                    f"{self.checkpoint} is the checkpoint of a run with other settings; repeat "
+                    "that command to resume it, or delete the file to start afresh"
+                )
+            self.model.assign(file)
+            self.legs = {
+                name: Progress(**leg) for name, leg in json.loads(file["legs"][()]).items()
+            }
+            self.optimizer_state = file["optimizer"][()]
+
+
+def train(
+    model: Model, tasks: dict[str, Task], schedule: Schedule, checkpoint: Path, card: dict[str, Any]
+) -> Model:
+    """Train each named network in turn, resuming from ``checkpoint`` if there is one."""
+    settings = (
+        asdict(schedule),
+        asdict(model.preset),
+        model.sha256,
+        list(tasks),
+        card["training_range"],
+    )
+    run = _Run(
+        model, schedule, checkpoint, json.dumps(settings), {name: Progress() for name in tasks}
+    )
     if checkpoint.exists():
-        model = read_model(checkpoint)
-    network = model.network
+        run.resume()
+    for name, task in tasks.items():
+        if run.legs[name].share(schedule) < 1:
+            _train_leg(run, name, task)
+    card = card | {
+        "seed": schedule.seed,
+        "backend": keras.backend.backend(),
+        "examples": sum(leg.step for leg in run.legs.values()) * schedule.batch_size,
+        "runs": {name: asdict(leg) for name, leg in run.legs.items()},
+    }
+    return replace(model, card=card | ({"started_from": model.card} if model.card else {}))
+
+
+def _train_leg(run: _Run, name: str, task: Task) -> None:
+    network, schedule, progress = run.model.networks[name], run.schedule, run.legs[name]
     optimizer = keras.optimizers.Adam(schedule.learning_rate, beta_2=0.98, global_clipnorm=1.0)
     optimizer.build(network.trainable_variables)
+    if progress.step and run.optimizer_state is not None:
+        ends = np.cumsum([math.prod(variable.shape) for variable in optimizer.variables])
+        parts = np.split(run.optimizer_state, ends[:-1])
+        for variable, values in zip(optimizer.variables, parts, strict=True):
+            variable.assign(values.reshape(variable.shape).astype(variable.dtype))
     network.compile(optimizer, task.loss, jit_compile=True)
-    progress = _resume(checkpoint, optimizer, schedule) if checkpoint.exists() else Progress()
 
     losses: list[float] = []
-    saved = progress.seconds
-    with tqdm(total=100, bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}") as bar:
+    saved, compiling = progress.seconds, True
+    layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+    with tqdm(desc=name, total=100, bar_format=layout) as bar:
         while (share := progress.share(schedule)) < 1:
             began = time.monotonic()
             pace = min(share / WARM_UP_SHARE + 0.02, 1, (1 - share) / DECAY_SHARE)
@@ -84,9 +151,13 @@ def train(model: Model, task: Task, schedule: Schedule, checkpoint: Path, comman
             network.reset_metrics()
             losses.append(float(network.train_on_batch(*task.draw_batch(rng, schedule.batch_size))))
             if not np.isfinite(losses[-1]):
-                raise InputError(f"training diverged at step {progress.step}; lower the rate")
+                raise InputError(
+                    f"training diverged at step {progress.step}; lower the learning rate"
+                )
             progress.step += 1
-            progress.seconds += time.monotonic() - began
+            # The first step is mostly compilation, which would use up the warm-up.
+            progress.seconds += 1e-3 if compiling else time.monotonic() - began
+            compiling = False
 
             if int(progress.share(schedule) * VALIDATIONS) > int(share * VALIDATIONS):
                 loss, overlap = _validate(network, task, schedule)
@@ -94,19 +165,9 @@ def train(model: Model, task: Task, schedule: Schedule, checkpoint: Path, comman
                 bar.set_postfix_str(f"loss {loss:.4f}, validation overlap {overlap:.4f}", False)
                 losses = []
             if not losses or progress.seconds - saved > CHECKPOINT_SECONDS:
-                _save(checkpoint, model, optimizer, schedule, progress)
+                run.save(optimizer)
                 saved = progress.seconds
             bar.update(min(int(100 * progress.share(schedule)), 100) - bar.n)
-
-    card = {
-        "command": command,
-        "seed": schedule.seed,
-        "training_range": task.training_range,
-        "backend": keras.backend.backend(),
-        "examples": progress.step * schedule.batch_size,
-        **asdict(progress),
-    }
-    return replace(model, card=card | ({"started_from": model.card} if model.card else {}))
 
 
 def _validate(network: keras.Model, task: Task, schedule: Schedule) -> tuple[float, float]:
@@ -118,28 +179,3 @@ def _validate(network: keras.Model, task: Task, schedule: Schedule) -> tuple[flo
         losses.append(ops.convert_to_numpy(task.loss(targets, outputs)))
         overlaps.append(task.overlap(ops.convert_to_numpy(targets), outputs))
     return float(np.mean(losses)), float(np.median(overlaps))
-
-
-def _save(
-    path: Path, model: Model, optimizer: keras.Optimizer, schedule: Schedule, progress: Progress
-) -> None:
-    """Write a checkpoint: a model file that also holds the state of the run."""
-    with create_hdf(path, "model", FORMAT_VERSION) as file:
-        model.store(file)
-        file["run"] = json.dumps({"schedule": asdict(schedule), "progress": asdict(progress)})
-        state = [ops.convert_to_numpy(variable).ravel() for variable in optimizer.variables]
-        file["optimizer"] = np.concatenate(state, dtype=np.float32, casting="unsafe")
-
-
-def _resume(path: Path, optimizer: keras.Optimizer, schedule: Schedule) -> Progress:
-    with open_hdf(path, "model", FORMAT_VERSION) as file:
-        run, state = json.loads(file["run"][()]), file["optimizer"][()]
-    if run["schedule"] != asdict(schedule):
-        raise InputError(
-            f"{path} is the checkpoint of a run with other settings, {run['schedule']}; "
-            "repeat those to resume it, or delete it to start afresh"
-        )
-    ends = np.cumsum([np.prod(variable.shape, dtype=int) for variable in optimizer.variables])
-    for variable, values in zip(optimizer.variables, np.split(state, ends[:-1]), strict=True):
-        variable.assign(values.reshape(variable.shape).astype(variable.dtype))
-    return Progress(**run["progress"])

@@ -1,48 +1,22 @@
 """The one-page plot of a result."""
 
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import pyplot as plt
-from matplotlib import style
-from matplotlib.backend_bases import FigureCanvasBase
 from scipy import fft
 
-from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike, replacing
 from pycbc_dlwave.conditioning.noise import FrequencyBand
 from pycbc_dlwave.conditioning.strain import Span, Strain
+from pycbc_dlwave.plots.style import DATA_COLOUR, SIGNAL_COLOUR, house_style
 
 if TYPE_CHECKING:
     from pycbc_dlwave.result import Extraction
 
-SIGNAL_COLOUR, DATA_COLOUR, GATE_COLOUR = "#0b5cad", "#b8b8b8", "#d1495b"
 MERGER_VIEW = Span(-0.1, 0.02)
 _NEAREST_SECONDS = 0.01
 _TYPICAL_CHIRP_RATE = 9.5
 """Hz per second at 100 Hz, for two stars of 1.4 solar masses."""
-
-
-def house_style() -> AbstractContextManager[None]:
-    """Undo what importing gwpy or PyCBC does to Matplotlib's settings."""
-    return style.context(["default", {"font.size": 9, "axes.titlesize": 10, "axes.grid": False}])
-
-
-def check_figure_name(path: PathLike) -> None:
-    """Refuse a name whose ending is not an image format's."""
-    if Path(path).suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
-        raise InputError(f"cannot draw {path}: name a .png, .pdf or .svg file")
-
-
-def save_figure(figure: Any, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Write a figure whole or not at all, and release it from pyplot."""
-    check_figure_name(path)
-    with house_style(), replacing(path, inputs) as scratch:
-        figure.savefig(scratch, dpi=110)
-    plt.close(figure)
 
 
 def _spectrogram(strain: Strain, times: np.ndarray, frequencies: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Figures: of a result, of a training run and of an evaluation."""

@@ -1,0 +1,56 @@
+"""What each preset trains on, and what its model card then says."""
+
+from dataclasses import asdict
+from typing import Any
+
+from pycbc_dlwave.bands.layout import BANDS
+from pycbc_dlwave.chirps.family import CHIRP_TERM
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.networks.domain import Domain, noise_profile
+from pycbc_dlwave.networks.model import Model
+from pycbc_dlwave.training import envelopes
+from pycbc_dlwave.training.dataset import Dataset
+from pycbc_dlwave.training.loop import Task
+from pycbc_dlwave.training.windows import window_task
+
+CHIRP_MASS_MARGIN = 0.01
+SNR_MARGINS = (0.8, 2.0)
+"""The paper trains at SNR 20-40 and tests up to 80; noise moves a measured SNR down, too."""
+
+
+def plan(
+    model: Model, dataset: Dataset | None, bands: list[int], snr_range: tuple[float, float] | None
+) -> tuple[dict[str, Task], dict[str, Any]]:
+    """Return a task for each network that is to be trained, in order, and the card's entries."""
+    preset = model.preset
+    if preset.front_end == "envelope":
+        ranges = envelopes.TRAINING_RANGE | (_described(dataset) if dataset else {})
+        return {preset.name: envelopes.envelope_task(dataset)}, {"training_range": ranges}
+    if dataset is None:
+        raise InputError(
+            f"the {preset.name} preset trains on a dataset; make one with "
+            "pycbc_dlwave_make_dataset, and name it with --dataset-file"
+        )
+    snr = snr_range or (20.0, 40.0) if preset.front_end == "samples" else snr_range or (14.0, 80.0)
+    chosen = [BANDS[number - 1] for number in bands]
+    tasks = {band.name: window_task(dataset, band, snr, preset.front_end) for band in chosen}
+
+    masses = dataset.splits["training"].traits[:, CHIRP_TERM].astype(float) ** (-3 / 5)
+    domain = Domain(
+        (masses.min() * (1 - CHIRP_MASS_MARGIN), masses.max() * (1 + CHIRP_MASS_MARGIN)),
+        (snr[0] * SNR_MARGINS[0], snr[1] * SNR_MARGINS[1]),
+        dataset.curve.origin,
+        noise_profile(dataset.curve, dataset.band),
+    )
+    # A band that sat this run out still holds only where it did before.
+    partly = len(tasks) < len(BANDS) and model.card
+    return tasks, {
+        "training_range": _described(dataset) | {"snr": snr},
+        "domain": model.card["domain"] if partly else asdict(domain),
+        "trained_bands": sorted({*tasks, *model.card.get("trained_bands", ())}),
+    }
+
+
+def _described(dataset: Dataset) -> dict[str, Any]:
+    real = " (real noise)" if dataset.splits["training"].noise else ""
+    return {**dataset.card, "noise": dataset.curve.origin + real}
