@@ -2,17 +2,21 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.spool import Spool
+from pycbc_dlwave.common.threads import usable_cores
 from pycbc_dlwave.conditioning.strain import UNKNOWN_DETECTOR, Strain, StrainSource
 from pycbc_dlwave.detection import Detection, detect
 from pycbc_dlwave.io.series import SeriesStyle, seconds_from
@@ -129,28 +133,51 @@ def run_events(
 ) -> Iterator[tuple[Extraction | Failure, bool]]:
     """Yield each event's outcome, and whether it was made now and not by an earlier run."""
     keeper = _Memory() if output_dir is None else _Folder(Path(output_dir), events)
-    with tqdm(total=len(events), unit="event", disable=not progress) as bar:
+    reading = threading.Lock()
+    find, finish = partial(_find, keeper, model, fit), partial(_finish, keeper, fit)
+    # Events run side by side, since most of their time is in transforms that release the GIL.
+    with (
+        ThreadPoolExecutor(min(usable_cores(), BATCH_SIZE)) as pool,
+        tqdm(total=len(events), unit="event", disable=not progress) as bar,
+    ):
         for first in range(0, len(events), BATCH_SIZE):
-            batch = events[first : first + BATCH_SIZE]
-            found = [_attempt(event, partial(_find, keeper, model, fit)) for event in batch]
-            detections = [item for item in found if isinstance(item, Detection)]
-            reconstructions = iter(reconstruct(detections, model, BATCH_SIZE))
-            for event, item in zip(batch, found, strict=True):
-                if isinstance(item, Detection):
-                    yield (
-                        _attempt(event, partial(_finish, keeper, next(reconstructions), fit)),
-                        True,
-                    )
-                else:
-                    yield item, isinstance(item, Failure)
-                bar.update()
+            batch = [_one_reader(event, reading) for event in events[first : first + BATCH_SIZE]]
+            found = list(pool.map(partial(_attempt, find), batch))
+            new = {i: item for i, item in enumerate(found) if isinstance(item, Detection)}
+            built = reconstruct(list(new.values()), model, BATCH_SIZE)
+            made = dict(
+                zip(
+                    new,
+                    pool.map(partial(_attempt, finish), [batch[i] for i in new], built),
+                    strict=True,
+                )
+            )
+            outcomes = [
+                (made.get(i, item), not isinstance(item, Extraction))
+                for i, item in enumerate(found)
+            ]
+            del found, new, built  # Or two batches' arrays would be alive at once.
+            bar.update(len(batch))
+            yield from outcomes
 
 
-def _attempt(event: Event | Failure, step: Callable[[Event], Any]) -> Any:
+def _one_reader(event: Event | Failure, lock: threading.Lock) -> Event | Failure:
+    """Let one thread at a time read the source: LAL and open files are not safe to share."""
+    if isinstance(event, Failure):
+        return event
+
+    def fetch(first: int, stop: int) -> np.ndarray:
+        with lock:
+            return event.source.fetch(first, stop)
+
+    return replace(event, source=replace(event.source, fetch=fetch))
+
+
+def _attempt(step: Callable[..., Any], event: Event | Failure, *arguments: Any) -> Any:
     if isinstance(event, Failure):
         return event
     try:
-        return step(event)
+        return step(event, *arguments)
     except OSError:
         raise  # A full disk would fail every event that is left.
     except Exception as error:  # noqa: BLE001 (one event must not lose the others)
@@ -170,7 +197,7 @@ def _find(keeper: "_Memory | _Folder", model: Model, fit: bool | str, event: Eve
 
 
 def _finish(
-    keeper: "_Memory | _Folder", reconstruction: Reconstruction, fit: bool | str, event: Event
+    keeper: "_Memory | _Folder", fit: bool | str, event: Event, reconstruction: Reconstruction
 ) -> Extraction:
     result = report(reconstruction, event.source, event.settings).with_fit(fit)
     return keeper.keep(event, replace(result, style=event.style), reconstruction)
@@ -231,10 +258,10 @@ class _Memory:
             name: partial(self._part, again, name) for name in result.parts
         }
         if result.detected:
-            waveform, first = result.parts["waveform"](), self._spool.size
-            self._spool.append(waveform.samples)
+            waveform = result.parts["waveform"]()
+            first = self._spool.append(waveform.samples)
             grid = waveform.sample_rate, waveform.start_time
-            parts["waveform"] = partial(self._waveform, first, self._spool.size, *grid)
+            parts["waveform"] = partial(self._waveform, first, first + len(waveform.samples), *grid)
         return replace(result, parts=parts)
 
     def _part(self, again: Callable[[], Reconstruction], name: str) -> Strain:

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 import pycbc_dlwave
+from pycbc_dlwave.cli import make_dataset
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.series import SeriesStyle
@@ -87,6 +88,13 @@ def result_file(result, tmp_path_factory):
 def frame_file(event, tmp_path_factory):
     path = tmp_path_factory.mktemp("frame") / "E-E1_TEST-1400000000-128.gwf"
     write_frame(path, {"E1:STRAIN": event.simulator.strain(event.samples)})
+    return path
+
+
+@pytest.fixture(scope="session")
+def dataset_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("dataset") / "dataset.hdf"
+    assert make_dataset.main(["--sources", "300", "--output-file", str(path)]) == 0
     return path
 
 

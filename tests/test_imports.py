@@ -30,7 +30,7 @@ def test_pycbc_finds_the_plugin_without_loading_keras():
 def test_help_and_a_missing_file_never_load_keras():
     code = """
 import contextlib, importlib
-for name in ("extract", "export", "demo", "train", "evaluate"):
+for name in ("extract", "export", "demo", "make_dataset", "train", "evaluate"):
     for option in ("--help", "--version"):
         with contextlib.suppress(SystemExit):
             importlib.import_module(f"pycbc_dlwave.cli.{name}").main([option])
@@ -41,15 +41,20 @@ assert main(["--frame-files", "absent.gwf", "--output-file", "out.hdf"]) == 1
 
 
 @pytest.mark.network
-def test_training_and_everything_after_whitening_need_no_gravitational_wave_library(tmp_path):
+def test_training_and_everything_after_whitening_need_no_gravitational_wave_library(
+    dataset_file, tmp_path
+):
     code = f"""
 import numpy as np
 from pycbc_dlwave import extract
 from pycbc_dlwave.cli.train import main
 from pycbc_dlwave.conditioning.strain import Strain, StrainSource
-assert main(["--steps", "1", "--batch-size", "8", "--output-file", r"{tmp_path / "m.hdf"}"]) == 0
+options = "--preset blind --width 0.05 --no-transformer --bands 3 --steps 1 --batch-size 1".split()
+options += ["--dataset-file", r"{dataset_file}", "--output-file", r"{tmp_path / "m"}"]
+assert main(options) == 0
 noise = Strain(1e-22 * np.random.default_rng(0).standard_normal(32 * 2048), 2048, 0.0)
-extract(StrainSource.holding(noise), 20, false_alarm_probability=1).parts["waveform"]()
+result = extract(StrainSource.holding(noise), 20, false_alarm_probability=1)
+assert result.parts["waveform"]().samples.any()
 """
     assert not loaded_by(code) & {"pycbc", "gwpy", "lal", "lalframe", "lalsimulation"}
 

@@ -25,6 +25,8 @@ LOG_AMPLITUDE_RANGE = (-1.0, 0.05)
 """Bounds that sum where it is extrapolated past the cut-off."""
 CUT_OFF_WIDTH = 0.018
 """Logistic width, in log frequency, of the taper that ends the waveform at merger."""
+FAMILY_REACH = 6.0
+"""Standard deviations of its prior beyond which a chirp is not of the family."""
 PRIOR_WIDENING = 1.3
 """Gaussians stand in for uniform ranges, so they are widened to reach the corners."""
 
@@ -112,10 +114,14 @@ class Family:
     def traits(self, coordinates: np.ndarray, kind: np.ndarray | int) -> np.ndarray:
         """Return the most likely traits of chirps of a kind: (..., traits)."""
         prior = self.cell(coordinates), kind
-        offset = (coordinates - self.prior_mean[prior])[..., :N_SHAPES]
-        return self.trait_mean[prior] + np.einsum(
-            "...i,...ij->...j", offset, self.trait_slope[prior]
-        )
+        offset = coordinates - self.prior_mean[prior]
+        change = np.einsum("...i,...ij->...j", offset[..., :N_SHAPES], self.trait_slope[prior])
+        # Far outside the family the regression would cut a chirp off at any frequency at all.
+        distance = np.einsum("...i,...ij,...j", offset, self.prior_precision[prior], offset)
+        change[..., LOG_CUT_OFF:] *= (FAMILY_REACH**2 / np.maximum(distance, FAMILY_REACH**2))[
+            ..., None
+        ]
+        return self.trait_mean[prior] + change
 
 
 def _combine(coordinates: np.ndarray, rows: np.ndarray) -> np.ndarray:

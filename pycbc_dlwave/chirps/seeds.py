@@ -4,6 +4,7 @@ Seeds of like chirp mass form a group. Taking the group's mean chirp out of a 32
 leaves each of them under a second long, so they are filtered on a 4 s block of it.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -69,7 +70,7 @@ def _filter_block(
 
 
 def _row_starts(shape: tuple[int, ...]) -> np.ndarray:
-    return np.arange(np.prod(shape), step=shape[-1], dtype=np.int32).reshape(shape[:-1])
+    return np.arange(0, math.prod(shape), shape[-1], dtype=np.int32).reshape(shape[:-1])
 
 
 def find_seeds(data: Conditioned, mergers: Span, count: int) -> Seeds:

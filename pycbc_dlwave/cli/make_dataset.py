@@ -68,8 +68,8 @@ def _make(options: argparse.Namespace) -> None:
 
     from pycbc_dlwave.simulation.dataset import make_dataset
 
-    ranges = {name: tuple(getattr(options, name)) for name in _RANGES}
-    population = replace(Population(approximant=options.approximant), **ranges)
+    ranges = tuple(options.mass), tuple(options.spin), tuple(options.tidal_deformability)
+    population = Population(*ranges, approximant=options.approximant)
     # A stream of its own, so that no seed of pycbc_dlwave_evaluate draws these sources.
     rng = np.random.default_rng([options.seed, 1, 1])
     strain = noise.read(noise.span) if noise else None

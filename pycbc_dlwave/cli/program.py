@@ -13,6 +13,7 @@ from typing import TypeVar
 from pycbc_dlwave import __version__
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, check_output
+from pycbc_dlwave.common.threads import limited, thread_limit
 
 Number = TypeVar("Number", int, float)
 
@@ -60,6 +61,7 @@ def new_parser(
     add = parser.add_argument
     add("--version", action="version", version=f"%(prog)s {__version__}")
     add("-v", "--verbose", action="count", default=0, help="log progress")
+    add("--threads", type=at_least(1), help="default: OMP_NUM_THREADS if set, or every core")
     parser.set_defaults(device=None)
     if networks:
         add("--device", type=_device, help="cpu, gpu or gpu:N (default: a GPU if one is visible)")
@@ -78,6 +80,8 @@ def run(
     logging.basicConfig(format=f"{parser.prog}: %(message)s", level=logging.ERROR)
     logging.getLogger("pycbc_dlwave").setLevel(logging.INFO if options.verbose else logging.WARNING)
     try:
+        if threads := options.threads or thread_limit():
+            os.environ.update(limited(threads))
         _prepare_backend(options.device)
         job(options)
     except (InputError, OSError) as error:

@@ -15,6 +15,9 @@ FINEST_TILE_RATE = 512
 LONGEST_TILE_SECONDS = 2.0
 SIGNAL_MARGIN = 1.5
 """A tile may hold this many times the chirp's amplitude, so a loud merger is never a glitch."""
+SLACK_SAMPLES = 128
+LEAST_SLACK_SECONDS = 0.25
+"""A signal out of family strays from the fitted track by up to this long, or that many samples."""
 GATE_MARGIN_SECONDS = 1 / 32
 JOIN_SECONDS = 0.25
 """Gates closer than this are joined, because each is inpainted alone."""
@@ -114,7 +117,8 @@ class _Monitor:
             spread = np.sqrt(2 * TILE_SURPRISE / max(2 * step * self.bandwidth, 1))
             limit = 1 + spread + TILE_SURPRISE / max(2 * step * self.peak_bandwidth, 1)
             if tiles.max() > limit:
-                reach = 2 * round(GATE_MARGIN_SECONDS / step) + 3
+                slack = max(SLACK_SAMPLES / self.band.rate, LEAST_SLACK_SECONDS)
+                reach = 2 * round(slack / step) + 3
                 allowed = SIGNAL_MARGIN * np.sqrt(ndimage.maximum_filter1d(allowed, reach))
                 power = power.copy()
                 for first, stop in runs(tiles > (np.sqrt(limit) + allowed) ** 2).tolist():

@@ -62,7 +62,7 @@ class Model:
 
     def variables(self) -> dict[str, keras.Variable]:
         """Return every weight under its name in the file."""
-        found = {}
+        found: dict[str, keras.Variable] = {}
         for name, network in self.networks.items():
             prefix = f"{name}/" if len(self.networks) > 1 else ""
             for part in ("denoiser", "amplitude"):

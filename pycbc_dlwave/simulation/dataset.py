@@ -1,7 +1,7 @@
 """Make a training set with PyCBC."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 from tqdm import tqdm
@@ -34,7 +34,7 @@ def make_dataset(
 ) -> Dataset:
     """Draw ``size`` sources. With real ``noise``, the curve defaults to that noise's own."""
     if not has_tides(population.approximant):
-        population = Population(**asdict(population) | {"tidal_deformability": (0, 0)})
+        population = replace(population, tidal_deformability=(0, 0))
     bands: dict[str, np.ndarray] = {}
     if noise is not None:
         curve, band, bands = _whitened_bands(noise, curve, band)

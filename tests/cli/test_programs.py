@@ -143,12 +143,38 @@ def test_bad_options_give_one_line_and_write_nothing(
     assert message in errors
 
 
-def test_evaluate_scores_signals_and_counts_noise_as_misses(program, tmp_path):
-    arguments = "--sources", 3, "--snr", 0, "30:50", "--output-file", tmp_path / "scores.json"
-    assert program("evaluate", *arguments)[0] == 0
-    noise, loud = (
-        row["summary"] for row in json.loads((tmp_path / "scores.json").read_text())["rows"]
+def test_evaluate_scores_every_method_and_counts_noise_as_misses(program, dataset_file, tmp_path):
+    arguments = "--sources", 2, "--snr", 0, "30:50", "--output-file", tmp_path / "scores.json"
+    arguments += "--model", "aligned", "blind", "--fit", "--plot-dir", tmp_path
+    status, output, _ = program("evaluate", *arguments, "--dataset-file", dataset_file)
+    assert (status, "SNR 0: 0 of 2 detected" in output) == (0, True)
+    summary = json.loads((tmp_path / "scores.json").read_text())["snr"]["30-50"]["summary"]
+    assert all(
+        0.99 < summary[m]["stitched median"] < 1 for m in ("reference", "fitted", "aligned both")
     )
-    assert (noise["detected"], noise["median_overlap_both"]) == (0, 0)
-    assert (loud["detected"], loud["share_above_0.9"]) == (3, 1)
-    assert 0.99 < loud["median_overlap_both"] < 1
+    for part in ("stitched", "early_inspiral", "late_inspiral", "merger"):
+        assert (
+            0.95
+            < summary["blind both"][f"{part} median"]
+            < summary["aligned both"][f"{part} median"] + 0.002
+        )
+    assert {path.name for path in tmp_path.glob("*.png")} == {
+        "examples.png",
+        "overlaps-snr-30-50.png",
+    }
+
+
+def test_a_thread_limit_reaches_the_backend_and_the_blas():
+    code = """
+import sys, threadpoolctl, os
+from pycbc_dlwave.cli.extract import main
+from pycbc_dlwave.common.threads import usable_cores
+main(["--threads", "1", "--frame-files", "absent", "--output-file", "out.hdf"])
+pools = {pool["num_threads"] for pool in threadpoolctl.threadpool_info()}
+print(pools, usable_cores(), os.environ["TF_NUM_INTRAOP_THREADS"])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
+        "{1}",
+        "1",
+        "1",
+    ]

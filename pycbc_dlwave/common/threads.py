@@ -1,0 +1,27 @@
+"""How many threads may compute."""
+
+import os
+
+from threadpoolctl import threadpool_limits
+
+LIMIT_VARIABLE = "OMP_NUM_THREADS"
+"""Batch systems set this to the cores that a job was granted."""
+_BACKEND_VARIABLES = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "PJRT_NPROC")
+
+
+def thread_limit() -> int | None:
+    """Return the limit that the environment sets, if it sets one."""
+    value = os.environ.get(LIMIT_VARIABLE, "")
+    return int(value) if value.isdigit() and int(value) else None
+
+
+def usable_cores() -> int:
+    """Return the number of threads to compute with."""
+    granted = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return thread_limit() or granted or 1
+
+
+def limited(count: int) -> dict[str, str]:
+    """Limit the BLAS that is loaded, and return the variables that limit what loads later."""
+    threadpool_limits(count)
+    return dict.fromkeys((LIMIT_VARIABLE, "OPENBLAS_NUM_THREADS", *_BACKEND_VARIABLES), str(count))
