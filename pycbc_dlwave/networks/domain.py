@@ -25,6 +25,7 @@ class Domain:
 
     chirp_mass: tuple[float, float]
     snr: tuple[float, float]
+    """A quieter signal is refused. A louder one is scaled down to the top of the range."""
     noise: str
     noise_profile: list[float]
     noise_tolerance: float = 0.05
@@ -42,8 +43,8 @@ class Domain:
         elif not self.chirp_mass[0] <= chirp_mass <= self.chirp_mass[1]:
             low, high = self.chirp_mass
             problem = f"chirp masses from {low:.2f} to {high:.2f}, and this one is {chirp_mass:.2f}"
-        elif not self.snr[0] <= snr <= self.snr[1]:
-            problem = f"SNRs from {self.snr[0]:.0f} to {self.snr[1]:.0f}, and this one is {snr:.1f}"
+        elif snr < self.snr[0]:
+            problem = f"SNRs from {self.snr[0]:.0f}, and this one is {snr:.1f}"
         elif presence < self.least_presence:
             problem = (
                 f"whole signals, and {1 - presence:.0%} of this one is gated or not in the data"

@@ -14,8 +14,8 @@ from pycbc_dlwave.training.loop import Task
 from pycbc_dlwave.training.windows import window_task
 
 CHIRP_MASS_MARGIN = 0.01
-SNR_MARGINS = (0.8, 2.0)
-"""The paper trains at SNR 20-40 and tests up to 80; noise moves a measured SNR down, too."""
+SNR_MARGIN = 0.8
+"""Noise moves a measured SNR below the true one."""
 
 
 def plan(
@@ -38,7 +38,7 @@ def plan(
     masses = dataset.splits["training"].traits[:, CHIRP_TERM].astype(float) ** (-3 / 5)
     domain = Domain(
         (masses.min() * (1 - CHIRP_MASS_MARGIN), masses.max() * (1 + CHIRP_MASS_MARGIN)),
-        (snr[0] * SNR_MARGINS[0], snr[1] * SNR_MARGINS[1]),
+        (snr[0] * SNR_MARGIN, snr[1]),
         dataset.curve.origin,
         noise_profile(dataset.curve, dataset.band),
     )

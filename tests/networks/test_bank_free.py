@@ -66,8 +66,8 @@ def test_blind_extracts_a_waveform_in_strain_units(event):
     assert "H100" in load_model("blind").card["origin"]
 
 
-def test_blind_serves_an_odd_rate_and_a_batch(make_event):
-    event = make_event(sample_rate=4000)
+def test_blind_serves_a_loud_signal_an_odd_rate_and_a_batch(make_event):
+    event = make_event(400, sample_rate=4000)
     (result,) = extract_many(event.series(), [event.time], model="blind", progress=False)
     assert event.score(result).overlap > 0.98
     assert np.linalg.norm(result.whitened.numpy()) == pytest.approx(result.snr, rel=0.08)
