@@ -76,9 +76,10 @@ def main() -> None:
         medians = {name: np.median([row[name] for row in rows if name in row]) for name in names}
         figures = ", ".join(f"{name} {value:.4g}" for name, value in medians.items())
         slowest = max(row.get("fit seconds", 0) for row in rows)
+        worst = max(row["fitted"] for row in rows if "stitched" in row)
         ratio = medians["fitted"] / medians["from truth"]
         print(
-            f"SNR {snr:g}: {figures}, slowest {slowest:.2f} s, fitted over from truth {ratio:.2f}"
+            f"SNR {snr:g}: {figures}, worst {worst:.2f}, slowest {slowest:.2f} s, fitted over from truth {ratio:.2f}"
         )
 
 

@@ -71,7 +71,7 @@ def extract_many(
     *,
     output_dir: PathLike | None = None,
     progress: bool = True,
-    channel: str | None = None,
+    channel: str | Sequence[str] | None = None,
     fit: bool | str = False,
     **options: Any,
 ) -> list[Extraction | Failure]:
@@ -88,7 +88,9 @@ def extract_many(
         the same data, settings and model, is not made again.
     progress
         Show a progress bar.
-    psd, model, channel, fit, options
+    channel
+        As for `extract`; a list of series may have one for each.
+    psd, model, fit, options
         As for `extract`.
 
     Returns
@@ -106,12 +108,17 @@ def extract_many(
     if one_each and len(times) != len(strain):
         raise InputError(f"there are {len(strain)} series and {len(times)} trigger times")
     settings = lru_cache(partial(make_settings, psd=psd, **options))
-    shared = None if one_each else as_source(strain, channel)
+    channels = (
+        [channel] * max(len(times), 1) if channel is None or isinstance(channel, str) else channel
+    )
+    if isinstance(channel, list | tuple) and (not one_each or len(channels) != len(times)):
+        raise InputError("give one channel, or a list of series and a channel for each")
+    shared = None if one_each else as_source(strain, channels[0])
 
     events: list[Event | Failure] = []
     for index, time in enumerate(times):
         try:
-            source, style = shared or as_source(strain[index], channel)
+            source, style = shared or as_source(strain[index], channels[index])
             trigger = None if time is None else seconds_from(time)
         except InputError as error:
             logger.warning("event %d failed: %s", index, error)
@@ -213,8 +220,8 @@ class _Folder:
                 owner = owners.setdefault(event.file_name, event)
                 if owner.source is not event.source:
                     raise InputError(
-                        f"two events would both be written to {event.file_name}; give their "
-                        "series different detectors or times"
+                        f"two events would both be written to {event.file_name}; name each "
+                        "series' detector, as in channel=['H1:STRAIN', 'L1:STRAIN']"
                     )
         folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +10,12 @@ import numpy as np
 
 from pycbc_dlwave.chirps.chirp import Chirp
 from pycbc_dlwave.chirps.finder import find_chirp
-from pycbc_dlwave.chirps.significance import Significance, chi_squared, false_alarm_probability
+from pycbc_dlwave.chirps.significance import (
+    NOISE_CHI_SQUARED,
+    Significance,
+    chi_squared,
+    false_alarm_probability,
+)
 from pycbc_dlwave.common.errors import MissingDataError
 from pycbc_dlwave.conditioning.screening import mark_missing
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource
@@ -28,6 +34,8 @@ from pycbc_dlwave.stretches import (
 logger = logging.getLogger(__name__)
 
 
+EDGE_SECONDS = 0.15
+RECENTRED_SECONDS = 0.6
 MAX_NEIGHBOURS = 3
 MAX_SUSPECTS = 6
 NEIGHBOUR_SNR = 12.0
@@ -123,17 +131,31 @@ def search(strain: Strain, mergers: Span, searched: Span, settings: Settings) ->
 
 
 def _search_once(strain: Strain, mergers: Span, searched: Span, settings: Settings) -> Detection:
+    found = _search_window(strain, mergers, searched, settings)
+    if found.significance.loud and found.significance.cut_short:
+        # A signal that merges just outside the window is matched in part from inside it.
+        centred = Span(found.merger_time, found.merger_time).widened(RECENTRED_SECONDS)
+        with suppress(MissingDataError):
+            return _search_window(strain, centred, searched, settings)
+    return found
+
+
+def _search_window(strain: Strain, mergers: Span, searched: Span, settings: Settings) -> Detection:
     find = partial(find_chirp, mergers=mergers.shifted(-strain.start_time))
     data, chirp = cleaned(strain, mergers, settings, find, _whitened_chirp)
-    return Detection(strain, data, chirp, _judge(chirp, searched, settings), searched)
+    merger = strain.start_time + chirp.merger_time
+    at_edge = min(merger - mergers.start, mergers.end - merger) < EDGE_SECONDS
+    return Detection(strain, data, chirp, _judge(chirp, searched, settings, at_edge), searched)
 
 
-def _judge(chirp: Chirp, searched: Span, settings: Settings) -> Significance:
+def _judge(chirp: Chirp, searched: Span, settings: Settings, at_edge: bool) -> Significance:
+    scatter = chi_squared(chirp.terms * chirp.track.taper, chirp.power)
     return Significance(
         chirp.snr,
-        chi_squared(chirp.terms * chirp.track.taper, chirp.power),
+        scatter,
         false_alarm_probability(chirp.snr, searched.duration),
         settings.false_alarm_probability,
+        cut_short=at_edge and scatter > NOISE_CHI_SQUARED,
     )
 
 

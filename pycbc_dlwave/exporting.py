@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,14 +63,15 @@ def export(
     names = [Path(name) for name in ([output] if isinstance(output, str | os.PathLike) else output)]
     _check(names, template, templates_per_bank)
     entries: dict[int, Entry] = {}
-    skipped, inputs = [], []
+    skipped: list[str] = []
+    inputs: list[PathLike] = []
     items = [results] if isinstance(results, Extraction | str | os.PathLike) else results
-    for index, item in enumerate(items):
+    for index, item in enumerate(items.values() if isinstance(items, Mapping) else items):
         if isinstance(item, str | os.PathLike):
             result, label = read_lazily(item), os.fspath(item)
-            inputs.append(label)
         else:
             result, label = item, f"result {index}"
+        inputs += [result.path] if result.path else []
         if not result.detected:
             skipped.append(f"{label}: no signal was detected")
         elif (entry := _entry(result, label, template, approximant)).hash in entries:
@@ -86,7 +87,12 @@ def export(
     ordered = sorted(entries.values(), key=lambda entry: entry.origin["chirp_mass"])
     if templates_per_bank:
         count = math.ceil(len(ordered) / templates_per_bank)
-        names = [names[0].with_stem(f"{names[0].stem}-{index}") for index in range(count)]
+        *names, stale = (names[0].with_stem(f"{names[0].stem}-{i}") for i in range(count + 1))
+        if stale.exists():
+            raise InputError(
+                f"{stale} would be left over from an earlier split and repeat its templates; "
+                "remove the earlier banks, or choose another name"
+            )
     if len(names) > len(ordered):
         raise InputError(f"{len(names)} banks were named for {len(ordered)} templates; name fewer")
     shares = np.array_split(np.arange(len(ordered)), len(names))
@@ -133,7 +139,7 @@ def _entry(result: Extraction, label: str, kind: str, approximant: str | None) -
         "merger_time": result.merger_time,
         "chirp_mass": result.chirp_mass,
         "snr": result.snr,
-        "effective_distance": template.effective_distance,
+        "effective_distance": result.effective_distance,
         **provenance.plain(),
     }
     parameters |= {"f_lower": low, "template_duration": duration}

@@ -28,6 +28,8 @@ def make_settings(
     if psd is not None and asd is not None:
         raise InputError("both psd and asd were given; give one noise curve")
     curve, detector = asd if psd is None else psd, psd_detector or detector
+    if curve is None and (psd_column or psd_detector):
+        raise InputError("a column or detector of a noise curve was chosen, but no curve was given")
     if isinstance(curve, Mapping):
         mine = [value for key, value in curve.items() if str(key).partition(":")[0] == detector]
         if len(mine) != 1:

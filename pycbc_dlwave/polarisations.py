@@ -26,7 +26,7 @@ def _load(parameters: dict[str, Any]) -> tuple[Template, tuple[complex, complex]
         template = template.since(float(template.time_at(parameters["f_lower"])) - EDGE_SECONDS)
     cosine = math.cos(parameters["inclination"])
     scale = (
-        template.effective_distance / parameters["distance"] * np.exp(2j * parameters["coa_phase"])
+        template.to_one_megaparsec / parameters["distance"] * np.exp(2j * parameters["coa_phase"])
     )
     return template, (scale * (1 + cosine**2) / 2, -1j * scale * cosine)
 

@@ -15,6 +15,8 @@ from pycbc_dlwave.chirps.significance import CHI_SQUARED_DEGREES
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.physics import effective_distance
 from pycbc_dlwave.common.versions import command_line, versions
+from pycbc_dlwave.conditioning.noise import DYNAMIC_RANGE_FACTOR
+from pycbc_dlwave.conditioning.screening import MAX_STRAIN_ASD
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, describe_spans
 from pycbc_dlwave.conditioning.subbands import POINTS
 from pycbc_dlwave.detection import Detection
@@ -84,7 +86,8 @@ def report(reconstruction: Reconstruction, source: StrainSource, settings: Setti
         psd=curve,
     )
     weighting = detection.data.weighting
-    strength = abs(chirp.scale) * weighting.strain_at_1_hz
+    scale = DYNAMIC_RANGE_FACTOR if curve.psd.min() > MAX_STRAIN_ASD**2 else 1.0
+    strength = abs(chirp.scale) * weighting.strain_at_1_hz / scale
     audible = (chirp.track.full_power > 0) & (chirp.track.taper > 0.5)
     audible &= chirp.track.times > -chirp.merger_time
     track = np.column_stack([chirp.track.times, POINTS])[audible & detected][::_TRACK_STRIDE]
@@ -96,9 +99,10 @@ def report(reconstruction: Reconstruction, source: StrainSource, settings: Setti
         merger_time=detection.merger_time if detected else np.nan,
         chirp_mass=chirp.chirp_mass if detected else np.nan,
         effective_distance=effective_distance(chirp.chirp_mass, strength) if detected else np.nan,
+        strain_scale=scale,
         channel=source.channel,
         notes=tuple(_notes(detection, settings)),
-        heterodyne=Heterodyne.of(chirp, weighting) if detected else None,
+        heterodyne=Heterodyne.of(chirp, weighting, scale) if detected else None,
         fitted=None,
         track=track,
         provenance=provenance,
@@ -147,6 +151,7 @@ def _notes(detection: Detection, settings: Settings) -> Iterator[str]:
     wanted, band = settings.wanted_band(detection.strain.sample_rate), data.whitener.band
     if band != wanted:
         cause = "the noise curve ends" if settings.curve else "the strain has been filtered"
+        cause += "" if settings.curve else "; the amplitude and distance carry that filter's gain"
         yield f"the band is narrowed from {wanted} to {band}, because {cause}"
     if data.gaps:
         yield f"data are missing at GPS {describe_spans(data.gaps)}"
@@ -160,10 +165,15 @@ def _notes(detection: Detection, settings: Settings) -> Iterator[str]:
     if detection.data.levels:
         yield "the noise level drifts or departs from the curve; the filter is weighted to suit"
     if significance.loud and not significance.consistent:
-        yield "the best candidate is loud, but its power is not spread as a neutron-star chirp's is"
+        yield (
+            "the best candidate is loud, but its power is not spread as a neutron-star chirp's "
+            "is; it may be a glitch, or a signal that merges outside the times searched"
+        )
     if not significance.detected:
         return
     merger, held = detection.merger_time, detection.strain.span
+    if not detection.searched.start <= merger <= detection.searched.end:
+        yield f"the merger lies just outside the times searched, GPS {detection.searched}"
     if held.start > merger + WAVEFORM_SPAN.start:
         yield f"the data, and so the waveform, start {merger - held.start:.1f} s before the merger"
     last = Span(merger - 0.1, merger)

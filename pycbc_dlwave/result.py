@@ -39,6 +39,8 @@ class Extraction(Record):
     parts: Mapping[str, Callable[[], Strain]]
     """Gives each series as a plain array. Most are computed when first asked for."""
     style: SeriesStyle = field(default_factory=SeriesStyle)
+    path: Path | None = None
+    """The file that it was read from, if any."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
@@ -111,7 +113,8 @@ class Extraction(Record):
     def _fitted_strain(self, approximant: str | None) -> Strain:
         from pycbc_dlwave.templates.fitting import fitted_waveform
 
-        return fitted_waveform(self.fit(approximant), self.parts["waveform"]())
+        fitted = fitted_waveform(self.fit(approximant), self.parts["waveform"]())
+        return fitted.starting_at(0, fitted.samples * self.strain_scale)
 
     def as_template(self, kind: str = "stitched", approximant: str | None = None) -> Template:
         """Return the ``stitched`` or ``fitted`` waveform as arrays, with the merger at zero."""
@@ -122,7 +125,7 @@ class Extraction(Record):
         strain = self._fitted_strain(approximant) if kind == "fitted" else self.parts["waveform"]()
         event = self.fit(approximant) if kind == "fitted" else self
         strain = replace(strain, start_time=strain.start_time - event.merger_time)
-        return Template(strain, event.effective_distance, self.track)
+        return Template(strain, event.effective_distance / self.strain_scale, self.track)
 
     def template(
         self, delta_f: float, length: int, kind: str = "stitched", approximant: str | None = None
@@ -246,7 +249,7 @@ class Extractions(dict[str, Extraction]):
 def read_lazily(path: PathLike) -> Extraction:
     """Open a result, leaving its series in the file until they are asked for."""
     record, parts = read_result(path)
-    return Extraction(**vars(record), parts=parts)
+    return Extraction(**vars(record), parts=parts, path=Path(path).absolute())
 
 
 def read(path: PathLike) -> Extraction:

@@ -30,8 +30,8 @@ class Heterodyne:
     phase: np.ndarray
 
     @classmethod
-    def of(cls, chirp: Chirp, weighting: Weighting) -> "Heterodyne":
-        """Bin the data along a chirp."""
+    def of(cls, chirp: Chirp, weighting: Weighting, strain_scale: float = 1.0) -> "Heterodyne":
+        """Bin the data along a chirp. The data are strain times ``strain_scale``."""
         terms = chirp.terms * chirp.scale.conjugate()
         real, imag, power, full_power = (
             np.bincount(_BIN_OF_POINT, values)
@@ -39,7 +39,7 @@ class Heterodyne:
         )
         kept = slice(*np.flatnonzero(full_power)[[0, -1]] + [0, 1])
         frequencies = _CENTRES[kept]
-        size = abs(chirp.scale) * weighting.strain_at_1_hz * frequencies ** (-7 / 6)
+        size = abs(chirp.scale) * weighting.strain_at_1_hz / strain_scale * frequencies ** (-7 / 6)
         phase = load_family().phase(chirp.coordinates, frequencies) - np.angle(chirp.scale)
         return cls(
             frequencies,

@@ -46,6 +46,8 @@ class Significance:
     chi_squared: float
     false_alarm_probability: float
     threshold: float
+    cut_short: bool = False
+    """The fit is poor and lies at the end of the times searched, so the peak is beyond them."""
 
     @property
     def loud(self) -> bool:
@@ -55,7 +57,8 @@ class Significance:
     @property
     def consistent(self) -> bool:
         """Whether its power is spread along the chirp, allowing for a waveform out of family."""
-        return self.chi_squared <= NOISE_CHI_SQUARED + MISMATCH_ALLOWANCE * self.snr**2
+        allowed = NOISE_CHI_SQUARED + MISMATCH_ALLOWANCE * self.snr**2
+        return self.chi_squared <= allowed and not self.cut_short
 
     @property
     def detected(self) -> bool:

@@ -33,7 +33,11 @@ def add_strain_options(parser: argparse.ArgumentParser) -> None:
     add("--gps-start-time", type=at_least(-1e10), help="default: the start of the files")
     add("--gps-end-time", type=at_least(-1e10), help="default: the end of the files")
     add("--pad-data", type=at_least(0.0), default=8, help="seconds read either side, if present")
-    add("--sample-rate", type=at_least(1), help="resample to this; default: the files' own rate")
+    add(
+        "--sample-rate",
+        type=at_least(1),
+        help="resample to this; default: the files' rate, or 4096 if fake",
+    )
     add(
         "--strain-high-pass",
         type=at_least(0.0),
@@ -42,7 +46,7 @@ def add_strain_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--fake-strain-seed", type=at_least(0), default=0, help="default: %(default)s")
     add("--fake-strain-flow", type=at_least(0.1), default=1.0, help="default: %(default)s Hz")
-    add("--fake-strain-sample-rate", type=at_least(1), default=16384, help="default: %(default)s")
+    add("--fake-strain-sample-rate", type=at_least(1), default=16384, help="before resampling")
     add("--injection-file", type=Path, help="PyCBC injections to add")
     add("--injection-scale-factor", type=at_least(1e-9), default=1.0, help="scales their distance")
     add("--gating-file", type=Path, help="rows of GPS time, half-width and taper to take out")

@@ -60,7 +60,7 @@ def compress(template: Template, curve: NoiseCurve) -> Compressed:
     count = template.strain.sample_rate * GRID_SECONDS // 2 + 1
     frequencies = np.arange(count) / GRID_SECONDS
     spectrum = template.spectrum(1 / GRID_SECONDS, count)
-    spectrum *= template.effective_distance * DYNAMIC_RANGE_FACTOR
+    spectrum *= template.to_one_megaparsec * DYNAMIC_RANGE_FACTOR
     amplitude, phase = abs(spectrum), np.unwrap(np.angle(spectrum))
 
     first_hz = template.track[0, 1]

@@ -70,6 +70,8 @@ class Record:
     """In solar masses, in the detector's frame, or NaN with no detection."""
     effective_distance: float
     """In Mpc, of a face-on source overhead that is as loud; NaN with no detection."""
+    strain_scale: float
+    """PyCBC's dynamic-range factor if the series carry it, or else 1."""
     channel: str
     notes: tuple[str, ...]
     """What a reader of the result should know, in words."""

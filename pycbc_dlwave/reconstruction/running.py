@@ -23,7 +23,9 @@ def reconstruct(
         # Bank-free networks fail on a signal much louder than any that they were trained on.
         loudest = model.card["domain"]["snr"][1] if "domain" in model.card else np.inf
         gains = [min(loudest / detections[i].significance.snr, 1.0) for i in signals]
-        inputs = np.array([kind.inputs(detections[i]) * g for i, g in zip(signals, gains, strict=True)])
+        inputs = np.array(
+            [kind.inputs(detections[i]) * g for i, g in zip(signals, gains, strict=True)]
+        )
         # A batch of another size would be traced and compiled again.
         predicted = model.predict(np.resize(inputs, (batch_size, *inputs.shape[1:])))
         outputs = {i: output / g for i, output, g in zip(signals, predicted, gains, strict=False)}

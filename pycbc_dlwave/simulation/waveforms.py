@@ -16,7 +16,8 @@ from pycbc_dlwave.simulation.population import Source
 REFERENCE_HZ = 20
 LEAD_SECONDS = (101, 107)
 """A waveform is whole this long before its merger, and has not begun this long before."""
-_SLOW_HZ = 200
+_SLOW_HZ = 350
+"""Every chirp is still sounding here, and turns by under half a cycle in a step of 0.5%."""
 
 
 def amplitude_and_phase(source: Source, frequencies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,8 +17,8 @@ class Template:
     """Strain as it was extracted, with times counted from the merger."""
 
     strain: Strain
-    effective_distance: float
-    """In Mpc. Times this, the strain is that of a face-on source overhead at 1 Mpc."""
+    to_one_megaparsec: float
+    """Times this, the strain is that of a face-on source overhead at 1 Mpc."""
     track: np.ndarray
     """Frequency in Hz against seconds from the merger: (points, 2)."""
 

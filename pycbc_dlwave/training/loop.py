@@ -136,7 +136,7 @@ def _train_leg(run: _Run, name: str, task: Task) -> None:
         parts = np.split(run.optimizer_state, ends[:-1])
         for variable, values in zip(optimizer.variables, parts, strict=True):
             variable.assign(values.reshape(variable.shape).astype(variable.dtype))
-    network.compile(optimizer, task.loss, jit_compile=True)
+    network.compile(optimizer, task.loss, jit_compile="auto")
 
     losses: list[float] = []
     saved, compiling = progress.seconds, True

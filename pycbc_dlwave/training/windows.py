@@ -5,7 +5,8 @@ the dataset's real noise.
 """
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import keras
@@ -101,14 +102,13 @@ def _draw(
     snr_range: tuple[float, float],
     real_noise: bool,
     tables: _Tables,
-    seeds: Tensor,
-    slots: Tensor,
+    seeds: keras.random.SeedGenerator,
+    count: int,
 ) -> tuple[Tensor, Tensor]:
-    """Return noisy windows and their signals, one for each of ``slots``."""
-    count = slots.shape[0]
-    chosen = keras.random.randint((count,), 0, tables.traits.shape[0], seed=seeds[0])
+    """Return noisy windows and their signals, ``count`` of each."""
+    chosen = keras.random.randint((count,), 0, tables.traits.shape[0], seed=seeds)
     source = ops.take(tables.coordinates, chosen, axis=0), ops.take(tables.traits, chosen, axis=0)
-    loudness, slide, turn = ops.unstack(keras.random.uniform((3, count, 1), seed=seeds[1]))
+    loudness, slide, turn = ops.unstack(keras.random.uniform((3, count, 1), seed=seeds))
 
     size, _, times = tables.norm_grid.chirps(*source)
     norm = ops.sqrt(ops.sum(ops.where(times > -SNR_SECONDS, size * size, 0.0), 1, keepdims=True))
@@ -126,9 +126,9 @@ def _draw(
 
     if real_noise:
         room = tables.noise.shape[0] - WINDOW_SAMPLES + 1
-        starts = keras.random.randint((count, 1), 0, room, seed=seeds[2])
+        starts = keras.random.randint((count, 1), 0, room, seed=seeds)
         return signal + ops.take(tables.noise, starts + ops.arange(WINDOW_SAMPLES)), signal
-    white = keras.random.normal((2, count, TRANSFORM_SAMPLES // 2 + 1), seed=seeds[2])
+    white = keras.random.normal((2, count, TRANSFORM_SAMPLES // 2 + 1), seed=seeds)
     noise = ops.irfft(tuple(ops.unstack(white * tables.noise * math.sqrt(TRANSFORM_SAMPLES / 2))))
     return signal + noise[:, :WINDOW_SAMPLES], signal
 
@@ -149,13 +149,18 @@ def window_task(
 ) -> Task:
     """Return what one band's networks learn from."""
     real_noise = bool(dataset.splits["training"].noise)
-    draw = on_device(partial(_draw, band, snr_range, real_noise))
-    seed_type = keras.random.SeedGenerator().state.dtype
+    seeds = keras.random.SeedGenerator()
+
+    @cache
+    def drawer(size: int) -> Callable[[_Tables, Tensor], tuple[Tensor, Tensor]]:
+        def draw(tables: _Tables, state: Tensor) -> tuple[Tensor, Tensor]:
+            with keras.StatelessScope([(seeds.state, state)]):
+                return _draw(band, snr_range, real_noise, tables, seeds, size)
+
+        return on_device(draw)
 
     def batch(tables: _Tables, rng: np.random.Generator, size: int) -> tuple[Tensor, Tensor]:
-        seeds = ops.convert_to_tensor(rng.integers(2**31, size=(3, 2)).astype(seed_type))
-        windows: tuple[Tensor, Tensor] = draw(tables, seeds, np.zeros(size, "float32"))
-        return windows
+        return drawer(size)(tables, rng.integers(2**30, size=2).astype(seeds.state.dtype))
 
     training, validation = (
         partial(batch, _tables(dataset, dataset.splits[name], band))

@@ -10,7 +10,7 @@ import pycbc.psd
 import pytest
 from pycbc.waveform import FilterBank
 
-from pycbc_dlwave import InputError, export
+from pycbc_dlwave import Extractions, InputError, export, read
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.simulation.population import Source
 
@@ -103,3 +103,12 @@ def test_a_bank_that_cannot_be_made_writes_nothing(result_file, nothing, tmp_pat
         with pytest.raises(InputError, match=message):
             export(*arguments)
     assert not list(tmp_path.iterdir())
+
+
+def test_export_guards_a_result_that_was_read_and_an_earlier_split(result_file, tmp_path):
+    results = Extractions({"E1:STRAIN": read(result_file)})
+    with pytest.raises(InputError, match="is an input"):
+        export(results, result_file)
+    (tmp_path / "bank-1.hdf").touch()
+    with pytest.raises(InputError, match="left over from an earlier split"):
+        export(results, tmp_path / "bank.hdf", templates_per_bank=1)

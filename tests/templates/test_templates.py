@@ -43,7 +43,10 @@ def test_a_template_is_the_same_on_any_grid(result):
 
 
 @pytest.mark.parametrize("snr", [15, 60])
-@pytest.mark.parametrize("source", [Source(1.9, 1.1, 0.7, 0.3, 100, 900), Source(2.8, 2.2, -0.6)])
+@pytest.mark.parametrize(
+    "source",
+    [Source(1.9, 1.1, 0.7, 0.3, 100, 900), Source(1.0, 1.0, 0.9, 0.9), Source(2.8, 2.2, -0.6)],
+)
 def test_the_fit_is_a_physical_waveform_that_matches_the_truth(make_event, source, snr):
     event = make_event(snr, source=source)
     result = event.extract()
@@ -160,3 +163,11 @@ def test_a_stored_extraction_can_be_injected_and_extracted_again(
     again = extract(series, place["tc"])
     assert again.merger_time == pytest.approx(place["tc"], abs=0.025)
     assert again.chirp_mass == pytest.approx(result.chirp_mass, abs=1e-3)
+
+
+def test_the_dynamic_range_factor_scales_the_series_but_not_the_distance(event, result):
+    scaled = event.extract(event.samples * pycbc.DYN_RANGE_FAC)
+    assert scaled.effective_distance == pytest.approx(result.effective_distance, rel=1e-3)
+    assert scaled.fit().effective_distance == pytest.approx(result.effective_distance, rel=0.02)
+    sizes = [np.linalg.norm(x.numpy()) for x in (scaled.fitted_waveform(), scaled.waveform)]
+    assert sizes[0] == pytest.approx(sizes[1], rel=0.05)
