@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from pycbc.waveform import get_td_waveform
@@ -58,6 +59,13 @@ def with_neighbour(noise: np.ndarray, merger: float, rng: Generator) -> np.ndarr
     )
 
 
+def with_later_neighbour(noise: np.ndarray, merger: float, rng: Generator) -> np.ndarray:
+    """Add another signal, of SNR 20-200, that merges after the data end, up to 60 s later."""
+    source, other = POPULATIONS["paper"].draw(rng), merger + rng.uniform(13, 60)
+    longer = replace(SIMULATOR, duration=192)
+    return noise + longer.signal(source, other, log_uniform(rng, 20, 200))[: len(noise)]
+
+
 def with_black_holes(noise: np.ndarray, merger: float, rng: Generator) -> np.ndarray:
     """Add a merger of black holes of 5-50 solar masses, at SNR 10-200."""
     masses = {name: log_uniform(rng, 5, 50) for name in ("mass1", "mass2")}
@@ -75,6 +83,7 @@ CASES = {
     "black holes": (with_black_holes, (0,)),
     "loud": (lambda noise, *_: noise, (2000,)),
     "loud with a glitch": (with_glitch(2), (2000,)),
+    "later neighbour": (with_later_neighbour, (20, 0)),
 }
 
 

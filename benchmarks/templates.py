@@ -78,9 +78,8 @@ def main() -> None:
         slowest = max(row.get("fit seconds", 0) for row in rows)
         worst = max(row["fitted"] for row in rows if "stitched" in row)
         ratio = medians["fitted"] / medians["from truth"]
-        print(
-            f"SNR {snr:g}: {figures}, worst {worst:.2f}, slowest {slowest:.2f} s, fitted over from truth {ratio:.2f}"
-        )
+        print(f"SNR {snr:g}: {figures}")
+        print(f"  fitted over from truth {ratio:.2f}, worst {worst:.2f}, slowest {slowest:.2f} s")
 
 
 if __name__ == "__main__":

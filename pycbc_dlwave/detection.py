@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 
 EDGE_SECONDS = 0.15
+"""A poor fit this near the end of the times searched is searched for again, centred."""
 RECENTRED_SECONDS = 0.6
 MAX_NEIGHBOURS = 3
 MAX_SUSPECTS = 6

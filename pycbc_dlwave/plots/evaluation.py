@@ -16,6 +16,7 @@ _ZOOMS = {"early_inspiral": (60.0, 0.5), "late_inspiral": (17.0, 0.25), "merger"
 def plot_histograms(overlaps: Mapping[str, Mapping[str, Sequence[float]]], title: str) -> Any:
     """Draw overlaps by part of the waveform and then by label, as in Figs. 10, 12, 13 and 16."""
     edges = np.geomspace(1e-5, 1, 51)
+    colours = {label: f"C{i}" for i, label in enumerate(next(iter(overlaps.values())))}
     with house_style():
         figure, axes = plt.subplots(2, 2, figsize=(11, 7), layout="constrained")
         for panel, (part, curves) in zip(axes.flat, overlaps.items(), strict=True):
@@ -23,11 +24,15 @@ def plot_histograms(overlaps: Mapping[str, Mapping[str, Sequence[float]]], title
                 above = np.mean(np.greater(values, 0.9))
                 mismatch = np.clip(1 - np.array(values), *edges[[0, -1]])
                 panel.hist(
-                    mismatch, edges, histtype="step", label=f"{label}: {above:.1%} above 0.9"
+                    mismatch,
+                    edges,
+                    histtype="step",
+                    color=colours[label],
+                    label=f"{label}: {above:.1%} above 0.9",
                 )
             panel.set(xscale="log", xlim=(1, 1e-5), title=part.replace("_", " "), ylabel="Sources")
             panel.set_xticks(ticks := 10.0 ** -np.arange(5), [f"{1 - tick:g}" for tick in ticks])
-            panel.set_xlabel("Overlap")
+            panel.set(xlabel="Overlap", ylim=(0, 1.5 * panel.get_ylim()[1]))
             for text in panel.legend(loc="upper left", fontsize=8).get_texts():
                 text.set_parse_math(False)
         figure.suptitle(title, parse_math=False)
