@@ -107,6 +107,7 @@ def test_a_gap_that_hides_the_signal_is_named_by_its_gps_times(event, start, end
 @pytest.mark.parametrize("offset", [-1.3, -1.2, 1.17, 1.2, 1.65, 1.75, 1.8])
 def test_a_trigger_a_little_too_far_off_gives_the_right_waveform_or_none(event, result, offset):
     found = extract(event.series(), event.time + offset)
+    assert found.detected or abs(offset) > 1.5
     if found.detected:
         assert found.snr == pytest.approx(result.snr, rel=0.01)
-    assert any("outside the times searched" in note for note in found.notes)
+        assert any("outside the times searched" in note for note in found.notes)

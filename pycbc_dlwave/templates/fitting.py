@@ -22,7 +22,7 @@ _UPPER = np.array([2.8, 0.25, 0.998, 0.998, 5000, 5000, 0.1])
 _SCALE = np.array([1e-3, 0.02, 0.5, 0.5, 1000, 1000, 1e-3])
 _TYPICAL = np.array([0.245, 0.0, 0.0, 400, 400, 0])
 """All but the chirp mass, for the first guess."""
-SINGLE_PEAK_SNR = 30.0
+SINGLE_PEAK_SNR = 100.0
 """Below this the likelihood has rival peaks, and the fit is to the mean over them."""
 ANCHORING = 0.1
 """A step of `_SCALE` costs this squared over 2 in log likelihood, to pin the flat directions."""

@@ -42,7 +42,7 @@ def test_a_template_is_the_same_on_any_grid(result):
     assert abs(short[30 * 16]) < 0.01 * abs(fine[30 * 256])
 
 
-@pytest.mark.parametrize("snr", [15, 60])
+@pytest.mark.parametrize("snr", [15, 120])
 @pytest.mark.parametrize(
     "source",
     [Source(1.9, 1.1, 0.7, 0.3, 100, 900), Source(1.0, 1.0, 0.9, 0.9), Source(2.8, 2.2, -0.6)],
