@@ -199,7 +199,7 @@ def sizes(table: Table, rng: np.random.Generator, folder: Path) -> None:
             )
 
 
-def executables(table: Table, event: Event, folder: Path) -> None:
+def executables(table: Table, event: Event, rng: np.random.Generator, folder: Path) -> None:
     """Time cold processes."""
     write_frame(frame := folder / "E-E1_T-1400000000-128.gwf", {"E1:STRAIN": event.strain})
     one = "pycbc_dlwave_extract", "--frame-files", frame
@@ -209,6 +209,11 @@ def executables(table: Table, event: Event, folder: Path) -> None:
     table.command(
         "the same, 200 triggers", *one, "--output-dir", folder / "many", "--trigger-times", *times
     )
+    for seconds in (128, 4096):
+        path = event.write(folder / "strain.hdf", seconds, rng)
+        words = "pycbc_dlwave_extract", "--frame-files", path, "--output-file", output
+        table.command(f"{seconds} s of HDF5, trigger time", *words, "--trigger-time", event.trigger)
+    table.command("4096 s of HDF5, no trigger time", *words)
     table.command("`--help`", "pycbc_dlwave_extract", "--help")
     table.command(
         "`pycbc_dlwave_export`",
@@ -261,7 +266,7 @@ def main() -> None:
         if "sizes" in options.sections:
             sizes(table, rng, Path(name))
         if "executables" in options.sections:
-            executables(table, events[0], Path(name))
+            executables(table, events[0], rng, Path(name))
     if "optimiser" in options.sections:
         few = events[: options.optimised_events]
         table.time(f"`extract`, on the next row's {len(few)} events", waveform, few, Event.overlap)

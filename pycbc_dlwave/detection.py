@@ -37,6 +37,7 @@ logger = logging.getLogger(__name__)
 EDGE_SECONDS = 0.15
 """A poor fit this near the end of the times searched is searched for again, centred."""
 RECENTRED_SECONDS = 0.6
+SURVEY_HIGH_HZ = 800.0
 MAX_NEIGHBOURS = 3
 MAX_SUSPECTS = 6
 NEIGHBOUR_SNR = 12.0
@@ -98,6 +99,9 @@ def detect(source: StrainSource, trigger_time: float | None, settings: Settings)
 
 
 def _best_of_chunks(source: StrainSource, searched: Span, settings: Settings) -> Detection:
+    # This pass only chooses the stretch, for which the top octave is not worth its time.
+    high = min(settings.wanted_band(source.sample_rate).high, SURVEY_HIGH_HZ)
+    settings = replace(settings, high_frequency_cutoff=high)
     best, failure = None, MissingDataError()
     for span, mergers in chunks(source, searched):
         logger.info("searching GPS %s", mergers)

@@ -26,6 +26,8 @@ TRIGGER_WINDOW_SECONDS = 1.125
 STRETCH_SECONDS = 128
 SECONDS_AFTER_MERGER = 12
 CHUNK_SECONDS = 496
+CHUNK_MARGINS = Span(-102, 4)
+"""The data that a chunk needs round a merger: the waveform's span, and room for the filters."""
 MIN_SECONDS = 8
 MAX_SEARCH_SECONDS = 86_400
 SAMPLE_RATES = (2048, 16384)
@@ -77,11 +79,9 @@ def read_stretch(source: StrainSource, trigger_time: float | None) -> Strain | N
 
 def chunks(source: StrainSource, searched: Span) -> Iterator[tuple[Span, Span]]:
     """Yield overlapping spans of data, each with the merger times that it alone answers for."""
-    lead = STRETCH_SECONDS - SECONDS_AFTER_MERGER
-    count = int(np.ceil(searched.duration / (CHUNK_SECONDS - STRETCH_SECONDS)))
-    edges = np.linspace(*searched, count + 1)
-    for start, end in pairwise(edges.tolist()):
-        span = Span(max(start - lead, source.span.start), end + SECONDS_AFTER_MERGER)
+    count = int(np.ceil(searched.duration / (CHUNK_SECONDS - CHUNK_MARGINS.duration)))
+    for start, end in pairwise(np.linspace(*searched, count + 1).tolist()):
+        span = Span(max(start + CHUNK_MARGINS.start, source.span.start), end + CHUNK_MARGINS.end)
         yield span, Span(start, end)
 
 
