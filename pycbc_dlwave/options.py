@@ -1,6 +1,7 @@
 """The keywords that the public calls share."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
@@ -9,6 +10,10 @@ from pycbc_dlwave.conditioning.strain import Span
 from pycbc_dlwave.io.noise_curves import read_noise_curve
 from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.settings import DEFAULT_BAND, Settings
+
+METHODS = ("flow", "bayesian", "point")
+DEFAULT_SAMPLES = 2000
+MAX_SAMPLES = 100_000
 
 
 def make_settings(
@@ -52,6 +57,14 @@ def make_settings(
         spans,
         noise_free,
     )
+
+
+def check_estimate_options(method: str, samples: int) -> None:
+    """Refuse a method or a number of samples that `pycbc_dlwave.estimate` does not take."""
+    if method not in METHODS:
+        raise InputError(f"the method is {method!r}; choose from {', '.join(METHODS)}")
+    if not isinstance(samples, Integral) or not 1 <= samples <= MAX_SAMPLES:
+        raise InputError(f"samples is {samples!r}; give a whole number from 1 to {MAX_SAMPLES}")
 
 
 def check_fit_option(fit: bool | str) -> None:

@@ -28,9 +28,7 @@ def posterior_mean(data: Heterodyne) -> Heterodyne:
     Their carrier is the draw that lies nearest that mean.
     """
     family, rng = load_family(), np.random.default_rng(0)
-    basis = family.basis(data.frequencies)
-    design = np.vstack([basis[1:], np.ones(len(data.phase))])
-    centre = np.linalg.lstsq(design.T, data.phase - basis[0])[0][:-1]
+    basis, centre = family.basis(data.frequencies), data.coordinates
     basis = basis[1:] - (basis[1:] @ data.power / data.power.sum())[:, None]
     information = (basis * data.power) @ basis.T
     starts = np.arange(0, len(data.power), MERGED_BINS)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from pycbc_dlwave.chirps.chirp import Chirp
 from pycbc_dlwave.chirps.family import amplitude, load_family
@@ -11,6 +12,14 @@ from pycbc_dlwave.conditioning.subbands import POINTS, Weighting
 _EDGES = np.geomspace(POINTS[0], POINTS[-1] + 1, 1025)
 _CENTRES = np.sqrt(_EDGES[:-1] * _EDGES[1:])
 _BIN_OF_POINT = np.searchsorted(_EDGES[1:], POINTS, "right")
+NODES = np.geomspace(POINTS[0], POINTS[-1] + 1, 128)
+"""Waveforms that fit the data differ so smoothly that these frequencies, 4% apart, tell it."""
+
+
+def to_nodes(frequencies: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Share each value between the two `NODES` round its frequency: (..., nodes)."""
+    place = np.interp(np.log(frequencies), np.log(NODES), np.arange(len(NODES)))
+    return values @ np.maximum(1 - abs(place[:, None] - np.arange(len(NODES))), 0)
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,26 @@ class Heterodyne:
     power: np.ndarray
     amplitude: np.ndarray
     phase: np.ndarray
+
+    @property
+    def coordinates(self) -> np.ndarray:
+        """The carrier's, in the family."""
+        basis = load_family().basis(self.frequencies)
+        design = np.vstack([basis[1:], np.ones(len(self.phase))])
+        return np.linalg.lstsq(design.T, self.phase - basis[0])[0][:-1]
+
+    def smooth_phase(self, frequencies: np.ndarray) -> np.ndarray:
+        """Return the carrier's phase, and its first two derivatives in log frequency."""
+        spline = CubicSpline(np.log(self.frequencies), self.phase)
+        return np.array([spline(np.log(frequencies), order) for order in range(3)])
+
+    def on_nodes(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return terms and power at `NODES` for the amplitude ``unit * f ** (-7 / 6)``, and unit."""
+        size = self.amplitude * self.frequencies ** (7 / 6)
+        relative = size / size[0]
+        values = self.terms / relative, self.power / relative**2
+        terms, power = (to_nodes(self.frequencies, value) for value in values)
+        return terms, power, float(size[0])
 
     @classmethod
     def of(cls, chirp: Chirp, weighting: Weighting, strain_scale: float = 1.0) -> "Heterodyne":

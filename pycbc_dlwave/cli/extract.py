@@ -69,15 +69,11 @@ def _extract_one(options: argparse.Namespace, source: StrainSource, settings: Se
 
     searched_span(source, options.trigger_time)
     files = [*inputs.input_files(options, source), model_path(options.model)]
-    check_outputs([options.output_file, options.output_frame_file, options.plot_file], files)
+    check_outputs([options.output_file, options.output_frame_file, options.plot_file], files, [options.plot_file])
     if options.output_file.suffix == ".gwf":
         raise InputError("--output-file is HDF5; name a frame with --output-frame-file")
     if options.output_frame_file and options.output_frame_file.suffix != ".gwf":
         raise InputError(f"end the name of the frame {options.output_frame_file} in .gwf")
-    if options.plot_file:
-        from pycbc_dlwave.plots.style import check_figure_name
-
-        check_figure_name(options.plot_file)
 
     from pycbc_dlwave.extraction import extract_from
 

@@ -37,13 +37,17 @@ def snr_range(text: str) -> tuple[float, float]:
     return least, at_least(least)(high or low)
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[PathLike | None]) -> None:
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[PathLike | None], figures: Iterable[Path | None] = ()) -> None:
     """Refuse, before any work is done, outputs that cannot be written or that clash."""
     named, sources = [path for path in outputs if path], [path for path in inputs if path]
     for index, path in enumerate(named):
         check_output(path, sources)
         if path.resolve() in (other.resolve() for other in named[:index]):
             raise InputError(f"{path} is named as two outputs; give each its own file")
+    for figure in filter(None, figures):
+        from pycbc_dlwave.plots.style import check_figure_name
+
+        check_figure_name(figure)
 
 
 def _device(text: str) -> str:

@@ -1,6 +1,7 @@
-"""Leading-order facts about an inspiral. Masses are in solar masses."""
+"""Leading-order facts about an inspiral. Masses are in solar masses, as numbers or arrays."""
 
 import math
+from typing import Any
 
 SNR_SECONDS = 96
 """An injection's SNR is that of this many seconds before its merger."""
@@ -8,7 +9,7 @@ SOLAR_MASS_SECONDS = 4.925490947641267e-6
 MEGAPARSEC_SECONDS = 1.0292712505433899e14
 
 
-def frequency_before_merger(chirp_mass: float, seconds: float) -> float:
+def frequency_before_merger(chirp_mass: Any, seconds: Any) -> Any:
     """Return the frequency, in Hz, that many seconds before the merger."""
     return (5 / 256 / seconds) ** (3 / 8) * (chirp_mass * SOLAR_MASS_SECONDS) ** (-5 / 8) / math.pi
 
@@ -18,7 +19,7 @@ def seconds_before_merger(chirp_mass: float, frequency: float) -> float:
     return (frequency_before_merger(chirp_mass, 1) / frequency) ** (8 / 3)
 
 
-def effective_distance(chirp_mass: float, strain_at_1_hz: float) -> float:
+def effective_distance(chirp_mass: Any, strain_at_1_hz: Any) -> Any:
     """Return the distance in Mpc of an overhead, face-on binary with that Fourier amplitude."""
     strength = (
         math.sqrt(5 / 24) * math.pi ** (-2 / 3) * (chirp_mass * SOLAR_MASS_SECONDS) ** (5 / 6)

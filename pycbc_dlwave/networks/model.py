@@ -6,11 +6,11 @@ The file is HDF5 that holds only JSON and arrays, so loading it runs no code.
 import hashlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import h5py
 import keras
@@ -22,19 +22,28 @@ from pycbc_dlwave.common.backend import Tensor, compiled, precision
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf
 from pycbc_dlwave.networks.aligned import build_aligned
-from pycbc_dlwave.networks.presets import PRESETS, Preset, model_path
+from pycbc_dlwave.networks.autoencoders import build_autoencoders
+from pycbc_dlwave.networks.classifier import build_classifier
+from pycbc_dlwave.networks.estimators import build_estimators
+from pycbc_dlwave.networks.presets import MODEL_NAMES, PRESETS, SMALL_PRESETS, Preset, SmallPreset, model_path, preset_from_dict
 from pycbc_dlwave.networks.raw import build_band
 
 FORMAT_VERSION = 1
+AnyPreset = TypeVar("AnyPreset", bound=Preset | SmallPreset)
+_SMALL_BUILDERS = {
+    "classifier": build_classifier,
+    "posterior": build_estimators,
+    "autoencoder": build_autoencoders,
+}
 
 
 @dataclass(frozen=True)
-class Model:
-    """The denoisers and amplitude models of one preset."""
+class Model(Generic[AnyPreset]):
+    """The networks of one preset."""
 
-    preset: Preset
+    preset: AnyPreset
     networks: dict[str, keras.Model]
-    """One for each band, by its name; or one that serves all three, by the preset's."""
+    """One for each band or method, by its name; or just one, by the preset's."""
     card: dict[str, Any] = field(default_factory=dict)
     """How the weights were made: command, seed, training range and length."""
     path: str = ""
@@ -42,8 +51,11 @@ class Model:
     sha256: str = ""
 
     @classmethod
-    def untrained(cls, preset: Preset) -> "Model":
+    def untrained(cls, preset: AnyPreset) -> "Model[AnyPreset]":
         """Build a preset's networks with fresh weights."""
+        if not isinstance(preset, Preset):
+            with precision(mixed=False):  # Parameters need more than bfloat16's 8 bits.
+                return cls(preset, _SMALL_BUILDERS[preset.name](preset))
         if preset.front_end == "envelope":
             return cls(preset, {preset.name: build_aligned(preset)})
         return cls(preset, {band.name: build_band(preset, i) for i, band in enumerate(BANDS)})
@@ -65,6 +77,9 @@ class Model:
         found: dict[str, keras.Variable] = {}
         for name, network in self.networks.items():
             prefix = f"{name}/" if len(self.networks) > 1 else ""
+            if isinstance(self.preset, SmallPreset):
+                found |= {prefix + "/".join(v.path.split("/")[-2:]): v for v in network.weights}
+                continue
             for part in ("denoiser", "amplitude"):
                 found |= {f"{prefix}{part}/{v.path}": v for v in network.get_layer(part).weights}
         return found
@@ -102,8 +117,8 @@ class Model:
 def read_model(path: PathLike) -> Model:
     """Read a model file."""
     with open_hdf(path, "model", FORMAT_VERSION) as file:
-        preset = Preset.from_dict(json.loads(file.attrs["preset"]))
-        current = PRESETS.get(preset.name)
+        preset = preset_from_dict(json.loads(file.attrs["preset"]))
+        current = (PRESETS | SMALL_PRESETS).get(preset.name)
         if current is None or current.preprocessing_version != preset.preprocessing_version:
             raise InputError(
                 f"{path} needs version {preset.preprocessing_version} of the preset "
@@ -122,7 +137,13 @@ def _read_once(path: Path, _modified: int) -> Model:
         return read_model(path)
 
 
-def load_model(name: PathLike) -> Model:
-    """Return a shipped model by its preset's name, or a model file; each is read once."""
-    path = model_path(name)
-    return _read_once(path.resolve(), path.stat().st_mtime_ns)
+def load_model(name: PathLike, names: Collection[str] = tuple(PRESETS)) -> Model:
+    """Return a shipped model by one of ``names``, or a file of their presets; each is read once."""
+    path, presets = model_path(name, names), sorted({MODEL_NAMES[name] for name in names})
+    model = _read_once(path.resolve(), path.stat().st_mtime_ns)
+    if model.preset.name not in presets:
+        raise InputError(
+            f"the model {name} is of the preset {model.preset.name}; give one of the preset "
+            f"{' or '.join(presets)}"
+        )
+    return model

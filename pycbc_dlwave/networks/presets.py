@@ -1,5 +1,6 @@
 """The frozen configurations that the builder turns into networks."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -82,11 +83,19 @@ class Preset:
             self, denoiser=denoiser, amplitude=self.amplitude.resized(width, transformer=False)
         )
 
-    @classmethod
-    def from_dict(cls, values: dict[str, Any]) -> "Preset":
-        """Invert `dataclasses.asdict` after a trip through JSON."""
-        networks = {key: UNet.from_dict(values[key]) for key in ("denoiser", "amplitude")}
-        return cls(**{**values, **networks})
+
+@dataclass(frozen=True)
+class SmallPreset:
+    """Networks that judge, estimate or compress, on the few hundred numbers left by dechirping."""
+
+    name: str
+    preprocessing_version: int
+    width: int
+    variant: str = ""
+
+    def resized(self, width: float = 1.0) -> "SmallPreset":
+        """Scale every layer."""
+        return replace(self, width=_scaled(self.width, width, 2))
 
 
 _PAPER_DENOISER = UNet(
@@ -144,17 +153,38 @@ PRESETS = {
         amplitude=replace(_PAPER_DENOISER, pool=4, transformer=None),
     ),
 }
+CLASSIFIER_VARIANTS = ("convolutional", "recurrent")
+SMALL_PRESETS = {
+    "classifier": SmallPreset("classifier", 1, 24, CLASSIFIER_VARIANTS[0]),
+    "posterior": SmallPreset("posterior", 1, 128),
+    "autoencoder": SmallPreset("autoencoder", 1, 32),
+}
+PRIORS = ("high-spin", "low-spin")
+"""Each has a shipped model of the `posterior` preset."""
 
 
-def model_path(name: PathLike) -> Path:
-    """Return the file of a shipped model, given its preset's name, or of the user's own."""
-    path = PACKAGE_DATA / f"{name}.hdf" if name in PRESETS else Path(name)
-    if name == "paper":
+def preset_from_dict(values: dict[str, Any]) -> Preset | SmallPreset:
+    """Invert `dataclasses.asdict` after a trip through JSON."""
+    if "denoiser" not in values:
+        return SmallPreset(**values)
+    networks = {key: UNet.from_dict(values[key]) for key in ("denoiser", "amplitude")}
+    return Preset(**{**values, **networks})
+
+
+MODEL_NAMES = {name: name for name in (*PRESETS, "classifier", "autoencoder")}
+MODEL_NAMES |= dict.fromkeys(PRIORS, "posterior")
+"""The preset of each model that can be asked for by name."""
+
+
+def model_path(name: PathLike, names: Collection[str] = tuple(PRESETS)) -> Path:
+    """Return the file of a shipped model, given one of ``names``, or of the user's own."""
+    path = PACKAGE_DATA / f"{name}.hdf" if name in names else Path(name)
+    if name == "paper" and name in names:
         raise InputError(
             "the paper preset ships without weights. Train it with `pycbc_dlwave_make_dataset "
             "--output-file dataset.hdf` and `pycbc_dlwave_train --preset paper --dataset-file "
             "dataset.hdf --output-file paper.hdf`, and then give paper.hdf as the model"
         )
     if not path.is_file():
-        raise InputError(f"the model {name} is neither a file nor one of: {', '.join(PRESETS)}")
+        raise InputError(f"the model {name} is neither a file nor one of: {', '.join(names)}")
     return path

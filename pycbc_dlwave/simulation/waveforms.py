@@ -2,6 +2,8 @@
 
 from functools import cache
 
+import lal
+import lalsimulation
 import numpy as np
 from pycbc.types import Array
 from pycbc.waveform import get_fd_waveform, get_fd_waveform_sequence
@@ -39,6 +41,23 @@ def amplitude_and_phase(source: Source, frequencies: np.ndarray) -> tuple[np.nda
     widths = np.diff(frequencies)
     steps = np.concatenate([steps, steps[-1] / widths[stop - 2] * widths[stop - 1 :]])
     return abs(wave), np.concatenate([[0], np.cumsum(steps)]) - np.angle(wave[0])
+
+
+def spectra(sources: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """Return IMRPhenomD_NRTidal, face-on at 1 Mpc, for rows of two masses, spins and tides.
+
+    LAL is called directly, because PyCBC's checks take four times as long as the waveform.
+    """
+    points, options = lal.CreateREAL8Vector(len(frequencies)), lal.CreateDict()
+    points.data = frequencies
+    fixed = REFERENCE_HZ, 1e6 * lal.PC_SI, 0, options, lalsimulation.IMRPhenomD_NRTidal, points
+    found = np.empty((len(sources), len(frequencies)), complex)
+    for row, (mass1, mass2, spin1, spin2, lambda1, lambda2) in zip(found, sources.tolist(), strict=True):
+        lalsimulation.SimInspiralWaveformParamsInsertTidalLambda1(options, lambda1)
+        lalsimulation.SimInspiralWaveformParamsInsertTidalLambda2(options, lambda2)
+        stars = mass1 * lal.MSUN_SI, mass2 * lal.MSUN_SI, 0, 0, spin1, 0, 0, spin2
+        row[:] = lalsimulation.SimInspiralChooseFDWaveformSequence(0, *stars, *fixed)[0].data.data
+    return found
 
 
 def time_domain(

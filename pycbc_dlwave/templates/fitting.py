@@ -58,7 +58,8 @@ class _Problem:
         root = np.sqrt(self.data.power)
         return free, np.linalg.pinv(free * root[:, None]) * root
 
-    def _relative(self, source: Source) -> tuple[np.ndarray, np.ndarray]:
+    def relative(self, source: Source) -> tuple[np.ndarray, np.ndarray]:
+        """Return a source's amplitude over the carrier's, and its phase lag."""
         size, phase = amplitude_and_phase(source, self.data.frequencies)
         return size / self.data.amplitude, phase - self.data.phase
 
@@ -67,7 +68,7 @@ class _Problem:
 
         The last value counts from the time that best aligns the two, which frees it of the rest.
         """
-        size, phase = self._relative(_source(values, self.approximant))
+        size, phase = self.relative(_source(values, self.approximant))
         free, inverse = self._alignment
         time = values[-1] - inverse[0] @ phase
         return size, phase + free[:, 0] * time, float(time)
@@ -155,6 +156,15 @@ def fit_waveform(
         phase=float(np.angle(factor)),
         snr=float(abs(factor) * np.sqrt(data.power @ abs(ratio) ** 2)),
     )
+
+
+def drawn_phase(
+    data: Heterodyne, source: Source, delay: float, distance: float, rng: np.random.Generator
+) -> float:
+    """Draw `Fit.phase` from its posterior, for a source that merges that long after the carrier."""
+    size, lag = _Problem(data, source.approximant).relative(source)
+    total = (size / distance * np.exp(1j * (lag + 2 * np.pi * data.frequencies * delay))) @ data.terms
+    return float(rng.vonmises(np.angle(total), abs(total)))
 
 
 def fitted_waveform(fit: Fit, like: Strain) -> Strain:

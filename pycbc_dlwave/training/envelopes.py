@@ -21,6 +21,7 @@ from pycbc_dlwave.chirps.fitting import Binned, newton
 from pycbc_dlwave.common.backend import Tensor, compiled
 from pycbc_dlwave.conditioning.subbands import POINT_WIDTHS, POINTS
 from pycbc_dlwave.training.dataset import Dataset
+from pycbc_dlwave.training.detectors import dataset_detector, log_uniform, random_detector
 from pycbc_dlwave.training.loop import Task
 
 SNR_RANGE = (7.0, 3000.0)
@@ -43,10 +44,6 @@ TRAINING_RANGE = {
 _newton = compiled(newton)
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float, *shape: int) -> np.ndarray:
-    return np.exp(rng.uniform(np.log(low), np.log(high), shape))
-
-
 @dataclass(frozen=True)
 class _Pool:
     """The sources to draw from, and the detector if there is just one."""
@@ -59,10 +56,8 @@ class _Pool:
     def of(cls, dataset: Dataset | None = None, split: str = "training") -> "_Pool":
         if dataset is None:
             return cls(load_family().members, load_family().member_traits)
-        inside = (dataset.band.low < POINTS) & (dataset.band.high > POINTS)
-        power = POINTS ** (-7 / 3) / dataset.curve.at(POINTS) * POINT_WIDTHS * inside
         sources = dataset.splits[split]
-        return cls(sources.coordinates, sources.traits, power / power.sum())
+        return cls(sources.coordinates, sources.traits, dataset_detector(dataset))
 
 
 @dataclass(frozen=True)
@@ -84,16 +79,16 @@ class _Setting:
         member = rng.integers(len(pool.traits))
         coordinates, traits = pool.coordinates[member].astype(float), pool.traits[member]
         times = family.point_times(coordinates)
-        detector = _detector(rng) if pool.detector is None else pool.detector
+        detector = random_detector(rng) if pool.detector is None else pool.detector
         power = detector * amplitude(traits, POINTS) ** 2 * (times > WAVEFORM_SPAN.start)
-        start = WAVEFORM_SPAN.start if rng.random() < 0.75 else -_log_uniform(rng, 4, 96).item()
+        start = WAVEFORM_SPAN.start if rng.random() < 0.75 else -log_uniform(rng, 4, 96).item()
         presence = np.ones(len(POINTS))
         for _ in range(rng.poisson(0.3)):
-            centre, length = -_log_uniform(rng, 0.01, 90), _log_uniform(rng, 0.03, 4)
+            centre, length = -log_uniform(rng, 0.01, 90), log_uniform(rng, 0.03, 4)
             presence[abs(times - centre) < length / 2] = 0
         if rng.random() < 0.1:  # A stretch of louder noise.
-            centre = -_log_uniform(rng, 0.3, 90)
-            presence[abs(times - centre) < rng.uniform(0.5, 20)] *= _log_uniform(rng, 0.03, 0.8)
+            centre = -log_uniform(rng, 0.3, 90)
+            presence[abs(times - centre) < rng.uniform(0.5, 20)] *= log_uniform(rng, 0.03, 0.8)
 
         pieces = Pieces.along(POINTS, times, power, start)
         bounds = np.sort(pieces.edges, axis=None)
@@ -115,20 +110,6 @@ class _Setting:
         )
 
 
-def _detector(rng: np.random.Generator) -> np.ndarray:
-    """Return a chirp's squared SNR at `POINTS` in a random noise curve and analysis band."""
-    log_f = np.log(POINTS)
-    wall = np.exp(rng.uniform(3, 9) * (np.log(_log_uniform(rng, 8, 65)) - log_f))
-    psd = wall + 1 + (POINTS / _log_uniform(rng, 120, 900)) ** 2
-    bumps = np.interp(log_f, np.linspace(log_f[0], log_f[-1], 14), rng.normal(0, 0.35, 14))
-    for line in _log_uniform(rng, 20, 1500, rng.poisson(3)):
-        bumps[abs(POINTS - line) < line * _log_uniform(rng, 2e-3, 2e-2)] += rng.uniform(1, 6)
-    low = 18 if rng.random() < 0.8 else rng.uniform(12, 40)
-    high = rng.choice([1700, 1800, 850, rng.uniform(400, 2048)], p=[0.45, 0.25, 0.2, 0.1])
-    inside = (low < POINTS) & (high > POINTS)
-    return np.exp(-7 / 3 * log_f - bumps) / psd * POINT_WIDTHS * inside
-
-
 def _departures(setting: _Setting, rng: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
     """Return an unwrapped phase and a complex factor that take a source out of the family."""
     log_f = np.log(setting.frequencies / setting.frequencies[0])
@@ -140,7 +121,7 @@ def _departures(setting: _Setting, rng: np.random.Generator, n: int) -> tuple[np
 
     def size(share: float, low: float, high: float) -> np.ndarray:
         chosen = outside & (uniform(0, 1) < share)
-        return chosen * np.sign(uniform(-1, 1)) * _log_uniform(rng, low, high, n, 1)
+        return chosen * np.sign(uniform(-1, 1)) * log_uniform(rng, low, high, n, 1)
 
     def unit(shape: np.ndarray) -> np.ndarray:
         shape = shape - (shape * setting.power).sum(1, keepdims=True)
@@ -150,29 +131,29 @@ def _departures(setting: _Setting, rng: np.random.Generator, n: int) -> tuple[np
     waves = np.cos(np.pi * modes[:, None] * (0.1 + 0.8 * place))
 
     def smooth() -> np.ndarray:
-        fall = (1 + (modes / _log_uniform(rng, 1, 25, n, 1)) ** 2) ** -uniform(1, 3)
+        fall = (1 + (modes / log_uniform(rng, 1, 25, n, 1)) ** 2) ** -uniform(1, 3)
         return unit(np.einsum("nm,mc->nc", rng.standard_normal(fall.shape) * fall, waves))
 
     phase = size(0.35, 0.003, 4) * smooth()
     phase += size(0.5, 0.2, 200) * unit(np.exp(-uniform(1.5, 6) * log_f))
     phase += size(0.25, 0.2, 20) * (setting.frequencies / 1000) ** uniform(1, 3)
 
-    beat = np.sign(uniform(-1, 1)) * _log_uniform(rng, 10, 300, n, 1)
+    beat = np.sign(uniform(-1, 1)) * log_uniform(rng, 10, 300, n, 1)
     turn = phasor(beat * np.exp(-uniform(0.6, 1.1) * log_f) + uniform(0, 2 * np.pi))
     depth = size(0.35, 0.01, 0.7) * np.exp(uniform(-0.2, 0.3) * (log_f - 1))
     factor = 1 + depth * (turn + uniform(0, 1) ** 2 * turn.conj() * phasor(uniform(0, 2 * np.pi)))
     factor *= np.exp(size(0.3, 0.003, 0.4) * np.clip(smooth(), -3, 3))
     factor *= np.exp(size(0.3, 0.02, 0.5) * (setting.frequencies / 1000) ** uniform(0.6, 1.3))
     for share, beyond in ((0.06, uniform(0, 0.35) - place), (0.1, place - uniform(0.65, 1))):
-        factor *= 1 - abs(size(share, 1, 1)) * expit(beyond / _log_uniform(rng, 2e-3, 0.03, n, 1))
+        factor *= 1 - abs(size(share, 1, 1)) * expit(beyond / log_uniform(rng, 2e-3, 0.03, n, 1))
     return phase, factor, place, abs(size(0.35, 1, 1))
 
 
 def _interference(place: np.ndarray, rng: np.random.Generator, n: int) -> np.ndarray:
     """Return another signal, or what is left of a glitch, that crosses the source's track."""
-    curvature = rng.choice([-1, 1], (n, 1)) * _log_uniform(rng, 300, 30_000, n, 1)
+    curvature = rng.choice([-1, 1], (n, 1)) * log_uniform(rng, 300, 30_000, n, 1)
     phase = curvature * (place - rng.random((n, 1))) ** 2 + rng.uniform(0, 2 * np.pi, (n, 1))
-    size = _log_uniform(rng, 0.7, 20, n, 1) * (rng.random((n, 1)) < INTERFERENCE_SHARE)
+    size = log_uniform(rng, 0.7, 20, n, 1) * (rng.random((n, 1)) < INTERFERENCE_SHARE)
     return size * phasor(phase) * np.sinc(np.gradient(phase, axis=1) / (2 * np.pi))
 
 
@@ -195,7 +176,7 @@ def _examples(rng: np.random.Generator, n: int, pool: _Pool) -> tuple[np.ndarray
     frequencies, cell = setting.frequencies, family.cell(setting.coordinates)
     basis = family.basis(frequencies)[1:]
     common = rng.random((n, 1)) < 0.65
-    snr = np.where(common, *(_log_uniform(rng, *r, n, 1) for r in (COMMON_SNR_RANGE, SNR_RANGE)))
+    snr = np.where(common, *(log_uniform(rng, *r, n, 1) for r in (COMMON_SNR_RANGE, SNR_RANGE)))
     observed = setting.power * setting.presence
 
     phase, factor, place, uncut = _departures(setting, rng, n)

@@ -24,27 +24,38 @@ VALIDATION_BATCHES = 8
 VALIDATIONS = 20
 CHECKPOINT_SECONDS = 60
 
+Batches = Callable[[np.random.Generator, int], tuple[Tensor, Tensor]]
+"""Draws that many inputs and their targets."""
+
 
 @dataclass(frozen=True)
 class Task:
     """What a preset learns from."""
 
-    draw_batch: Callable[[np.random.Generator, int], tuple[Tensor, Tensor]]
-    validation_batch: Callable[[np.random.Generator, int], tuple[Tensor, Tensor]]
+    draw_batch: Batches
+    validation_batch: Batches
     loss: Callable[[Tensor, Tensor], Tensor]
-    overlap: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    """Each example's overlap, given the targets and the networks' output."""
+    score: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    """Each example's figure, given the targets and the networks' output."""
+    figure: str = "overlap"
+    effort: float = 1.0
+    """The share of the schedule's steps that this network needs."""
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """How to train each network: for ``steps`` or ``minutes``, whichever ends first."""
+    """How to train: ``steps`` for each network, or ``minutes`` for all, whichever ends first."""
 
     steps: int
     minutes: float | None
     batch_size: int
     learning_rate: float
     seed: int
+
+    def part(self, effort: float, total: float) -> "Schedule":
+        """Return the schedule of one network, whose effort is that much of the run's total."""
+        minutes = self.minutes and self.minutes * effort / total
+        return replace(self, steps=math.ceil(self.steps * effort), minutes=minutes)
 
 
 @dataclass
@@ -54,7 +65,7 @@ class Progress:
     step: int = 0
     seconds: float = 0.0
     history: list[tuple[int, float, float, float]] = field(default_factory=list)
-    """Step, training loss, validation loss and median validation overlap."""
+    """Step, training loss, validation loss and median validation figure."""
 
     def share(self, schedule: Schedule) -> float:
         """Return the share of the schedule that is done."""
@@ -116,19 +127,22 @@ def train(
     if checkpoint.exists():
         run.resume()
     for name, task in tasks.items():
-        if run.legs[name].share(schedule) < 1:
-            _train_leg(run, name, task)
+        part = schedule.part(task.effort, sum(task.effort for task in tasks.values()))
+        if run.legs[name].share(part) < 1:
+            _train_leg(run, name, task, part)
     card = card | {
         "seed": schedule.seed,
         "backend": keras.backend.backend(),
         "examples": sum(leg.step for leg in run.legs.values()) * schedule.batch_size,
-        "runs": {name: asdict(leg) for name, leg in run.legs.items()},
+        "runs": {
+            name: asdict(leg) | {"figure": tasks[name].figure} for name, leg in run.legs.items()
+        },
     }
     return replace(model, card=card | ({"started_from": model.card} if model.card else {}))
 
 
-def _train_leg(run: _Run, name: str, task: Task) -> None:
-    network, schedule, progress = run.model.networks[name], run.schedule, run.legs[name]
+def _train_leg(run: _Run, name: str, task: Task, schedule: Schedule) -> None:
+    network, progress = run.model.networks[name], run.legs[name]
     optimizer = keras.optimizers.Adam(schedule.learning_rate, beta_2=0.98, global_clipnorm=1.0)
     optimizer.build(network.trainable_variables)
     if progress.step and run.optimizer_state is not None:
@@ -160,9 +174,9 @@ def _train_leg(run: _Run, name: str, task: Task) -> None:
             compiling = False
 
             if int(progress.share(schedule) * VALIDATIONS) > int(share * VALIDATIONS):
-                loss, overlap = _validate(network, task, schedule)
-                progress.history.append((progress.step, float(np.mean(losses)), loss, overlap))
-                bar.set_postfix_str(f"loss {loss:.4f}, validation overlap {overlap:.4f}", False)
+                loss, score = _validate(network, task, schedule)
+                progress.history.append((progress.step, float(np.mean(losses)), loss, score))
+                bar.set_postfix_str(f"loss {loss:.4f}, validation {task.figure} {score:.4f}", False)
                 losses = []
             if not losses or progress.seconds - saved > CHECKPOINT_SECONDS:
                 run.save(optimizer)
@@ -172,10 +186,10 @@ def _train_leg(run: _Run, name: str, task: Task) -> None:
 
 def _validate(network: keras.Model, task: Task, schedule: Schedule) -> tuple[float, float]:
     rng = np.random.default_rng([schedule.seed, 1])
-    losses, overlaps = [], []
+    losses, scores = [], []
     for _ in range(VALIDATION_BATCHES):
         inputs, targets = task.validation_batch(rng, schedule.batch_size)
         outputs = network.predict_on_batch(inputs)
         losses.append(ops.convert_to_numpy(task.loss(targets, outputs)))
-        overlaps.append(task.overlap(ops.convert_to_numpy(targets), outputs))
-    return float(np.mean(losses)), float(np.median(overlaps))
+        scores.append(task.score(ops.convert_to_numpy(targets), outputs))
+    return float(np.mean(losses)), float(np.median(scores))

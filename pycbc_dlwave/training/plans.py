@@ -8,7 +8,8 @@ from pycbc_dlwave.chirps.family import CHIRP_TERM
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.networks.domain import Domain, noise_profile
 from pycbc_dlwave.networks.model import Model
-from pycbc_dlwave.training import envelopes
+from pycbc_dlwave.training import candidates, envelopes, posteriors
+from pycbc_dlwave.training.codes import autoencoder_tasks
 from pycbc_dlwave.training.dataset import Dataset
 from pycbc_dlwave.training.loop import Task
 from pycbc_dlwave.training.windows import window_task
@@ -23,7 +24,11 @@ def plan(
 ) -> tuple[dict[str, Task], dict[str, Any]]:
     """Return a task for each network that is to be trained, in order, and the card's entries."""
     preset = model.preset
-    if preset.front_end == "envelope":
+    if preset.name == "classifier":
+        return {preset.name: candidates.classifier_task(dataset)}, {"training_range": candidates.TRAINING_RANGE | (_described(dataset) if dataset else {})}
+    if preset.name == "autoencoder":
+        return autoencoder_tasks(dataset), {"training_range": _described(dataset) if dataset else {"sources": "the family's"}}
+    if preset.name == "aligned":
         ranges = envelopes.TRAINING_RANGE | (_described(dataset) if dataset else {})
         return {preset.name: envelopes.envelope_task(dataset)}, {"training_range": ranges}
     if dataset is None:
@@ -31,6 +36,9 @@ def plan(
             f"the {preset.name} preset trains on a dataset; make one with "
             "pycbc_dlwave_make_dataset, and name it with --dataset-file"
         )
+    if preset.name == "posterior":
+        ranges = _described(dataset) | posteriors.TRAINING_RANGE
+        return posteriors.posterior_tasks(model, dataset), {"training_range": ranges}
     snr = snr_range or (20.0, 40.0) if preset.front_end == "samples" else snr_range or (14.0, 80.0)
     chosen = [BANDS[number - 1] for number in bands]
     tasks = {band.name: window_task(dataset, band, snr, preset.front_end) for band in chosen}

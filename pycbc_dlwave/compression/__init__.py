@@ -1,0 +1,1 @@
+"""Sets of waveforms as a few bytes each."""

@@ -1,0 +1,146 @@
+"""From strain to the source's parameters."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from pycbc_dlwave.chirps.significance import CHI_SQUARED_DEGREES, NOISE_CHI_SQUARED
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.conditioning.strain import Span
+from pycbc_dlwave.extraction import extract
+from pycbc_dlwave.inference import methods
+from pycbc_dlwave.inference.likelihood import HORIZON_SNR, Likelihood
+from pycbc_dlwave.inference.prior import lighter_mass
+from pycbc_dlwave.io.posteriors import VARIABLE_PARAMETERS
+from pycbc_dlwave.networks.model import load_model
+from pycbc_dlwave.networks.presets import PRIORS
+from pycbc_dlwave.options import DEFAULT_SAMPLES, METHODS, check_estimate_options
+from pycbc_dlwave.posterior import Posterior
+from pycbc_dlwave.result import Extraction
+
+logger = logging.getLogger(__name__)
+
+MAX_SNR_DEFICIT = 30.0
+"""The finder's free coordinates gain less than this in squared SNR over the true source."""
+SNR_DEFICIT_SHARE = 1e-3
+
+
+def estimate(
+    strain: Any,
+    trigger_time: Any = None,
+    psd: Any = None,
+    *,
+    prior: PathLike = PRIORS[0],
+    method: str = METHODS[0],
+    samples: int = DEFAULT_SAMPLES,
+    seed: int = 0,
+    **options: Any,
+) -> Posterior:
+    """Estimate the parameters of the binary neutron star in one detector's strain.
+
+    Parameters
+    ----------
+    strain, trigger_time, psd, options
+        As for `extract`. An `Extraction` may stand in for them all.
+    prior
+        ``high-spin``, ``low-spin``, or a model file from ``pycbc_dlwave_train --preset
+        posterior``, whose prior is its dataset's.
+    method
+        ``flow`` samples the true posterior. ``bayesian`` and ``point`` are a network's quick
+        answer, with errors and without.
+    samples
+        How many to return. The flow draws until it has that many effective samples.
+    seed
+        Of the random draws.
+
+    Raises
+    ------
+    InputError
+        If there is no signal, if no source of the prior fits it, or if the posterior cannot be
+        sampled well.
+
+    """
+    check_estimate_options(method, samples)
+    if isinstance(strain, Mapping):
+        raise InputError("estimate takes one detector's strain; give one series of the dictionary")
+    if isinstance(strain, Extraction) and (trigger_time, psd, options) != (None, None, {}):
+        raise InputError("an extraction has its trigger time and settings; give it alone")
+    model = load_model(prior, PRIORS)
+    event = strain if isinstance(strain, Extraction) else extract(strain, trigger_time, psd, **options)
+    if event.heterodyne is None:
+        raise InputError(f"there are no parameters to estimate: {event}")
+
+    ranges, rng = methods.prior_of(model), np.random.default_rng(seed)
+    horizon = event.effective_distance * event.snr / HORIZON_SNR
+    quality = dict.fromkeys(("efficiency", "effective_samples", "log_evidence", "log_evidence_error"), np.nan)
+    extra = {}
+    if method == "point":
+        rows = methods.by_point(model, event.heterodyne)
+    elif method == "bayesian":
+        rows = methods.by_weights(model, event.heterodyne, samples, rng)
+    else:
+        from pycbc_dlwave.simulation.waveforms import spectra
+
+        searched = event.provenance.searched_span.duration
+        likelihood = Likelihood(event.heterodyne, event.chirp_mass, horizon, searched, ranges, spectra)
+        found = methods.by_flow(model, likelihood, samples, rng)
+        allowed = MAX_SNR_DEFICIT + SNR_DEFICIT_SHARE * event.snr**2
+        if found is None or found.draws.snr.max() ** 2 < event.snr**2 - allowed:
+            raise InputError(
+                f"no posterior that can be trusted was found for this signal (chirp mass "
+                f"{event.chirp_mass:.4f}, SNR {event.snr:.0f}): sources of the prior {prior} do "
+                "not fit it, or it is too loud; try a wider prior"
+            )
+        chosen, effective = found.resampled(samples, rng), found.effective_samples
+        rows, extra = found.draws.parameters[chosen], {"loglr": found.draws.log_likelihood[chosen]}
+        efficiency = effective / len(found.weights)
+        error = np.sqrt((1 - efficiency) / effective)
+        quality = dict(zip(quality, (efficiency, effective, found.log_evidence, error), strict=True))
+
+    waveform, origin = event.parts["waveform"](), event.provenance
+    inputs = [*origin.input_files, model.path, *([str(event.path)] if event.path else [])]
+    return Posterior(
+        samples=_named(rows, event.merger_time) | extra,
+        method=method,
+        prior={name: list(ends) for name, ends in asdict(ranges).items()} | {"distance": [0, horizon]},
+        **quality,
+        snr=event.snr,
+        channel=event.channel,
+        notes=(*event.notes, *_doubts(event)),
+        heterodyne=event.heterodyne,
+        reference_time=event.merger_time,
+        span=Span(*waveform.span),
+        sample_rate=waveform.sample_rate,
+        strain_scale=event.strain_scale,
+        provenance=origin.plain()
+        | {"input_files": inputs, "model": str(prior), "model_sha256": model.sha256, "seed": seed},
+        style=event.style,
+    )
+
+
+def _doubts(event: Extraction) -> Iterator[str]:
+    if event.reduced_chi_squared * CHI_SQUARED_DEGREES > NOISE_CHI_SQUARED:
+        doubt = (
+            f"the reduced chi-squared is {event.reduced_chi_squared:.1f}, so the signal is not a "
+            "circular binary with aligned spins, or the noise is not Gaussian; the errors assume both"
+        )
+        logger.warning(doubt)
+        yield doubt
+
+
+def _named(rows: np.ndarray, reference_time: float) -> dict[str, np.ndarray]:
+    """Name the columns as PyCBC does, and add those that follow from them."""
+    samples = dict(zip(VARIABLE_PARAMETERS, rows.T.copy(), strict=True))
+    chirp_mass, q, spin1z, spin2z, lambda1, lambda2, delay, _ = rows.T
+    lighter = lighter_mass(chirp_mass, q)
+    return samples | {
+        "tc": reference_time + delay,
+        "mass1": lighter * q,
+        "mass2": lighter,
+        "chi_eff": (q * spin1z + spin2z) / (1 + q),
+        "lambda_tilde": 16 / 13 * ((q + 12) * q**4 * lambda1 + (1 + 12 * q) * lambda2) / (1 + q) ** 5,
+    }

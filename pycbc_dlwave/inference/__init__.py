@@ -1,0 +1,1 @@
+"""Posteriors: the prior, what the networks see, the likelihood, and importance sampling."""

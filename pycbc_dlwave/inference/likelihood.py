@@ -1,0 +1,135 @@
+"""The true likelihood of sources, from heterodyned data.
+
+A waveform depends on frequency only through the mass times the frequency. So one waveform serves
+every chirp mass, merger time, phase and distance. Those four are drawn here for each shape, from
+close fits to their conditional posterior; the phase is integrated out.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import i0e
+
+from pycbc_dlwave.chirps.chirp import phasor
+from pycbc_dlwave.chirps.heterodyne import NODES, Heterodyne
+from pycbc_dlwave.inference.prior import Prior, Shape, lighter_mass
+
+Waveforms = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From rows of two masses, spins and tides, and frequencies, to face-on spectra at 1 Mpc."""
+
+COHERENT_HZ = 200.0
+"""Every likely source stays in phase with the carrier up to here."""
+NEWTON_STEPS = 2
+TAIL_DEGREES = 8
+"""Of the Student's t from which chirp mass and time are drawn."""
+HORIZON_SNR = 4.0
+"""The prior ends at the distance where the finder's chirp would be this loud."""
+
+
+class Draws(NamedTuple):
+    """Sources, and the log of likelihood ratio times prior over the density they came from."""
+
+    parameters: np.ndarray
+    """Rows of chirp mass, a `Shape`, seconds from the carrier's merger, and distance in Mpc."""
+    log_likelihood: np.ndarray
+    snr: np.ndarray
+    log_weight: np.ndarray
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """One event's likelihood and prior."""
+
+    data: Heterodyne
+    chirp_mass: float
+    """The finder's, at which waveforms are made."""
+    horizon: float
+    """The prior's greatest effective distance, in Mpc."""
+    searched_seconds: float
+    prior: Prior
+    waveforms: Waveforms
+
+    @cached_property
+    def _nodes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """Frequencies, terms and power for the carrier ``unit * f ** (-7 / 6)``, and that unit."""
+        terms, power, unit = self.data.on_nodes()
+        kept = slice(*np.flatnonzero(power)[[0, -1]] + [0, 1])
+        return NODES[kept], terms[kept], power[kept], unit
+
+    @cached_property
+    def _carrier(self) -> np.ndarray:
+        """The carrier's phase, and its first two derivatives in log frequency."""
+        return self.data.smooth_phase(self._nodes[0])
+
+    def _relative(self, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+        """Return each waveform's amplitude over the carrier's, and its unwrapped phase lag."""
+        frequencies, _, _, unit = self._nodes
+        lighter = lighter_mass(self.chirp_mass, shape.q)
+        spectra = self.waveforms(np.column_stack([lighter * shape.q, lighter, *shape[1:]]), frequencies)
+        ratio = spectra * (np.exp(1j * self._carrier[0]) * frequencies ** (7 / 6) / unit)
+        ratio = ratio.astype(np.complex64)
+        sounding = ratio[:, 1:] != 0
+        steps = -np.angle(ratio[:, 1:] * ratio[:, :-1].conj())
+        # The lag may step by turns at either end of the band, but its steps change slowly.
+        turns = np.cumsum(np.rint(np.diff(steps, prepend=0) / (2 * np.pi)) * sounding, axis=1)
+        anchor = min(np.searchsorted(frequencies, COHERENT_HZ), steps.shape[1] - 1)
+        steps -= 2 * np.pi * (turns - turns[:, anchor, None]) * sounding
+        return abs(ratio), np.cumsum(np.pad(steps, ((0, 0), (1, 0))), axis=1, dtype=float)
+
+    def _peaks(self, size: np.ndarray, lag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the best change of log chirp mass and of time, (n, 2), and the curvature there."""
+        frequencies, terms, power, _ = self._nodes
+        trusted = power / (1 + (frequencies / COHERENT_HZ) ** 6)
+        basis = np.stack([self._carrier[1], 2 * np.pi * frequencies])
+        basis -= (basis @ trusted / trusted.sum())[:, None]
+        least = (basis * trusted) @ basis.T
+        peak = -lag @ (basis * trusted).T @ np.linalg.inv(least)
+
+        products = np.vstack([np.ones(len(power)), basis, (basis[:, None] * basis).reshape(4, -1)]).T
+        weighted, norm = size * terms.astype(np.complex64), size**2 @ power
+        for _ in range(NEWTON_STEPS):
+            sums = (weighted * phasor(lag + peak @ basis)) @ products
+            total, first, second = sums[:, :1], sums[:, 1:3], sums[:, 3:]
+            gradient = -(first * total.conj()).imag / norm[:, None]
+            curvature = (second * total.conj()).real.reshape(-1, 2, 2)
+            curvature -= (first[:, None] * first[..., None].conj()).real
+            curvature /= norm[:, None, None]
+            excess = curvature - least / 3
+            sound = (excess[:, 0, 0] > 0) & (np.linalg.det(excess) > 0)
+            curvature = np.where(sound[:, None, None], curvature, least)
+            peak += np.linalg.solve(curvature, gradient[..., None])[..., 0]
+        return peak, curvature
+
+    def draw(self, shape: Shape, rng: np.random.Generator) -> Draws:
+        """Complete each shape to a source. The weights lack the shapes' own density."""
+        frequencies, terms, power, _ = self._nodes
+        size, lag = self._relative(shape)
+        peak, curvature = self._peaks(size, lag)
+        root = np.linalg.cholesky(curvature)
+        noise = rng.standard_normal(peak.shape)
+        noise /= np.sqrt(rng.chisquare(TAIL_DEGREES, (len(peak), 1)) / TAIL_DEGREES)
+        stretch, time = (peak + np.linalg.solve(root.swapaxes(1, 2), noise[..., None])[..., 0]).T
+        log_proposal = np.log(root[:, 0, 0] * root[:, 1, 1] / (2 * np.pi))
+        log_proposal -= (TAIL_DEGREES / 2 + 1) * np.log1p(np.sum(noise**2, axis=1) / TAIL_DEGREES)
+
+        slope = np.gradient(lag, np.log(frequencies[1] / frequencies[0]), axis=1, edge_order=2)
+        lag += stretch[:, None] * (slope + self._carrier[1] + stretch[:, None] * self._carrier[2] / 2)
+        lag += time[:, None] * (2 * np.pi * frequencies)
+        sigma = np.sqrt(size**2 @ power)
+        snr = abs((size * phasor(lag)) @ terms) / sigma
+
+        # Distance is drawn as the source's own SNR, whose prior falls as its fourth power.
+        noise = rng.standard_normal(len(snr))
+        own = np.maximum(snr - 4.5 / np.maximum(snr, 3) + noise, 1e-3)
+        log_proposal -= (noise**2 + np.log(2 * np.pi)) / 2
+        distance = sigma * np.exp(5 / 6 * stretch) / own
+        log_likelihood = np.log(i0e(own * snr)) + own * snr - own**2 / 2
+
+        chirp_mass = self.chirp_mass * np.exp(stretch)
+        log_prior = np.log(3 * (distance / self.horizon) ** 3 / own / self.searched_seconds)
+        log_prior += self.prior.log_mass_density(chirp_mass, shape.q)
+        log_weight = np.where(distance < self.horizon, log_likelihood + log_prior - log_proposal, -np.inf)
+        return Draws(np.column_stack([chirp_mass, *shape, time, distance]), log_likelihood, snr, log_weight)

@@ -1,0 +1,71 @@
+"""The three ways from an event's data to its parameters."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtr
+
+from pycbc_dlwave.chirps.heterodyne import Heterodyne
+from pycbc_dlwave.common.backend import Tensor, compiled
+from pycbc_dlwave.common.physics import effective_distance
+from pycbc_dlwave.inference.importance import BATCH, Weighted, sample
+from pycbc_dlwave.inference.likelihood import Draws, Likelihood
+from pycbc_dlwave.inference.prior import Prior
+from pycbc_dlwave.inference.quick import from_targets
+from pycbc_dlwave.inference.summary import Summary, summarise
+from pycbc_dlwave.networks.estimators import N_AXES, N_TARGETS
+from pycbc_dlwave.networks.model import Model
+
+
+@cache
+def _graph(method: Callable[..., Tensor]) -> Callable[..., np.ndarray]:
+    return compiled(lambda *arguments: method(*arguments))
+
+
+def prior_of(model: Model) -> Prior:
+    """Return the prior that a model was trained on."""
+    return Prior.from_card(model.card["training_range"])
+
+
+def _summary(data: Heterodyne) -> Summary:
+    terms, power, _ = data.on_nodes()
+    return summarise(terms[None], power[None], data.coordinates[None])
+
+
+def by_flow(
+    model: Model, likelihood: Likelihood, wanted: int, rng: np.random.Generator
+) -> Weighted | None:
+    """Draw from the flow, and weight the draws by the true likelihood."""
+    summary, from_noise = _summary(likelihood.data), _graph(model.networks["flow"].from_noise)
+
+    def complete(noise: np.ndarray) -> Draws:
+        points, log_jacobian = (x.astype(float) for x in from_noise(summary.features, noise.astype("f4")))
+        shape, log_density = likelihood.prior.from_cube(ndtr(points), summary.chirp_mass.item())
+        log_density += log_jacobian - np.sum(points**2 + np.log(2 * np.pi), axis=1) / 2
+        draws = likelihood.draw(shape, rng)
+        return draws._replace(log_weight=draws.log_weight + log_density)
+
+    return sample(complete, N_AXES, wanted, rng)
+
+
+def _parameters(model: Model, data: Heterodyne, summary: Summary, targets: np.ndarray) -> np.ndarray:
+    shape, chirp_mass, time, scale = from_targets(prior_of(model), summary, targets)
+    distance = effective_distance(chirp_mass, scale * data.on_nodes()[2])
+    return np.column_stack([chirp_mass, *shape, time, distance])
+
+
+def by_point(model: Model, data: Heterodyne) -> np.ndarray:
+    """Return one row of `Draws.parameters`: the least-squares network's answer."""
+    summary = _summary(data)
+    return _parameters(model, data, summary, _graph(model.networks["point"])(summary.features))
+
+
+def by_weights(model: Model, data: Heterodyne, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return rows of `Draws.parameters`, each from its own draw of the Bayesian weights."""
+    summary, network = _summary(data), model.networks["bayesian"]
+    features = np.repeat(summary.features, BATCH, axis=0)
+    noises = rng.standard_normal((-(-count // BATCH), BATCH, network.inputs[1].shape[1]), np.float32)
+    outputs = np.concatenate([_graph(network)([features, noise]) for noise in noises])[:count]
+    mean, log_spread = outputs[:, :N_TARGETS], outputs[:, N_TARGETS:]
+    return _parameters(model, data, summary, rng.normal(mean, np.exp(log_spread)))

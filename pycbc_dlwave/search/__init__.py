@@ -1,0 +1,1 @@
+"""Every signal in long strain: candidates, their ranking, coincidences and early warning."""
