@@ -13,7 +13,6 @@ from pycbc_dlwave.chirps.finder import find_chirp
 from pycbc_dlwave.chirps.significance import (
     NOISE_CHI_SQUARED,
     Significance,
-    chi_squared,
     false_alarm_probability,
 )
 from pycbc_dlwave.common.errors import MissingDataError
@@ -76,13 +75,13 @@ class Detection:
         """Return a function that makes this again from its source, at little memory."""
         span, levels = self.strain.span, self.data.levels
         gated = replace(settings, gates=self.data.whitened.gates)
-        place = self.chirp.anchor, self.chirp.coordinates, self.chirp.kind
+        place = self.chirp.place
         verdict, others = (self.significance, self.searched), self.neighbours
 
         def remake() -> Detection:
             strain = source.read(span)
             data = condition(_without(strain, others), span, gated).with_levels(levels)
-            return Detection(strain, data, Chirp.measure(data, *place), *verdict, others)
+            return Detection(strain, data, Chirp.measure(data, place), *verdict, others)
 
         return remake
 
@@ -147,25 +146,20 @@ def _search_once(strain: Strain, mergers: Span, searched: Span, settings: Settin
 
 def _search_window(strain: Strain, mergers: Span, searched: Span, settings: Settings) -> Detection:
     find = partial(find_chirp, mergers=mergers.shifted(-strain.start_time))
-    data, chirp = cleaned(strain, mergers, settings, find, _whitened_chirp)
+    data, chirp = cleaned(strain, mergers, settings, find, lambda data, chirp: chirp.whitened(data))
     merger = strain.start_time + chirp.merger_time
     at_edge = min(merger - mergers.start, mergers.end - merger) < EDGE_SECONDS
     return Detection(strain, data, chirp, _judge(chirp, searched, settings, at_edge), searched)
 
 
 def _judge(chirp: Chirp, searched: Span, settings: Settings, at_edge: bool) -> Significance:
-    scatter = chi_squared(chirp.terms * chirp.track.taper, chirp.power)
     return Significance(
         chirp.snr,
-        scatter,
+        chirp.chi_squared,
         false_alarm_probability(chirp.snr, searched.duration),
         settings.false_alarm_probability,
-        cut_short=at_edge and scatter > NOISE_CHI_SQUARED,
+        cut_short=at_edge and chirp.chi_squared > NOISE_CHI_SQUARED,
     )
-
-
-def _whitened_chirp(data: Conditioned, chirp: Chirp) -> np.ndarray:
-    return data.whitened.whiten_like(chirp.whole_spectrum(data.weighting))
 
 
 def _neighbour(found: Detection, mergers: Span, settings: Settings) -> Neighbour | None:

@@ -5,7 +5,7 @@ import math
 from keras import ops
 
 from pycbc_dlwave.bands.layout import BANDS
-from pycbc_dlwave.common.backend import Tensor, compiled
+from pycbc_dlwave.common.backend import Tensor
 
 SEAM_SNR = 100.0
 """A band is rescaled half-way to its neighbour when their overlap holds this SNR.
@@ -47,6 +47,3 @@ def stitched(bands: Tensor, times: Tensor, power: Tensor) -> tuple[Tensor, Tenso
         fade = ops.sin(ops.clip(progress, 0, 1) * (math.pi / 2))[..., None] ** 2
         joined = fade * joined + (1 - fade) * bands[..., early, :, :] * gains[0][..., None, None]
     return joined, ops.stack(gains, axis=-1)
-
-
-stitch = compiled(stitched)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycbc_dlwave.chirps.chirp import phasor
+from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.chirps.family import N_COORDINATES, PRIOR_WIDENING, load_family, taper
 from pycbc_dlwave.chirps.heterodyne import Heterodyne
 

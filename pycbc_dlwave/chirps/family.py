@@ -8,6 +8,7 @@ those coordinates by a regression that is local to its cell, a narrow range of c
 
 from dataclasses import dataclass, fields
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -58,6 +59,8 @@ class Family:
     """`CUT_OFF_WIDTH`, widened by what the regression leaves unknown."""
     seeds: np.ndarray
     """Coordinates of the seed templates, which merge at zero: (groups, templates, coordinates)."""
+    early_seeds: np.ndarray
+    """The same, for early warning."""
     members: np.ndarray
     """Coordinates of sources that merge at zero, for training: (sources, coordinates)."""
     member_traits: np.ndarray
@@ -86,21 +89,28 @@ class Family:
         return np.ascontiguousarray(self.basis(POINTS))
 
     @cached_property
-    def _point_delays(self) -> np.ndarray:
+    def point_delays(self) -> np.ndarray:
+        """`delays` at `POINTS`."""
         return np.ascontiguousarray(self.delays(POINTS))
-
-    def point_phase(self, coordinates: np.ndarray) -> np.ndarray:
-        """Return the phase at `POINTS`: (..., points)."""
-        return _combine(coordinates, self.point_basis)
 
     def point_times(self, coordinates: np.ndarray) -> np.ndarray:
         """Return when a chirp crosses each of `POINTS`, in seconds from its anchor."""
-        return _combine(coordinates, self._point_delays)
+        return _combine(coordinates, self.point_delays)
 
     def phase(self, coordinates: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
         """Return one chirp's phase, in float64, at any frequencies."""
         spline = CubicSpline(np.log(self.knots), _combine(coordinates, self.phases))
         return spline(np.log(frequencies))
+
+    def cubics(self, coordinates: np.ndarray) -> np.ndarray:
+        """Return the phase's cubic in log frequency after each knot, small enough for float32.
+
+        The shape is (chirps, 4, knots - 1), with the highest power first.
+        """
+        terms = self._spline.c
+        cubics = terms[..., 0] + np.einsum("ni,pki->npk", coordinates, terms[..., 1:])
+        cubics[:, -1] %= 2 * np.pi
+        return cubics
 
     @cached_property
     def log_prior_density(self) -> np.ndarray:
@@ -134,18 +144,25 @@ def amplitude_terms(frequencies: np.ndarray) -> np.ndarray:
     return (frequencies / 1000) ** AMPLITUDE_POWERS[:, None]
 
 
-def amplitude(traits: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """Return the amplitude over ``f ** (-7 / 6)``, before the cut-off: (..., frequencies)."""
-    smooth = np.einsum("...i,ij->...j", traits[..., AMPLITUDE_TERMS], amplitude_terms(frequencies))
-    return np.exp(np.clip(smooth.astype(np.float32), *LOG_AMPLITUDE_RANGE))
+def amplitude(traits: Any, frequencies: np.ndarray, library: Any = np) -> Any:
+    """Return the amplitude over ``f ** (-7 / 6)``, before the cut-off: (..., frequencies).
+
+    ``library`` is NumPy or ``keras.ops``; importing this module must not load Keras.
+    """
+    terms = amplitude_terms(frequencies).astype(np.float32)
+    smooth = library.einsum("...i,ij->...j", traits[..., AMPLITUDE_TERMS], terms)
+    return library.exp(library.clip(smooth, *LOG_AMPLITUDE_RANGE))
 
 
-def taper(
-    traits: np.ndarray, frequencies: np.ndarray, width: np.ndarray | float = CUT_OFF_WIDTH
-) -> np.ndarray:
+def taper(traits: Any, frequencies: np.ndarray, width: Any = CUT_OFF_WIDTH, library: Any = np) -> Any:
     """Return the cut-off at merger, which falls from 1 to 0: (..., frequencies)."""
-    past = (np.log(frequencies) - traits[..., LOG_CUT_OFF, None]) / np.asarray(width)[..., None]
-    return (1 - np.tanh(past.astype(np.float32) / 2)) / 2
+    past = (traits[..., LOG_CUT_OFF, None] - np.log(frequencies).astype(np.float32)) / (2 * width)
+    return (1 + library.tanh(past)) / 2
+
+
+def chirp_mass_of(traits: np.ndarray) -> np.ndarray:
+    """Return the detector-frame chirp mass, in solar masses."""
+    return np.maximum(traits[..., CHIRP_TERM], 1e-3, dtype=float) ** (-3 / 5)
 
 
 @cache

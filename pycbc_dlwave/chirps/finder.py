@@ -1,19 +1,24 @@
 """Find the chirp of the family that best fits the data."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
+from keras import ops
 
-from pycbc_dlwave.chirps.chirp import Chirp, follow
+from pycbc_dlwave.chirps.chirp import Chirp, Chirps
 from pycbc_dlwave.chirps.family import load_family
 from pycbc_dlwave.chirps.fitting import BIN_FREQUENCIES, search, seed_curvature, to_bins
-from pycbc_dlwave.chirps.seeds import find_seeds
+from pycbc_dlwave.chirps.seeds import SEEDS
+from pycbc_dlwave.chirps.tracks import Places, Stack, follow, points_of
+from pycbc_dlwave.common.backend import Tensor, on_device, to_host
 from pycbc_dlwave.conditioning.noise import FrequencyBand
 from pycbc_dlwave.conditioning.strain import Span
-from pycbc_dlwave.conditioning.subbands import SEED_BAND, Conditioned
+from pycbc_dlwave.conditioning.subbands import SUB_BANDS, Conditioned, SubBand
 
 BATCH = 6
-"""Seeds that are grown together."""
+"""Seeds that are grown together, for each stretch."""
 SECONDS_PER_BATCH = 64
 """A longer search grows more seeds, since noise gives more loud ones."""
 SURVIVORS = 2
@@ -23,58 +28,93 @@ LATE_STAGES = (FrequencyBand(32, 340), FrequencyBand(26, 520), WHOLE_BAND, WHOLE
 
 
 @dataclass(frozen=True)
-class _Candidates:
-    anchors: np.ndarray
-    coordinates: np.ndarray
-    kinds: np.ndarray
+class Growth:
+    """Chirps that are being fitted."""
+
+    places: Places
     curvature: np.ndarray
     log_evidence: np.ndarray
 
-    def __getitem__(self, index: np.ndarray | slice) -> "_Candidates":
-        return _Candidates(*(getattr(self, field.name)[index] for field in fields(self)))
+    def __getitem__(self, index: np.ndarray | slice) -> "Growth":
+        return Growth(self.places[index], self.curvature[index], self.log_evidence[index])
+
+    @classmethod
+    def from_seeds(cls, stack: Stack, seeds: Places, band: SubBand) -> "Growth":
+        """Start from seeds that were found in a band."""
+        inside = _in_band(FrequencyBand(band.low, band.high))
+        power = (to_bins(to_host(stack.power)) * inside)[seeds.stretches]
+        return cls(seeds, seed_curvature(seeds.coordinates, power), np.zeros(len(seeds)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Growth"]) -> "Growth":
+        """Put several sets end to end."""
+        columns = zip(*((part.curvature, part.log_evidence) for part in parts), strict=True)
+        return cls(Places.joined([part.places for part in parts]), *map(np.concatenate, columns))
+
+    def under_each_prior(self) -> "Growth":
+        """Repeat each chirp for every kind of prior."""
+        count, kinds = len(self.places), load_family().prior_mean.shape[1]
+        repeated = self[np.repeat(np.arange(count), kinds)]
+        return replace(repeated, places=replace(repeated.places, kinds=np.tile(np.arange(kinds), count)))
+
+    def best(self, count: int, groups: int) -> "Growth":
+        """Keep those with the most evidence in each of that many equal, consecutive groups."""
+        table = self.log_evidence.reshape(groups, -1)
+        order = np.argsort(-table, axis=1, kind="stable")[:, :count]
+        return self[(order + table.shape[1] * np.arange(groups)[:, None]).ravel()]
 
 
 def _in_band(band: FrequencyBand) -> np.ndarray:
     return (band.low < BIN_FREQUENCIES) & (band.high > BIN_FREQUENCIES)
 
 
-def _grow(data: Conditioned, start: _Candidates, stages: tuple[FrequencyBand, ...]) -> _Candidates:
-    """Refit the candidates in each band in turn."""
-    track = follow(data, start.anchors, start.coordinates, start.kinds)
-    power = to_bins(track.power * track.taper**2).astype(np.float32)
-    arrays = track.data.real * track.taper, track.data.imag * track.taper, power
-    coordinates, curvature = start.coordinates, start.curvature
-    for stage in stages:
-        cell = load_family().cell(coordinates)
-        fit = search(arrays, _in_band(stage), coordinates, start.kinds, curvature)
-        coordinates, curvature = coordinates + fit.step, fit.trial_curvature
-    evidence = fit.log_evidence + load_family().log_prior_density[cell, start.kinds]
-    return _Candidates(start.anchors, coordinates, start.kinds, curvature, evidence)
+@cache
+def _reader(bands: tuple[SubBand, ...]) -> Callable[..., tuple[Tensor, Tensor, Tensor]]:
+    def read(stack: Stack, places: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        track = follow(stack, places, bands)
+        power = to_bins(track.power * track.taper * track.taper, ops)
+        return track.real * track.taper, track.imag * track.taper, power
+
+    return on_device(read)
 
 
-def _best(groups: list[_Candidates], count: int) -> _Candidates:
-    columns = ([getattr(group, field.name) for group in groups] for field in fields(_Candidates))
-    joined = _Candidates(*map(np.concatenate, columns))
-    return joined[np.argsort(-joined.log_evidence, kind="stable")[:count]]
+def grow(
+    stack: Stack,
+    start: Growth,
+    stages: Sequence[FrequencyBand],
+    rows: int,
+    bands: tuple[SubBand, ...] = SUB_BANDS,
+) -> Growth:
+    """Refit chirps in each stage's band in turn, ``rows`` at a time, reading only ``bands``."""
+    family, parts, count = load_family(), [], len(start.places)
+    for first in range(0, count, rows):
+        part = start[np.arange(first, first + rows) % count]
+        places, curvature = part.places, part.curvature
+        data = _reader(bands)(stack, places.arrays())
+        for stage in stages:
+            prior = family.cell(places.coordinates), places.kinds
+            fit = search(data, points_of(bands), _in_band(stage), places.coordinates, prior, curvature)
+            places = replace(places, coordinates=places.coordinates + fit.step)
+            curvature = fit.trial_curvature
+        parts.append(Growth(places, curvature, fit.log_evidence + family.log_prior_density[prior]))
+    return Growth.joined(parts)[:count]
 
 
-def find_chirp(data: Conditioned, mergers: Span) -> Chirp:
-    """Return the best chirp that merges within a span, in seconds from the strain's start.
+def find_chirps(stack: Stack, mergers: Sequence[Span]) -> Chirps:
+    """Return the best chirp of each stretch that merges within its span, from the stretch's start.
 
     The loudest seeds are grown outward in frequency under the widest prior. The best of them
     grow on under each kind of prior, and the fit with the most evidence is kept.
     """
-    count = BATCH * int(np.ceil(mergers.duration / SECONDS_PER_BATCH))
-    seeds = find_seeds(data, mergers, count)
-    seed_power = to_bins(data.power) * _in_band(FrequencyBand(SEED_BAND.low, SEED_BAND.high))
-    curvature = seed_curvature(seeds.coordinates, seed_power)
-    start = _Candidates(
-        seeds.anchors, seeds.coordinates, np.zeros(count, int), curvature, np.zeros(count)
-    )
+    count = BATCH * int(np.ceil(max(span.duration for span in mergers) / SECONDS_PER_BATCH))
+    stretches, rows = len(mergers), BATCH * len(mergers)
+    peaks = SEEDS.peaks(stack, mergers)
+    seeds = Places.joined([found.best(found.power, count, i) for i, found in enumerate(peaks)])
+    early = grow(stack, Growth.from_seeds(stack, seeds, SEEDS.band), EARLY_STAGES, rows)
+    late = grow(stack, early.best(SURVIVORS, stretches).under_each_prior(), LATE_STAGES, rows)
+    return Chirps.measure(stack, late.best(1, stretches).places)
 
-    early = [_grow(data, start[i : i + BATCH], EARLY_STAGES) for i in range(0, count, BATCH)]
-    kinds = np.arange(load_family().prior_mean.shape[1])
-    survivors = _best(early, SURVIVORS)[np.repeat(np.arange(SURVIVORS), len(kinds))]
-    grown = _grow(data, replace(survivors, kinds=np.tile(kinds, SURVIVORS)), LATE_STAGES)
-    best = _best([grown], 1)
-    return Chirp.measure(data, float(best.anchors[0]), best.coordinates[0], int(best.kinds[0]))
+
+def find_chirp(data: Conditioned, mergers: Span) -> Chirp:
+    """Return `find_chirps` of one stretch."""
+    return find_chirps(Stack.of([data]), [mergers])[0]

@@ -4,7 +4,7 @@ Shapes: ``n`` chirps, ``k`` coordinates, ``b`` bins.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from keras import ops
@@ -29,9 +29,9 @@ TRIAL_SNR = 10.0
 """Trials spread as if the chirp were no louder than this: a loud one may be out of family."""
 
 
-def to_bins(values: np.ndarray) -> np.ndarray:
-    """Sum values at `POINTS` into bins."""
-    return values.reshape(*values.shape[:-1], -1, POINTS_PER_BIN).sum(axis=-1)
+def to_bins(values: Tensor, library: Any = np) -> Tensor:
+    """Sum values at `POINTS` into bins, with NumPy or ``keras.ops``."""
+    return library.sum(library.reshape(values, (*values.shape[:-1], -1, POINTS_PER_BIN)), axis=-1)
 
 
 BIN_FREQUENCIES = to_bins(POINTS) / POINTS_PER_BIN
@@ -148,9 +148,9 @@ def _trial_axes(problem: Binned, curvature: Tensor) -> Tensor:
 
 
 @cache
-def _tables() -> tuple[Tensor, Tensor, Tensor]:
-    """Return the basis at the points and in the bins, and the trials' unit offsets."""
-    basis = load_family().point_basis
+def _tables(first: int, stop: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the basis at some points and in their bins, and the trials' unit offsets."""
+    basis = load_family().point_basis[:, first:stop]
     # Fixed trials make the fit, and so every result, repeatable. The first stays where it is.
     trials = np.random.default_rng(0).standard_normal((2 * TRIALS, N_COORDINATES))
     trials *= TRIAL_SPREAD / np.sqrt(2)
@@ -171,10 +171,7 @@ def _search(
     real, imag, power, used = data
     point_basis, bin_basis, trials = tables
     phase = point_basis[0] + ops.matmul(coordinates, point_basis[1:])
-    real, imag = (
-        ops.sum(ops.reshape(part, (-1, len(BIN_FREQUENCIES), POINTS_PER_BIN)), axis=2) * used
-        for part in rotate(real, imag, phase)
-    )
+    real, imag = (to_bins(part, ops) * used for part in rotate(real, imag, phase))
     problem = Binned(real, imag, power * used, bin_basis, *prior)
     steps = ops.matmul(trials, _trial_axes(problem, curvature))
     scores = _log_posterior(problem, steps[:, :TRIALS], steps[:, TRIALS:])[0]
@@ -184,34 +181,39 @@ def _search(
 
 
 def search(
-    data: tuple[np.ndarray, np.ndarray, np.ndarray],
+    data: tuple[Tensor, Tensor, Tensor],
+    points: slice,
     used: np.ndarray,
     coordinates: np.ndarray,
-    kinds: np.ndarray,
+    prior: tuple[np.ndarray, np.ndarray],
     curvature: np.ndarray,
 ) -> Fit:
     """Try offsets round each chirp, in the bins that are ``used``, and polish the best.
 
-    ``data`` is a track's real and imaginary parts and its binned power, in float32.
+    ``data`` is a track's real and imaginary parts at ``points``, and its binned power. ``prior``
+    is each chirp's cell and kind.
     """
     family = load_family()
-    prior = family.cell(coordinates), kinds
     arrays = (
-        used,
+        used[points.start // POINTS_PER_BIN : points.stop // POINTS_PER_BIN],
         coordinates,
         coordinates - family.prior_mean[prior],
         family.prior_precision[prior],
     )
     used, coordinates, offset, precision = (array.astype(np.float32) for array in arrays)
-    fit: Fit = _search((*data, used), coordinates, (offset, precision), curvature, _tables())
+    tables = _tables(points.start, points.stop)
+    fit: Fit = _search((*data, used), coordinates, (offset, precision), curvature, tables)
     return fit
 
 
+@cache
+def _bin_basis() -> np.ndarray:
+    return to_bins(load_family().point_basis[1:]) / POINTS_PER_BIN
+
+
 def seed_curvature(coordinates: np.ndarray, power: np.ndarray) -> np.ndarray:
-    """Return the inverse covariance of chirps known only to a lattice step in some bins."""
-    family = load_family()
-    weight = power / power.sum()
-    basis = to_bins(family.point_basis[1:]) / POINTS_PER_BIN
-    basis -= (basis @ weight)[:, None]
-    lattice_precision = 8 * (basis * weight) @ basis.T
+    """Return the inverse covariance of chirps known only to a lattice step, given their power."""
+    family, weight = load_family(), power / power.sum(axis=1, keepdims=True)
+    basis = _bin_basis() - np.einsum("kb,nb->nk", _bin_basis(), weight)[..., None]
+    lattice_precision = 8 * (basis * weight[:, None]) @ basis.swapaxes(1, 2)
     return (family.prior_precision[family.cell(coordinates), 0] + lattice_precision).astype("f4")

@@ -1,13 +1,16 @@
 """The data with the finder's chirp taken out, in a thousand bins. It is all that a fit needs."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from pycbc_dlwave.chirps.chirp import Chirp
 from pycbc_dlwave.chirps.family import amplitude, load_family
 from pycbc_dlwave.conditioning.subbands import POINTS, Weighting
+
+if TYPE_CHECKING:  # Reading a result must not load Keras.
+    from pycbc_dlwave.chirps.chirp import Chirp
 
 _EDGES = np.geomspace(POINTS[0], POINTS[-1] + 1, 1025)
 _CENTRES = np.sqrt(_EDGES[:-1] * _EDGES[1:])
@@ -59,9 +62,9 @@ class Heterodyne:
         return terms, power, float(size[0])
 
     @classmethod
-    def of(cls, chirp: Chirp, weighting: Weighting, strain_scale: float = 1.0) -> "Heterodyne":
+    def of(cls, chirp: "Chirp", weighting: Weighting, strain_scale: float = 1.0) -> "Heterodyne":
         """Bin the data along a chirp. The data are strain times ``strain_scale``."""
-        terms = chirp.terms * chirp.scale.conjugate()
+        terms = (chirp.track.real + 1j * chirp.track.imag) * chirp.scale.conjugate()
         real, imag, power, full_power = (
             np.bincount(_BIN_OF_POINT, values)
             for values in (terms.real, terms.imag, chirp.track.power, chirp.track.full_power)

@@ -1,50 +1,35 @@
 """The first step of the finder: filter a narrow band with a coarse lattice of chirps.
 
-Seeds of like chirp mass form a group. Taking the group's mean chirp out of a 32 s slice
-leaves each of them under a second long, so they are filtered on a 4 s block of it.
+Seeds of like chirp mass form a group. Taking the group's mean chirp out of a slice leaves each
+of them short, so they are filtered on an eighth of it.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.chirps.chirp import phasor
 from pycbc_dlwave.chirps.family import N_COORDINATES, load_family
-from pycbc_dlwave.common.backend import Tensor, compiled, multiply
+from pycbc_dlwave.chirps.tracks import Places, Stack, slices
+from pycbc_dlwave.common.backend import Tensor, multiply, on_device, to_host
+from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.conditioning.strain import Span
-from pycbc_dlwave.conditioning.subbands import SEED_BAND, SLICE_SIZE, TICKS_PER_SECOND, Conditioned
+from pycbc_dlwave.conditioning.subbands import (
+    EARLY_BAND,
+    SEED_BAND,
+    SLICE_SIZE,
+    TICKS_PER_SECOND,
+    SubBand,
+)
 
 BLOCK_SIZE = 512
-BLOCK_STEP_SECONDS = 3
+BLOCK_STEP = 384
 """The middle of a block, where no seed wraps round."""
 SEEDS_PER_PEAK = 4
 """Only the loudest of this many neighbours is grown. With more, a side lobe can hide the peak."""
-
-
-@dataclass(frozen=True)
-class Seeds:
-    """Starting points for the fit, loudest first."""
-
-    anchors: np.ndarray
-    coordinates: np.ndarray
-
-
-@cache
-def _filters() -> tuple[Tensor, ...]:
-    """Return each group's mean chirp and each seed's remainder, as real and imaginary parts."""
-    family = load_family()
-    basis = family.basis(SEED_BAND.frequencies)
-    centres = family.seeds.mean(axis=1)
-    # The delay moves the first time that is searched to the start of the block.
-    delay = -np.pi * BLOCK_STEP_SECONDS * (SEED_BAND.frequencies - SEED_BAND.carrier)
-    stride = SLICE_SIZE // BLOCK_SIZE
-    groups = phasor(basis[0] + centres @ basis[1:])
-    rests = phasor((family.seeds - centres[:, None]) @ basis[1:, ::stride] + delay[::stride])
-    parts = groups.real, groups.imag, rests.real, rests.imag
-    return tuple(ops.convert_to_tensor(np.ascontiguousarray(part)) for part in parts)
 
 
 def _inverse_fft(real: Tensor, imag: Tensor) -> tuple[Tensor, Tensor]:
@@ -53,43 +38,96 @@ def _inverse_fft(real: Tensor, imag: Tensor) -> tuple[Tensor, Tensor]:
     return real, imag
 
 
-@compiled
-def _filter_block(
-    real: Tensor, imag: Tensor, searched: Tensor, filters: tuple[Tensor, ...]
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return each run of neighbouring seeds' peak power, and the sample and seed that have it."""
-    compressed = _inverse_fft(*multiply(real, imag, *filters[:2]))
-    half = BLOCK_SIZE // 2
-    block = ops.fft(tuple(ops.concatenate([x[:, :half], x[:, -half:]], 1) for x in compressed))
-    real, imag = _inverse_fft(*multiply(block[0][:, None], block[1][:, None], *filters[2:]))
-    power = ops.reshape(real * real + imag * imag, (-1, SEEDS_PER_PEAK, BLOCK_SIZE))
-    loudest = ops.max(power, axis=1) * searched
-    sample = ops.argmax(loudest, axis=1)
-    at_peak = ops.take(ops.reshape(power, (-1,)), _row_starts(power.shape) + sample[:, None])
-    return ops.max(at_peak, axis=1), sample, ops.argmax(at_peak, axis=1)
+@dataclass(frozen=True)
+class Peaks:
+    """The peak of each run of neighbouring seeds, in each block: (blocks, runs)."""
+
+    power: np.ndarray
+    """The filter's squared output, which over the band's share of the power is a squared SNR."""
+    times: np.ndarray
+    seeds: np.ndarray
+    lattice: "Lattice"
+
+    def best(self, scores: np.ndarray, count: int, stretch: int = 0) -> Places:
+        """Return the peaks of the highest scores, in order."""
+        best = np.argsort(-scores, axis=None, kind="stable")[:count]
+        times = self.times.flat[best]
+        anchors = np.round(times * TICKS_PER_SECOND) / TICKS_PER_SECOND
+        coordinates = self.lattice.runs[best % scores.shape[1], self.seeds.flat[best]]
+        coordinates[:, -1] += times - anchors
+        return Places(np.full(len(best), stretch), anchors, coordinates, np.zeros(len(best), int))
 
 
-def _row_starts(shape: tuple[int, ...]) -> np.ndarray:
-    return np.arange(0, math.prod(shape), shape[-1], dtype=np.int32).reshape(shape[:-1])
+@dataclass(frozen=True)
+class Lattice:
+    """Seeds, and the band that they filter."""
+
+    band: SubBand
+    field: str
+    """Of the family, which holds their coordinates."""
+
+    @property
+    def block_seconds(self) -> float:
+        """The merger times that one block covers."""
+        return BLOCK_STEP / self.band.rate
+
+    @cached_property
+    def runs(self) -> np.ndarray:
+        """Coordinates of the seeds: (runs, `SEEDS_PER_PEAK`, coordinates)."""
+        return getattr(load_family(), self.field).reshape(-1, SEEDS_PER_PEAK, N_COORDINATES)
+
+    @cached_property
+    def _filters(self) -> tuple[Tensor, ...]:
+        """Each group's mean chirp and each seed's remainder, as real and imaginary parts."""
+        seeds, band = getattr(load_family(), self.field), self.band
+        basis, centres = load_family().basis(band.frequencies), seeds.mean(axis=1)
+        # The delay moves the first time that is searched to the start of the block.
+        delay = -np.pi * self.block_seconds * (band.frequencies - band.carrier)
+        stride = SLICE_SIZE // BLOCK_SIZE
+        groups = phasor(basis[0] + centres @ basis[1:])
+        rests = phasor((seeds - centres[:, None]) @ basis[1:, ::stride] + delay[::stride])
+        parts = groups.real, groups.imag, rests.real, rests.imag
+        return tuple(ops.convert_to_tensor(np.ascontiguousarray(part)) for part in parts)
+
+    def _block(
+        self, series: Tensor, place: Tensor, searched: Tensor, filters: Sequence[Tensor]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each run's peak power, and the sample and the seed that have it."""
+        spectrum = slices(series, [self.band], place[:1], place[1:])
+        compressed = _inverse_fft(*multiply(*spectrum, *filters[:2]))
+        half = BLOCK_SIZE // 2
+        block = ops.fft(tuple(ops.concatenate([x[:, :half], x[:, -half:]], 1) for x in compressed))
+        real, imag = _inverse_fft(*multiply(block[0][:, None], block[1][:, None], *filters[2:]))
+        power = ops.reshape(real * real + imag * imag, (-1, SEEDS_PER_PEAK, BLOCK_SIZE))
+        sample = ops.argmax(ops.max(power, axis=1) * searched, axis=1)
+        starts = np.arange(0, math.prod(power.shape), BLOCK_SIZE, dtype=np.int32)
+        rows = starts.reshape(-1, SEEDS_PER_PEAK) + sample[:, None]
+        at_peak = ops.take(ops.reshape(power, (-1,)), rows) / BLOCK_SIZE**2
+        return ops.max(at_peak, axis=1), sample, ops.argmax(at_peak, axis=1)
+
+    @cached_property
+    def _graph(self) -> Callable[..., tuple[Tensor, ...]]:
+        return on_device(lambda *arguments: self._block(*arguments))
+
+    def peaks(self, stack: Stack, spans: Sequence[Span]) -> list[Peaks]:
+        """Filter each stretch of a stack for mergers within its span."""
+        offsets, started = np.arange(BLOCK_SIZE) / self.band.rate, []
+        for stretch, span in enumerate(spans):
+            first = np.floor(span.start * TICKS_PER_SECOND) / TICKS_PER_SECOND
+            starts = np.arange(first, span.end, self.block_seconds)
+            ticks = np.round((starts + self.block_seconds / 2) * TICKS_PER_SECOND)
+            masks = (offsets < self.block_seconds) & (starts[:, None] + offsets <= span.end)
+            blocks = [
+                self._graph(stack.series, np.array([stretch, tick], "i4"), mask, self._filters)
+                for tick, mask in zip(ticks, masks.astype(np.float32), strict=True)
+            ]
+            started.append((starts, blocks))
+        found = []
+        for starts, blocks in started:  # Read last, so that a GPU never waits for the host.
+            power, sample, seed = map(np.array, zip(*to_host(blocks), strict=True))
+            found.append(Peaks(power, starts[:, None] + offsets[sample], seed, self))
+        return found
 
 
-def find_seeds(data: Conditioned, mergers: Span, count: int) -> Seeds:
-    """Return the ``count`` loudest seeds that merge within a span."""
-    first = np.floor(mergers.start * TICKS_PER_SECOND) / TICKS_PER_SECOND
-    starts = np.arange(first, mergers.end, BLOCK_STEP_SECONDS)
-    slices = data.slices(SEED_BAND, starts + BLOCK_STEP_SECONDS / 2)
-    offsets = np.arange(BLOCK_SIZE) / SEED_BAND.rate
-    searched = (offsets < BLOCK_STEP_SECONDS) & (starts[:, None] + offsets <= mergers.end)
-    peaks = [
-        _filter_block(block.real.copy(), block.imag.copy(), mask, _filters())
-        for block, mask in zip(slices, searched.astype(np.float32), strict=True)
-    ]
-    power, sample, seed = map(np.array, zip(*peaks, strict=True))
-
-    best = np.unravel_index(np.argsort(-power, axis=None, kind="stable")[:count], power.shape)
-    block, run = best
-    times = starts[block] + offsets[sample[best]]
-    anchors = np.round(times * TICKS_PER_SECOND) / TICKS_PER_SECOND
-    coordinates = load_family().seeds.reshape(-1, SEEDS_PER_PEAK, N_COORDINATES)[run, seed[best]]
-    coordinates[:, -1] += times - anchors
-    return Seeds(anchors, coordinates)
+SEEDS = Lattice(SEED_BAND, "seeds")
+EARLY_SEEDS = Lattice(EARLY_BAND, "early_seeds")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from pycbc_dlwave.common.errors import InputError
@@ -39,9 +40,14 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def run(*arguments: Any) -> Any:
-        return keras.tree.map_structure(ops.convert_to_numpy, graph(*arguments))
+        return to_host(graph(*arguments))
 
     return run
+
+
+def to_host(tensors: Any) -> Any:
+    """Return tensors, in any nest of tuples and lists, as NumPy arrays."""
+    return keras.tree.map_structure(np.asarray, tensors)
 
 
 @contextmanager

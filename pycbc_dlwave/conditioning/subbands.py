@@ -59,6 +59,9 @@ SUB_BANDS = (
 )
 SEED_BAND = SubBand(low=48, high=176, carrier=48, rate=128, trail=2)
 """Holds about half of the squared SNR, in the last 28 s of the lightest binary."""
+EARLY_BAND = SubBand(low=22, high=54, carrier=22, rate=32, trail=8)
+"""Holds most of the squared SNR that comes over 15 s before the merger."""
+CARRIED_BANDS = (*SUB_BANDS, SEED_BAND, EARLY_BAND)
 
 POINTS = np.concatenate([band.frequencies for band in SUB_BANDS])
 """The frequencies, in Hz, at which chirps are compared with the data."""
@@ -149,9 +152,7 @@ class Conditioned:
     def from_whitened(cls, whitened: Whitened) -> "Conditioned":
         """Split whitened strain into its sub-bands."""
         weighting = Weighting(whitened.whitener)
-        series = {
-            band: weighting.series(whitened.spectrum, band) for band in (*SUB_BANDS, SEED_BAND)
-        }
+        series = {band: weighting.series(whitened.spectrum, band) for band in CARRIED_BANDS}
         return cls(whitened, weighting, series, {})
 
     def with_levels(self, levels: dict[SubBand, NoiseLevel]) -> "Conditioned":
@@ -163,22 +164,11 @@ class Conditioned:
         """Each of `POINTS`' share of the squared SNR, in steady noise with no gates."""
         return self.weighting.power_at(POINTS, POINT_WIDTHS)
 
-    def slices(self, band: SubBand, anchors: np.ndarray) -> np.ndarray:
-        """Return the spectrum of the slice at each anchor, with time zero at the anchor."""
-        trail = round(band.trail * band.rate)
-        offsets = np.roll(np.arange(trail - SLICE_SIZE, trail), trail)
-        index = np.round(anchors * band.rate).astype(int)[:, None] + offsets
-        series = self.series[band]
-        scale = ((index >= 0) & (index < len(series))).astype(np.float32)
-        if band in self.levels:
-            scale /= self.levels[band].at(index / band.rate)
-        spectra = fft.fft(series.take(index, mode="clip") * scale, norm="forward", overwrite_x=True)
-        carrier = np.exp(2j * np.pi * band.carrier * anchors).astype(np.complex64)
-        return spectra[:, band.points] * carrier[:, None]
-
-    def spectra(self, anchors: np.ndarray) -> np.ndarray:
-        """Return the filtered data at `POINTS` round each anchor: (anchors, points)."""
-        return np.concatenate([self.slices(band, anchors) for band in SUB_BANDS], axis=1)
+    def without(self, spectrum: np.ndarray) -> "Conditioned":
+        """Return the data less a whitened spectrum."""
+        left = replace(self.whitened, spectrum=self.whitened.spectrum - spectrum)
+        series = {band: self.weighting.series(left.spectrum, band) for band in self.series}
+        return replace(self, whitened=left, series=series)
 
     def presence(self, times: np.ndarray) -> np.ndarray:
         """Return the share of a signal that is left at each time: 0 outside the data."""

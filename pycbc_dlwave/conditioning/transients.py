@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from pycbc_dlwave.conditioning.strain import Span, merge_spans, runs
-from pycbc_dlwave.conditioning.subbands import Conditioned, NoiseLevel, SubBand
+from pycbc_dlwave.conditioning.subbands import SEED_BAND, SUB_BANDS, Conditioned, NoiseLevel, SubBand
 
 TILE_SURPRISE = 36.0
 """Gaussian noise passes a tile's threshold with a probability below exp(-this)."""
@@ -141,7 +141,8 @@ def inspect(data: Conditioned, chirp_spectrum: Callable[[], np.ndarray]) -> Insp
 
     ``chirp_spectrum`` gives the whitened chirp. Clean data never need it.
     """
-    monitors = [monitor for band in data.series if (monitor := _Monitor.of(data, band))]
+    bands = *SUB_BANDS, SEED_BAND
+    monitors = [monitor for band in bands if (monitor := _Monitor.of(data, band))]
     powers = [monitor.power(data.series[monitor.band]) for monitor in monitors]
     found = _inspect(data, monitors, powers, [np.zeros_like(power) for power in powers])
     if found.transients or found.levels:

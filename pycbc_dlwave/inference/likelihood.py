@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import i0e
 
-from pycbc_dlwave.chirps.chirp import phasor
+from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.chirps.heterodyne import NODES, Heterodyne
 from pycbc_dlwave.inference.prior import Prior, Shape, lighter_mass
 

@@ -11,7 +11,7 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.chirps.family import (
-    CHIRP_TERM,
+    chirp_mass_of,
     TIME_OFFSET,
     amplitude,
     load_family,
@@ -49,7 +49,7 @@ def reference_shape(coordinates: np.ndarray) -> np.ndarray:
     """Return the most likely amplitude of chirps, over ``f ** (-7 / 6)``: (n, nodes)."""
     family = load_family()
     traits, width = family.traits(coordinates, 0), family.cut_off_width[family.cell(coordinates), 0]
-    return amplitude(traits, NODES) * taper(traits, NODES, width)
+    return amplitude(traits, NODES) * taper(traits, NODES, width[:, None])
 
 
 def _pieces(values: Tensor) -> Tensor:
@@ -93,7 +93,7 @@ def summarise(terms: np.ndarray, power: np.ndarray, coordinates: np.ndarray) -> 
     step, scale, snr, envelope = _refit(*(array.astype(np.float32) for array in arrays))
     coordinates = coordinates + step
     traits = family.traits(coordinates, 0)
-    chirp_mass = np.maximum(traits[:, CHIRP_TERM], 1e-3) ** (-3 / 5)
+    chirp_mass = chirp_mass_of(traits)
     seen = (coordinates / _spreads())[:, :SEEN_COORDINATES]
     columns = np.arcsinh(seen / 4) * 4, 3 * np.log(chirp_mass) - 1.5, np.log(snr + 1) - 3.3, envelope
     merger_time = coordinates[:, -1] - traits[:, TIME_OFFSET]

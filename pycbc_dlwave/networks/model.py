@@ -18,7 +18,7 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.bands.layout import BANDS
-from pycbc_dlwave.common.backend import Tensor, compiled, precision
+from pycbc_dlwave.common.backend import Tensor, on_device, precision, to_host
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf
 from pycbc_dlwave.networks.aligned import build_aligned
@@ -68,9 +68,13 @@ class Model(Generic[AnyPreset]):
         return ops.stack([network(inputs[:, i], training=False) for i, network in networks], axis=1)
 
     @cached_property
-    def predict(self) -> Callable[[np.ndarray], np.ndarray]:
-        """Run the networks on arrays."""
-        return compiled(lambda inputs: self(inputs))
+    def graph(self) -> Callable[[Tensor], Tensor]:
+        """The networks, compiled."""
+        return on_device(lambda inputs: self(inputs))
+
+    def predict(self, inputs: Tensor) -> np.ndarray:
+        """Run the networks, and return an array."""
+        return to_host(self.graph(inputs))
 
     def variables(self) -> dict[str, keras.Variable]:
         """Return every weight under its name in the file."""

@@ -19,7 +19,7 @@ from pycbc_dlwave.chirps.family import (
     Family,
     amplitude_terms,
 )
-from pycbc_dlwave.conditioning.subbands import POINTS, SEED_BAND
+from pycbc_dlwave.conditioning.subbands import EARLY_BAND, POINTS, SEED_BAND, SubBand
 from pycbc_dlwave.simulation.population import POPULATIONS, Population, Source
 from pycbc_dlwave.simulation.waveforms import amplitude_and_phase
 
@@ -35,6 +35,7 @@ PRIOR_FLOOR = 2e-3
 """Least prior width of any coordinate, in radians."""
 SEED_SPACING = 1.0
 """Root-mean-square phase difference between neighbouring seeds, in radians."""
+EARLY_SEED_SPACING = 0.7
 SEEDS_PER_GROUP = 32
 
 _KNOT_STRIDE = 8
@@ -96,19 +97,23 @@ def _prior(coordinates: np.ndarray, traits: np.ndarray) -> tuple[np.ndarray, ...
     return mean, precision, trait_mean, slope, width
 
 
-def _seeds(plane: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-    """Lay a lattice over the sources' two coordinates and their time in the seed band."""
-    nodes = np.unique(np.round(plane[:, :2] / SEED_SPACING).astype(int), axis=0)
+def _seeds(
+    phases: np.ndarray, weight: np.ndarray, coordinates: np.ndarray, band: SubBand, spacing: float
+) -> np.ndarray:
+    """Lay a lattice over the sources' two leading coordinates in a band, and their time there."""
+    knots = _FINE[_KNOTS]
+    plane = _principal(phases, weight * ((knots > band.low) & (knots < band.high)), 2)[2]
+    nodes = np.unique(np.round(plane[:, :2] / spacing).astype(int), axis=0)
     seeds = []
     for node in nodes:
-        offsets = plane[:, :2] - node * SEED_SPACING
+        offsets = plane[:, :2] - node * spacing
         near = np.argpartition(np.hypot(offsets[:, 0] / 4, offsets[:, 1]), 300)[:300]
         design = np.column_stack([np.ones(len(near)), offsets[near]])
         *seed, time = np.linalg.lstsq(design, np.column_stack([coordinates, plane[:, 2]])[near])[0][
             0
         ]
         # Neighbours are staggered by half a sample, which packs time and shape more evenly.
-        seed[-1] -= (time - node.sum() % 2 / 2 / SEED_BAND.rate) % (1 / SEED_BAND.rate)
+        seed[-1] -= (time - node.sum() % 2 / 2 / band.rate) % (1 / band.rate)
         seeds.append(seed)
     padded = np.pad(seeds, ((0, -len(seeds) % SEEDS_PER_GROUP), (0, 0)), mode="edge")
     return padded.reshape(-1, SEEDS_PER_GROUP, N_COORDINATES)
@@ -124,8 +129,6 @@ def build_family(rng: np.random.Generator) -> Family:
     psd = pycbc.psd.EinsteinTelescopeP1600143(4 * 4096 + 1, 0.25, 10)
     weight = knots ** (-4 / 3) / np.interp(knots, psd.sample_frequencies.numpy(), psd.numpy())
     mean, shapes, coordinates = _principal(phases, weight * (knots > 18), N_SHAPES)
-    in_seed_band = (knots > SEED_BAND.low) & (knots < SEED_BAND.high)
-    plane = _principal(phases, weight * in_seed_band, 2)[2]
 
     chirp_terms = np.array([source.chirp_mass for source in sources]) ** (-5 / 3)
     traits = np.column_stack([chirp_terms, coordinates[:, -1], amplitudes])
@@ -146,7 +149,8 @@ def build_family(rng: np.random.Generator) -> Family:
         trait_mean=trait_mean,
         trait_slope=slope,
         cut_off_width=width,
-        seeds=_seeds(plane, coordinates),
+        seeds=_seeds(phases, weight, coordinates, SEED_BAND, SEED_SPACING),
+        early_seeds=_seeds(phases, weight, coordinates, EARLY_BAND, EARLY_SEED_SPACING),
         members=coordinates[stored].astype(np.float32),
         member_traits=traits[stored].astype(np.float32),
     )

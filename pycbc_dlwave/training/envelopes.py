@@ -12,10 +12,10 @@ import numpy as np
 from keras import ops
 from scipy.special import expit
 
-from pycbc_dlwave.bands.envelopes import Pieces
-from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
+from pycbc_dlwave.bands.envelopes import PIECES, cut, project
+from pycbc_dlwave.bands.layout import BANDS, WAVEFORM_SPAN
 from pycbc_dlwave.bands.overlap import overlap
-from pycbc_dlwave.chirps.chirp import phasor
+from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.chirps.family import amplitude, load_family, taper
 from pycbc_dlwave.chirps.fitting import Binned, newton
 from pycbc_dlwave.common.backend import Tensor, compiled
@@ -41,7 +41,9 @@ TRAINING_RANGE = {
     "interference_share": INTERFERENCE_SHARE,
 }
 
-_newton = compiled(newton)
+CELLS = len(BANDS) * (PIECES + 1)
+
+_newton, _cut, _project = compiled(newton), compiled(partial(cut, POINTS)), compiled(project)
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class _Setting:
 
     coordinates: np.ndarray
     traits: np.ndarray
-    pieces: Pieces
+    pieces: np.ndarray
     frequencies: np.ndarray
     widths: np.ndarray
     power: np.ndarray
@@ -90,24 +92,29 @@ class _Setting:
             centre = -log_uniform(rng, 0.3, 90)
             presence[abs(times - centre) < rng.uniform(0.5, 20)] *= log_uniform(rng, 0.03, 0.8)
 
-        pieces = Pieces.along(POINTS, times, power, start)
-        bounds = np.sort(pieces.edges, axis=None)
-        cells = Pieces(bounds[None])
-        total, left, moment, widths = cells.sum(
-            np.stack([power, power * presence, power * POINTS, POINT_WIDTHS])
-        )[:, 0]
+        power /= power.sum()
+        pieces = _cut(*(np.array([x], np.float32) for x in (times, power, start)))[0]
+        changes = np.flatnonzero(np.diff(pieces % (PIECES + 1), prepend=PIECES, append=PIECES).any(axis=0))
+        bounds = np.pad(changes, (0, CELLS + 1 - len(changes)), mode="edge")
+        values = np.stack([power, power * presence, power * POINTS, POINT_WIDTHS])
+        total, left, moment, widths = np.diff(np.pad(values.cumsum(axis=1), [(0, 0), (1, 0)])[:, bounds])
         lowest = POINTS.take(bounds[:-1], mode="clip")
         filled = total > 1e-9 * total.sum()
         total = np.where(filled, total, 1)
         return cls(
             coordinates,
             traits,
-            Pieces(np.searchsorted(bounds, pieces.edges)),
+            pieces.take(bounds[:-1], axis=1, mode="clip"),
             np.where(filled, moment / total, lowest),
             widths,
             total * filled / total[filled].sum(),
             np.clip(left / total, 0, 1),
         )
+
+    def project(self, terms: np.ndarray, *powers_and_taper: np.ndarray) -> np.ndarray:
+        """Return the envelopes of examples' terms."""
+        arrays = (x.astype(np.float32) for x in (terms.real, terms.imag, *powers_and_taper))
+        return _project(np.tile(self.pieces, (len(terms), 1, 1)), *arrays)
 
 
 def _departures(setting: _Setting, rng: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
@@ -214,15 +221,15 @@ def _examples(rng: np.random.Generator, n: int, pool: _Pool) -> tuple[np.ndarray
 
     traits = family.traits(setting.coordinates + step + refit, kind)
     carrier = amplitude(traits, frequencies) / amplitude(setting.traits, frequencies)
-    cut_off = taper(traits, frequencies, family.cut_off_width[cell, kind])
+    cut_off = taper(traits, frequencies, family.cut_off_width[cell, kind][:, None])
     truth = signal(step + refit)
     terms = (truth * observed + noise * phasor(refit @ basis)) * carrier
     power = (observed * (carrier * cut_off) ** 2).sum(1, keepdims=True)
     scale = (terms * cut_off).sum(1, keepdims=True) / (power + 1e-6)
     full = setting.power * abs(scale * carrier) ** 2
-    inputs = setting.pieces.project(terms * scale.conj(), full * setting.presence, full, cut_off)
+    inputs = setting.project(terms * scale.conj(), full * setting.presence, full, cut_off)
     clean = truth * setting.power * carrier * scale.conj()
-    return inputs, setting.pieces.project(clean, full, full, cut_off)
+    return inputs, setting.project(clean, full, full, cut_off)
 
 
 def draw_batch(

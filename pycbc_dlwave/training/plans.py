@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from pycbc_dlwave.bands.layout import BANDS
-from pycbc_dlwave.chirps.family import CHIRP_TERM
+from pycbc_dlwave.chirps.family import chirp_mass_of
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.networks.domain import Domain, noise_profile
 from pycbc_dlwave.networks.model import Model
@@ -43,7 +43,7 @@ def plan(
     chosen = [BANDS[number - 1] for number in bands]
     tasks = {band.name: window_task(dataset, band, snr, preset.front_end) for band in chosen}
 
-    masses = dataset.splits["training"].traits[:, CHIRP_TERM].astype(float) ** (-3 / 5)
+    masses = chirp_mass_of(dataset.splits["training"].traits)
     domain = Domain(
         (masses.min() * (1 - CHIRP_MASS_MARGIN), masses.max() * (1 + CHIRP_MASS_MARGIN)),
         (snr[0] * SNR_MARGIN, snr[1]),

@@ -9,8 +9,8 @@ from keras import ops
 from scipy.special import ndtri
 
 from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
-from pycbc_dlwave.chirps.chirp import phasor
-from pycbc_dlwave.chirps.family import CHIRP_TERM, amplitude, load_family, taper
+from pycbc_dlwave.common.phasor import phasor
+from pycbc_dlwave.chirps.family import chirp_mass_of, amplitude, load_family, taper
 from pycbc_dlwave.chirps.heterodyne import NODES, to_nodes
 from pycbc_dlwave.common.backend import Tensor
 from pycbc_dlwave.common.errors import InputError
@@ -71,7 +71,7 @@ def _draw(
     chosen = rng.integers(len(sources.traits), size=n)
     coordinates, traits = sources.coordinates[chosen].astype(float), sources.traits[chosen]
     mass1, mass2, *rest = sources.parameters[chosen].astype(float).T
-    shape, chirp_mass = Shape(mass1 / mass2, *rest), traits[:, CHIRP_TERM].astype(float) ** (-3 / 5)
+    shape, chirp_mass = Shape(mass1 / mass2, *rest), chirp_mass_of(traits)
 
     size = amplitude(traits, NODES) * taper(traits, NODES)
     power = _power(rng, detectors, chirp_mass)

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pycbc_dlwave.bands.envelopes import Pieces
+from pycbc_dlwave.bands.envelopes import PIECES, cut, piece_sums, spread
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.bands.overlap import overlap
-from pycbc_dlwave.bands.stitching import stitch
+from pycbc_dlwave.bands.stitching import stitched as stitch
+from pycbc_dlwave.common.backend import compiled
 
 pytestmark = pytest.mark.network
 TIMES = np.linspace(-96.5, 1.5, 9801, dtype="f4")
@@ -14,7 +15,7 @@ TIMES = np.linspace(-96.5, 1.5, 9801, dtype="f4")
 
 def stitched(levels, power):
     bands = np.array(levels, "f4")[:, None, None] * np.ones((1, len(TIMES), 1), "f4")
-    values, gains = stitch(bands, TIMES, np.full(len(TIMES), power, "f4"))
+    values, gains = compiled(stitch)(bands, TIMES, np.full(len(TIMES), power, "f4"))
     return values[:, 0], gains
 
 
@@ -43,10 +44,28 @@ def test_overlap_is_maximised_over_nothing():
     assert overlap(np.zeros(1000), np.cos(t)) == 0
 
 
+def pieces_of_a_chirp(start, size):
+    frequencies = np.geomspace(20, 1500, size, dtype="f4")
+    times = -160 * (frequencies[None] / 20) ** (-8 / 3)
+    power = frequencies[None] ** (-4 / 3)
+    return compiled(lambda *x: cut(frequencies, *x))(times, power, np.array([start], "f4")), times
+
+
 @pytest.mark.parametrize("start", [-200, -10])
 def test_pieces_tile_the_part_of_each_window_that_has_data(start):
-    frequencies = np.geomspace(20, 1500, 20_000)
-    times = -160 * (frequencies / 20) ** (-8 / 3)
-    pieces = Pieces.along(frequencies, times, frequencies ** (-4 / 3), start)
-    durations = pieces.sum(np.gradient(times)).sum(axis=1)
-    assert durations == pytest.approx([80, 20, 3.5] if start < -100 else [0, 8.5, 3.5], abs=0.1)
+    pieces, times = pieces_of_a_chirp(start, 20_000)
+    durations = compiled(piece_sums)(pieces, np.gradient(times, axis=1)[..., None]).sum(axis=2)
+    expected = [80, 20, 3.5] if start < -100 else [0, 8.5, 3.5]
+    assert durations.ravel() == pytest.approx(expected, abs=0.1)
+
+
+def test_spreading_joins_the_centres_of_the_pieces_that_hold_points():
+    pieces, _ = pieces_of_a_chirp(-10, 700)
+    values = np.random.default_rng(0).standard_normal((1, 3, PIECES, 1)).astype("f4")
+    found = compiled(spread)(pieces, values)[0, ..., 0]
+    assert not found[0].any()
+    for band in (1, 2):
+        filled = np.intersect1d(pieces[0, band], np.arange(PIECES))
+        centres = [np.flatnonzero(pieces[0, band] == piece).mean() for piece in filled]
+        expected = np.interp(np.arange(700), centres, values[0, band, filled, 0])
+        assert found[band] == pytest.approx(expected, abs=1e-4)

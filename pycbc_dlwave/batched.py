@@ -1,0 +1,98 @@
+"""From whitened data to stitched waveforms in batches, with every long array on the device.
+
+These are the steps that `extract` takes for one event, less its search for glitches.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
+from pycbc_dlwave.bands.windows import join, split
+from pycbc_dlwave.chirps.chirp import Chirps
+from pycbc_dlwave.chirps.finder import find_chirps
+from pycbc_dlwave.chirps.significance import (
+    DEFAULT_FALSE_ALARM_PROBABILITY,
+    Significance,
+    false_alarm_probability,
+)
+from pycbc_dlwave.chirps.synthesis import synthesise
+from pycbc_dlwave.chirps.tracks import Stack
+from pycbc_dlwave.common.backend import Tensor, on_device
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.conditioning.strain import Span
+from pycbc_dlwave.conditioning.subbands import Conditioned
+from pycbc_dlwave.networks.model import Model
+from pycbc_dlwave.reconstruction.envelopes import corrected
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Conditioned stretches of one length, rate and band, sent to the device."""
+
+    stretches: Sequence[Conditioned]
+    stack: Stack
+    shape: Tensor
+    """A chirp's amplitude on the stretches' Fourier grid, from 1 at its start."""
+
+    @classmethod
+    def of(cls, stretches: Sequence[Conditioned]) -> "Batch":
+        """Send stretches to the device."""
+        whiteners = [data.whitened.whitener for data in stretches]
+        if len({(each.band, each.sample_rate, each.duration) for each in whiteners}) != 1:
+            raise InputError("the stretches of a batch must share one length, rate and band")
+        amplitude = stretches[0].weighting.amplitude
+        shape = (amplitude / amplitude[0] * whiteners[0].roll_off).astype(np.float32)
+        return cls(stretches, Stack.of(stretches), ops.convert_to_tensor(shape))
+
+
+@dataclass(frozen=True)
+class Waveforms:
+    """What a batch gave."""
+
+    chirps: Chirps
+    significance: list[Significance]
+    samples: Tensor
+    """From the start of each stretch, on the device: (stretches, samples). Zeros for no signal."""
+    units: np.ndarray
+    """Times these, the samples are in strain, which float32 could not square."""
+
+
+@cache
+def _to_time(first: int, size: int) -> Any:
+    def transform(parts: Sequence[Tensor], shape: Tensor, detected: Tensor) -> Tensor:
+        padding = [(0, 0), (first, size // 2 + 1 - first - shape.shape[0])]
+        return ops.irfft(tuple(ops.pad(x * shape * detected[:, None], padding) for x in parts))
+
+    return on_device(transform)
+
+
+def aligned_waveforms(batch: Batch, mergers: Sequence[Span], model: Model) -> Waveforms:
+    """Find and extract a signal in each stretch, which merges within its span of GPS times."""
+    starts = [data.whitened.strain.start_time for data in batch.stretches]
+    chirps = find_chirps(batch.stack, [m.shifted(-t) for m, t in zip(mergers, starts, strict=True)])
+    significance = [
+        Significance(snr, scatter, false_alarm_probability(snr, span.duration), DEFAULT_FALSE_ALARM_PROBABILITY)
+        for snr, scatter, span in zip(chirps.snrs, chirps.chi_squared, mergers, strict=True)
+    ]
+    envelopes = chirps.envelopes
+    _, joined = corrected(envelopes, model.graph(envelopes.inputs)[..., -1, :])
+    whitener, angles = batch.stretches[0].whitened.whitener, np.angle(chirps.scales)
+    parts = synthesise(chirps.places, envelopes.times, joined, angles, WAVEFORM_SPAN.start, whitener)
+    detected = np.array([each.detected for each in significance], np.float32)
+    samples = _to_time(whitener.bins.start, whitener.size)(parts, batch.shape, detected)
+    units = abs(chirps.scales) * [data.weighting.amplitude[0] for data in batch.stretches]
+    return Waveforms(chirps, significance, samples, units)
+
+
+def bank_free_graph(model: Model) -> Any:
+    """Return the map from whitened frames, as `bands.windows` lays them, to stitched waveforms."""
+    return on_device(partial(_bank_free, model))
+
+
+def _bank_free(model: Model, frames: Tensor) -> Tensor:
+    return join(model(split(frames))[..., -1])
