@@ -3,9 +3,9 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -15,57 +15,28 @@ from tqdm import tqdm
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.common.spool import Spool
 from pycbc_dlwave.common.threads import usable_cores
-from pycbc_dlwave.conditioning.strain import UNKNOWN_DETECTOR, Strain, StrainSource
 from pycbc_dlwave.detection import Detection, detect
-from pycbc_dlwave.io.series import SeriesStyle, seconds_from
+from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.io.strain_files import as_source
+from pycbc_dlwave.io.triggers import Record, read_trigger_times
+from pycbc_dlwave.keepers import Event, Failure, Folder, Memory
 from pycbc_dlwave.networks.model import Model, load_model
 from pycbc_dlwave.options import check_fit_option, make_settings
 from pycbc_dlwave.reconstruction.base import Reconstruction
 from pycbc_dlwave.reconstruction.running import reconstruct
-from pycbc_dlwave.reporting import fingerprint, report, series_parts
-from pycbc_dlwave.result import Extraction, read_lazily
-from pycbc_dlwave.settings import Settings
-from pycbc_dlwave.stretches import read_stretch, searched_span
+from pycbc_dlwave.reporting import report
+from pycbc_dlwave.result import Extraction
+from pycbc_dlwave.search.ranking import Guide
 
 logger = logging.getLogger(__name__)
 
 BATCH_SIZE = 8
 
 
-@dataclass(frozen=True)
-class Failure:
-    """An event that gave no result."""
-
-    trigger_time: float | None
-    error: Exception
-    detected = False
-
-    def __str__(self) -> str:
-        return f"failed: {self.error}"
-
-
-@dataclass(frozen=True)
-class Event:
-    """One extraction to be made."""
-
-    source: StrainSource
-    trigger_time: float | None
-    settings: Settings
-    style: SeriesStyle
-
-    @property
-    def file_name(self) -> str:
-        """The result's name in an output folder."""
-        time = self.source.start_time if self.trigger_time is None else self.trigger_time
-        return f"{self.source.detector or UNKNOWN_DETECTOR}-DLWAVE-{time:.3f}.hdf"
-
-
 def extract_many(
     strain: Any,
-    trigger_times: Iterable[Any] | None = None,
+    trigger_times: Any = None,
     psd: Any = None,
     model: PathLike = "aligned",
     *,
@@ -82,7 +53,7 @@ def extract_many(
     strain
         What `extract` takes, holding every event; or a list of series, one for each event.
     trigger_times
-        GPS times. A list of series needs none.
+        GPS times, what `scan` returned, or a trigger file. A list of series needs none.
     output_dir
         A folder to write each result to as it is made. A result that is there already, from
         the same data, settings and model, is not made again.
@@ -104,27 +75,32 @@ def extract_many(
     )
     if trigger_times is None and not one_each:
         raise InputError("give trigger times, or a list of series with one event in each")
+    several = isinstance(channel, list | tuple)
+    if several and (not one_each or len(channel or ()) != len(strain)):
+        raise InputError("give one channel, or a list of series and a channel for each")
+    shared = None if one_each else as_source(strain, channel)  # type: ignore[arg-type]
+    detector = shared[0].detector if shared else ""
+    if isinstance(trigger_times, Record):
+        trigger_times = trigger_times.guides(detector, 0, "the scan")
+    elif isinstance(trigger_times, str | os.PathLike):
+        trigger_times = read_trigger_times(trigger_times, detector)
+    options["gates"] = list(options.get("gates", ()))
     times = [None] * len(strain) if trigger_times is None else list(trigger_times)
     if one_each and len(times) != len(strain):
         raise InputError(f"there are {len(strain)} series and {len(times)} trigger times")
     settings = lru_cache(partial(make_settings, psd=psd, **options))
-    channels = (
-        [channel] * max(len(times), 1) if channel is None or isinstance(channel, str) else channel
-    )
-    if isinstance(channel, list | tuple) and (not one_each or len(channels) != len(times)):
-        raise InputError("give one channel, or a list of series and a channel for each")
-    shared = None if one_each else as_source(strain, channels[0])
+    channels: Any = channel if several else [channel] * len(times)
 
     events: list[Event | Failure] = []
     for index, time in enumerate(times):
         try:
             source, style = shared or as_source(strain[index], channels[index])
-            trigger = None if time is None else seconds_from(time)
+            trigger = time if time is None or isinstance(time, Guide) else seconds_from(time)
         except InputError as error:
             logger.warning("event %d failed: %s", index, error)
             events.append(Failure(time, error))
         else:
-            events.append(Event(source, trigger, settings(source.detector), style))
+            events.append(Event.at(source, trigger, settings(source.detector), style))
     check_fit_option(fit)
     outcomes = run_events(events, load_model(model), fit, output_dir, progress=progress)
     return [outcome for outcome, _ in outcomes]
@@ -139,7 +115,7 @@ def run_events(
     progress: bool,
 ) -> Iterator[tuple[Extraction | Failure, bool]]:
     """Yield each event's outcome, and whether it was made now and not by an earlier run."""
-    keeper = _Memory() if output_dir is None else _Folder(Path(output_dir), events)
+    keeper = Memory() if output_dir is None else Folder(Path(output_dir), events)
     reading = threading.Lock()
     find, finish = partial(_find, keeper, model, fit), partial(_finish, keeper, fit)
     # Events run side by side, since most of their time is in transforms that release the GIL.
@@ -193,7 +169,7 @@ def _attempt(step: Callable[..., Any], event: Event | Failure, *arguments: Any) 
         return Failure(event.trigger_time, error.with_traceback(None))
 
 
-def _find(keeper: "_Memory | _Folder", model: Model, fit: bool | str, event: Event) -> Any:
+def _find(keeper: Memory | Folder, model: Model, fit: bool | str, event: Event) -> Any:
     earlier = keeper.earlier(event, model)
     if earlier is None:
         return detect(event.source, event.trigger_time, event.settings)
@@ -204,75 +180,7 @@ def _find(keeper: "_Memory | _Folder", model: Model, fit: bool | str, event: Eve
 
 
 def _finish(
-    keeper: "_Memory | _Folder", fit: bool | str, event: Event, reconstruction: Reconstruction
+    keeper: Memory | Folder, fit: bool | str, event: Event, reconstruction: Reconstruction
 ) -> Extraction:
     result = report(reconstruction, event.source, event.settings).with_fit(fit)
     return keeper.keep(event, replace(result, style=event.style), reconstruction)
-
-
-class _Folder:
-    """Keeps results as files, and reads their series back on demand."""
-
-    def __init__(self, folder: Path, events: Sequence[Event | Failure]) -> None:
-        owners: dict[str, Event] = {}
-        for event in events:
-            if isinstance(event, Event):
-                owner = owners.setdefault(event.file_name, event)
-                if owner.source is not event.source:
-                    raise InputError(
-                        f"two events would both be written to {event.file_name}; name each "
-                        "series' detector, as in channel=['H1:STRAIN', 'L1:STRAIN']"
-                    )
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
-
-    def earlier(self, event: Event, model: Model) -> Extraction | None:
-        path = self._folder / event.file_name
-        searched = searched_span(event.source, event.trigger_time)
-        strain = read_stretch(event.source, event.trigger_time) if path.exists() else None
-        if strain is None:
-            return None
-        try:
-            result = read_lazily(path)
-        except InputError:
-            return None
-        same = result.provenance.fingerprint == fingerprint(strain, searched, event.settings, model)
-        return replace(result, style=event.style) if same else None
-
-    def keep(self, event: Event, result: Extraction, _: Reconstruction | None) -> Extraction:
-        result.write(self._folder / event.file_name)
-        return replace(read_lazily(self._folder / event.file_name), style=event.style)
-
-
-class _Memory:
-    """Keeps waveforms in a scratch file, and makes the other series again on demand."""
-
-    def __init__(self) -> None:
-        self._spool = Spool()
-        self._parts = lru_cache(maxsize=1)(lambda again: series_parts(again()))
-
-    def earlier(self, _event: Event, _model: Model) -> None:
-        return None
-
-    def keep(self, event: Event, result: Extraction, made: Reconstruction | None) -> Extraction:
-        assert made is not None
-        remake, model = made.detection.recipe(event.source, event.settings), made.model
-
-        def again() -> Reconstruction:
-            return reconstruct([remake()], model)[0]
-
-        parts: dict[str, Callable[[], Strain]] = {
-            name: partial(self._part, again, name) for name in result.parts
-        }
-        if result.detected:
-            waveform = result.parts["waveform"]()
-            first = self._spool.append(waveform.samples)
-            grid = waveform.sample_rate, waveform.start_time
-            parts["waveform"] = partial(self._waveform, first, first + len(waveform.samples), *grid)
-        return replace(result, parts=parts)
-
-    def _part(self, again: Callable[[], Reconstruction], name: str) -> Strain:
-        return self._parts(again)[name]()
-
-    def _waveform(self, first: int, stop: int, sample_rate: int, start_time: float) -> Strain:
-        return Strain(self._spool.fetch(first, stop), sample_rate, start_time)

@@ -76,13 +76,20 @@ def aligned_waveforms(batch: Batch, mergers: Sequence[Span], model: Model) -> Wa
     starts = [data.whitened.strain.start_time for data in batch.stretches]
     chirps = find_chirps(batch.stack, [m.shifted(-t) for m, t in zip(mergers, starts, strict=True)])
     significance = [
-        Significance(snr, scatter, false_alarm_probability(snr, span.duration), DEFAULT_FALSE_ALARM_PROBABILITY)
+        Significance(
+            snr,
+            scatter,
+            false_alarm_probability(snr, span.duration),
+            DEFAULT_FALSE_ALARM_PROBABILITY,
+        )
         for snr, scatter, span in zip(chirps.snrs, chirps.chi_squared, mergers, strict=True)
     ]
     envelopes = chirps.envelopes
     _, joined = corrected(envelopes, model.graph(envelopes.inputs)[..., -1, :])
     whitener, angles = batch.stretches[0].whitened.whitener, np.angle(chirps.scales)
-    parts = synthesise(chirps.places, envelopes.times, joined, angles, WAVEFORM_SPAN.start, whitener)
+    parts = synthesise(
+        chirps.places, envelopes.times, joined, angles, WAVEFORM_SPAN.start, whitener
+    )
     detected = np.array([each.detected for each in significance], np.float32)
     samples = _to_time(whitener.bins.start, whitener.size)(parts, batch.shape, detected)
     units = abs(chirps.scales) * [data.weighting.amplitude[0] for data in batch.stretches]

@@ -19,12 +19,15 @@ from pycbc_dlwave.common.errors import MissingDataError
 from pycbc_dlwave.conditioning.screening import mark_missing
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource
 from pycbc_dlwave.conditioning.subbands import Conditioned
+from pycbc_dlwave.search.candidates import places_of
+from pycbc_dlwave.search.ranking import SECONDS_PER_DAY, Guide, alike
 from pycbc_dlwave.settings import Settings
 from pycbc_dlwave.stretches import (
     TRIGGER_WINDOW_SECONDS,
     chunks,
     cleaned,
     condition,
+    for_survey,
     read_around,
     read_stretch,
     searched_span,
@@ -36,7 +39,8 @@ logger = logging.getLogger(__name__)
 EDGE_SECONDS = 0.15
 """A poor fit this near the end of the times searched is searched for again, centred."""
 RECENTRED_SECONDS = 0.6
-SURVEY_HIGH_HZ = 800.0
+SAME_CHIRP = (0.1, 0.01)
+"""Seconds, and share of the chirp mass."""
 MAX_NEIGHBOURS = 3
 MAX_SUSPECTS = 6
 NEIGHBOUR_SNR = 12.0
@@ -65,6 +69,8 @@ class Detection:
     """GPS merger times that the false-alarm probability counts."""
     neighbours: tuple[Neighbour, ...] = ()
     """The other signals that were subtracted before `data` was made."""
+    guided: bool = False
+    """The chirp is a scan's, which this detector's data would not have given alone."""
 
     @property
     def merger_time(self) -> float:
@@ -94,13 +100,28 @@ def detect(source: StrainSource, trigger_time: float | None, settings: Settings)
         merger = _best_of_chunks(source, searched, settings).merger_time
         strain = read_around(source, merger)
         mergers = Span(merger, merger).widened(TRIGGER_WINDOW_SECONDS)
-    return search(strain, mergers, searched, settings)
+    found = search(strain, mergers, searched, settings)
+    return _guided(found, mergers, settings, settings.guide) if settings.guide else found
+
+
+def _guided(found: Detection, mergers: Span, settings: Settings, guide: Guide) -> Detection:
+    """Return a detection of the guide's chirp: ``found`` if it is one, or else the chirp as it is."""
+    ours = {"end_time": found.merger_time, "chirp_mass": found.chirp.chirp_mass}
+    if found.significance.detected and alike(ours, guide.table, *SAME_CHIRP).item():
+        return found
+    strain = found.strain
+    others = (*found.neighbours, *([_as_neighbour(found)] if found.significance.detected else []))
+    measure = partial(Chirp.measure, place=places_of(guide.table, strain.start_time))
+    data, chirp = cleaned(_without(strain, others), mergers, settings, measure, _whitened)
+    chance = -np.expm1(-guide.false_alarm_rate * found.searched.duration / SECONDS_PER_DAY)
+    verdict = Significance(
+        chirp.snr, chirp.chi_squared, float(chance), settings.false_alarm_probability
+    )
+    return Detection(strain, data, chirp, verdict, found.searched, others, guided=True)
 
 
 def _best_of_chunks(source: StrainSource, searched: Span, settings: Settings) -> Detection:
-    # This pass only chooses the stretch, for which the top octave is not worth its time.
-    high = min(settings.wanted_band(source.sample_rate).high, SURVEY_HIGH_HZ)
-    settings = replace(settings, high_frequency_cutoff=high)
+    settings = for_survey(settings, source.sample_rate)
     best, failure = None, MissingDataError()
     for span, mergers in chunks(source, searched):
         logger.info("searching GPS %s", mergers)
@@ -146,7 +167,7 @@ def _search_once(strain: Strain, mergers: Span, searched: Span, settings: Settin
 
 def _search_window(strain: Strain, mergers: Span, searched: Span, settings: Settings) -> Detection:
     find = partial(find_chirp, mergers=mergers.shifted(-strain.start_time))
-    data, chirp = cleaned(strain, mergers, settings, find, lambda data, chirp: chirp.whitened(data))
+    data, chirp = cleaned(strain, mergers, settings, find, _whitened)
     merger = strain.start_time + chirp.merger_time
     at_edge = min(merger - mergers.start, mergers.end - merger) < EDGE_SECONDS
     return Detection(strain, data, chirp, _judge(chirp, searched, settings, at_edge), searched)
@@ -160,6 +181,16 @@ def _judge(chirp: Chirp, searched: Span, settings: Settings, at_edge: bool) -> S
         settings.false_alarm_probability,
         cut_short=at_edge and chirp.chi_squared > NOISE_CHI_SQUARED,
     )
+
+
+def _whitened(data: Conditioned, chirp: Chirp) -> np.ndarray:
+    return chirp.whitened(data)
+
+
+def _as_neighbour(other: Detection) -> Neighbour:
+    spectrum = other.chirp.whole_spectrum(other.data.weighting)
+    samples = other.data.whitened.whitener.to_samples(spectrum)[: len(other.strain.samples)]
+    return Neighbour(other.merger_time, other.significance.snr, samples)
 
 
 def _neighbour(found: Detection, mergers: Span, settings: Settings) -> Neighbour | None:
@@ -178,9 +209,7 @@ def _neighbour(found: Detection, mergers: Span, settings: Settings) -> Neighbour
             and not is_ours
             and (found.significance.detected or not is_wanted)
         ):
-            spectrum = other.chirp.whole_spectrum(other.data.weighting)
-            samples = other.data.whitened.whitener.to_samples(spectrum)[: len(strain.samples)]
-            return Neighbour(other.merger_time, other.significance.snr, samples)
+            return _as_neighbour(other)
     return None
 
 

@@ -70,13 +70,17 @@ def estimate(
     if isinstance(strain, Extraction) and (trigger_time, psd, options) != (None, None, {}):
         raise InputError("an extraction has its trigger time and settings; give it alone")
     model = load_model(prior, PRIORS)
-    event = strain if isinstance(strain, Extraction) else extract(strain, trigger_time, psd, **options)
+    event = (
+        strain if isinstance(strain, Extraction) else extract(strain, trigger_time, psd, **options)
+    )
     if event.heterodyne is None:
         raise InputError(f"there are no parameters to estimate: {event}")
 
     ranges, rng = methods.prior_of(model), np.random.default_rng(seed)
     horizon = event.effective_distance * event.snr / HORIZON_SNR
-    quality = dict.fromkeys(("efficiency", "effective_samples", "log_evidence", "log_evidence_error"), np.nan)
+    quality = dict.fromkeys(
+        ("efficiency", "effective_samples", "log_evidence", "log_evidence_error"), np.nan
+    )
     extra = {}
     if method == "point":
         rows = methods.by_point(model, event.heterodyne)
@@ -86,7 +90,9 @@ def estimate(
         from pycbc_dlwave.simulation.waveforms import spectra
 
         searched = event.provenance.searched_span.duration
-        likelihood = Likelihood(event.heterodyne, event.chirp_mass, horizon, searched, ranges, spectra)
+        likelihood = Likelihood(
+            event.heterodyne, event.chirp_mass, horizon, searched, ranges, spectra
+        )
         found = methods.by_flow(model, likelihood, samples, rng)
         allowed = MAX_SNR_DEFICIT + SNR_DEFICIT_SHARE * event.snr**2
         if found is None or found.draws.snr.max() ** 2 < event.snr**2 - allowed:
@@ -99,14 +105,17 @@ def estimate(
         rows, extra = found.draws.parameters[chosen], {"loglr": found.draws.log_likelihood[chosen]}
         efficiency = effective / len(found.weights)
         error = np.sqrt((1 - efficiency) / effective)
-        quality = dict(zip(quality, (efficiency, effective, found.log_evidence, error), strict=True))
+        quality = dict(
+            zip(quality, (efficiency, effective, found.log_evidence, error), strict=True)
+        )
 
     waveform, origin = event.parts["waveform"](), event.provenance
     inputs = [*origin.input_files, model.path, *([str(event.path)] if event.path else [])]
     return Posterior(
         samples=_named(rows, event.merger_time) | extra,
         method=method,
-        prior={name: list(ends) for name, ends in asdict(ranges).items()} | {"distance": [0, horizon]},
+        prior={name: list(ends) for name, ends in asdict(ranges).items()}
+        | {"distance": [0, horizon]},
         **quality,
         snr=event.snr,
         channel=event.channel,
@@ -142,5 +151,8 @@ def _named(rows: np.ndarray, reference_time: float) -> dict[str, np.ndarray]:
         "mass1": lighter * q,
         "mass2": lighter,
         "chi_eff": (q * spin1z + spin2z) / (1 + q),
-        "lambda_tilde": 16 / 13 * ((q + 12) * q**4 * lambda1 + (1 + 12 * q) * lambda2) / (1 + q) ** 5,
+        "lambda_tilde": 16
+        / 13
+        * ((q + 12) * q**4 * lambda1 + (1 + 12 * q) * lambda2)
+        / (1 + q) ** 5,
     }

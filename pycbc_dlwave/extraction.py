@@ -82,6 +82,7 @@ def extract(
 
     """
     if isinstance(strain, Mapping):
+        gates = list(gates)  # An iterator would serve only the first detector.
         arguments = {name: value for name, value in locals().items() if name not in _PER_SERIES}
         return _extract_each(strain, channel, arguments)
     source, style = as_source(strain, channel)

@@ -1,7 +1,8 @@
 """The keywords that the public calls share."""
 
+import math
 from collections.abc import Iterable, Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
@@ -11,6 +12,9 @@ from pycbc_dlwave.io.noise_curves import read_noise_curve
 from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.settings import DEFAULT_BAND, Settings
 
+DEFAULT_SCAN_RATE = 1.0
+DEFAULT_ALERT_RATE = 12.0
+"""False alarms a day."""
 METHODS = ("flow", "bayesian", "point")
 DEFAULT_SAMPLES = 2000
 MAX_SAMPLES = 100_000
@@ -35,14 +39,7 @@ def make_settings(
     curve, detector = asd if psd is None else psd, psd_detector or detector
     if curve is None and (psd_column or psd_detector):
         raise InputError("a column or detector of a noise curve was chosen, but no curve was given")
-    if isinstance(curve, Mapping):
-        mine = [value for key, value in curve.items() if str(key).partition(":")[0] == detector]
-        if len(mine) != 1:
-            raise InputError(
-                f"the noise curves are for {', '.join(map(str, curve))}, and the strain's "
-                f"detector is {detector or 'not named'}; choose one with psd_detector"
-            )
-        curve = mine[0]
+    curve = for_detector(curve, detector, "noise curves")
     if curve is not None:
         curve = read_noise_curve(curve, asd=psd is None, column=psd_column, detector=detector)
     try:
@@ -57,6 +54,29 @@ def make_settings(
         spans,
         noise_free,
     )
+
+
+def for_detector(values: Any, detector: str, what: str) -> Any:
+    """Return a detector's entry, if ``values`` is a dictionary by detector or channel."""
+    if not isinstance(values, Mapping):
+        return values
+    mine = [value for key, value in values.items() if str(key).partition(":")[0] == detector]
+    if len(mine) != 1:
+        raise InputError(
+            f"the {what} are for {', '.join(map(str, values))}, and the strain's "
+            f"detector is {detector or 'not named'}"
+            + "; choose one with psd_detector"
+            * (what == "noise curves")
+        )
+    return mine[0]
+
+
+def check_rate(false_alarm_rate: float) -> None:
+    """Refuse a threshold that is not a rate."""
+    if not isinstance(false_alarm_rate, Real) or not 0 < false_alarm_rate < math.inf:
+        raise InputError(
+            f"the false-alarm rate is {false_alarm_rate!r}; give a positive number per day"
+        )
 
 
 def check_estimate_options(method: str, samples: int) -> None:

@@ -61,7 +61,11 @@ class Posterior(Record):
             )
         if seconds is not None and not seconds > 0:
             raise InputError(f"seconds is {seconds}; give a positive number, or none for them all")
-        whole = Strain(np.zeros(round(self.span.duration * self.sample_rate)), self.sample_rate, self.span.start)
+        whole = Strain(
+            np.zeros(round(self.span.duration * self.sample_rate)),
+            self.sample_rate,
+            self.span.start,
+        )
         start = self.reference_time - seconds if seconds else self.span.start
         kept = whole.indices(Span(start, self.span.end))
         quantiles, rng = _quantiles(probability), np.random.default_rng(0)
@@ -72,7 +76,14 @@ class Posterior(Record):
             source = Source(*(values[name] for name in PARAMETERS))
             delay, distance = values["tc"] - self.reference_time, values["distance"]
             phase = drawn_phase(self.heterodyne, source, delay, distance, rng)
-            fit = Fit(APPROXIMANT, *(values[name] for name in PARAMETERS), values["tc"], distance, phase, self.snr)
+            fit = Fit(
+                APPROXIMANT,
+                *(values[name] for name in PARAMETERS),
+                values["tc"],
+                distance,
+                phase,
+                self.snr,
+            )
             row[:] = fitted_waveform(fit, whole).samples[kept]
         blocks = np.array_split(waveforms, BAND_BLOCKS, axis=1)
         rows = np.hstack([np.quantile(block, quantiles, axis=0) for block in blocks])

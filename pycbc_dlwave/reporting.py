@@ -1,43 +1,26 @@
 """Gather a detection and its waveform into a result, with notes and provenance."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 
-from pycbc_dlwave import __version__
 from pycbc_dlwave.bands.layout import BANDS, WAVEFORM_SPAN, WINDOW_SAMPLES
 from pycbc_dlwave.chirps.heterodyne import Heterodyne
 from pycbc_dlwave.chirps.significance import CHI_SQUARED_DEGREES
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.physics import effective_distance
 from pycbc_dlwave.common.versions import command_line, versions
-from pycbc_dlwave.conditioning.noise import DYNAMIC_RANGE_FACTOR
-from pycbc_dlwave.conditioning.screening import MAX_STRAIN_ASD
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, describe_spans
 from pycbc_dlwave.conditioning.subbands import POINTS
 from pycbc_dlwave.detection import Detection
 from pycbc_dlwave.io.results import Provenance
 from pycbc_dlwave.networks.domain import Domain, noise_profile
-from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.reconstruction.base import Reconstruction
 from pycbc_dlwave.result import Extraction
 from pycbc_dlwave.settings import Settings
 
 _TRACK_STRIDE = 32
-
-
-def fingerprint(strain: Strain, searched: Span, settings: Settings, model: Model) -> str:
-    """Return a hash of everything that decides a result."""
-    choices = vars(settings) | {"curve": None}, searched, strain.span, model.sha256, __version__
-    digest = hashlib.sha256(json.dumps(choices, default=float).encode())
-    curve = (settings.curve.frequencies, settings.curve.psd) if settings.curve else ()
-    for array in (strain.samples, *curve):
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
 
 
 def check_domain(reconstruction: Reconstruction) -> None:
@@ -67,14 +50,13 @@ def report(reconstruction: Reconstruction, source: StrainSource, settings: Setti
     detection, model = reconstruction.detection, reconstruction.model
     significance, whitened, chirp = detection.significance, detection.data.whitened, detection.chirp
     detected, curve = significance.detected, whitened.whitener.curve
-    files = [*source.files, model.path, *([curve.origin] if settings.curve else [])]
     provenance = Provenance(
         versions=versions(),
         command=command_line(),
-        fingerprint=fingerprint(detection.strain, detection.searched, settings, model),
+        fingerprint=settings.fingerprint(detection.strain, detection.searched, model.sha256),
         model=model.preset.name,
         model_sha256=model.sha256,
-        input_files=tuple(str(Path(name).absolute()) for name in files if Path(name).is_file()),
+        input_files=(*settings.input_files(source), *filter(None, [model.path])),
         input_span=source.span,
         analysed_span=detection.strain.span,
         searched_span=detection.searched,
@@ -85,8 +67,7 @@ def report(reconstruction: Reconstruction, source: StrainSource, settings: Setti
         gaps=whitened.gaps,
         psd=curve,
     )
-    weighting = detection.data.weighting
-    scale = DYNAMIC_RANGE_FACTOR if curve.psd.min() > MAX_STRAIN_ASD**2 else 1.0
+    weighting, scale = detection.data.weighting, detection.data.strain_scale
     strength = abs(chirp.scale) * weighting.strain_at_1_hz / scale
     audible = (chirp.track.full_power > 0) & (chirp.track.taper > 0.5)
     audible &= chirp.track.times > -chirp.merger_time
@@ -171,6 +152,11 @@ def _notes(detection: Detection, settings: Settings) -> Iterator[str]:
         )
     if not significance.detected:
         return
+    if detection.guided:
+        yield (
+            "the chirp is the scan's, with only its amplitude and phase fitted here; the "
+            "false-alarm probability is that of the scan's trigger"
+        )
     merger, held = detection.merger_time, detection.strain.span
     if not detection.searched.start <= merger <= detection.searched.end:
         yield f"the merger lies just outside the times searched, GPS {detection.searched}"

@@ -1,11 +1,18 @@
 """The choices that an extraction is made with, and the limits on its input."""
 
+import hashlib
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
+
+from pycbc_dlwave import __version__
 from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve
-from pycbc_dlwave.conditioning.strain import Span
+from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource
+from pycbc_dlwave.search.ranking import Guide
 
 DEFAULT_BAND = FrequencyBand(18.0, 1800.0)
 USABLE_SHARE_OF_NYQUIST = 0.83
@@ -24,6 +31,7 @@ class Settings:
     false_alarm_probability: float = DEFAULT_FALSE_ALARM_PROBABILITY
     gates: tuple[Span, ...] = ()
     noise_free: bool = False
+    guide: Guide | None = None
 
     def __post_init__(self) -> None:
         limits = {
@@ -47,6 +55,20 @@ class Settings:
                 raise InputError(f"the gate {gate} is not a GPS start and a later end")
         if self.noise_free and self.curve is None:
             raise InputError("strain with no noise needs a noise curve; give a PSD")
+
+    def fingerprint(self, strain: Strain, searched: Span, model_sha256: str) -> str:
+        """Return a hash of everything that decides a result."""
+        choices = vars(self) | {"curve": None}, searched, strain.span, model_sha256, __version__
+        digest = hashlib.sha256(json.dumps(choices, default=float).encode())
+        curve = (self.curve.frequencies, self.curve.psd) if self.curve else ()
+        for array in (strain.samples, *curve):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def input_files(self, source: StrainSource) -> list[str]:
+        """Return the files that the strain and any noise curve came from."""
+        names = [*source.files, *([self.curve.origin] if self.curve else [])]
+        return [str(Path(name).absolute()) for name in names if Path(name).is_file()]
 
     def wanted_band(self, sample_rate: int) -> FrequencyBand:
         """Return the analysis band that was asked for, or the default at this rate."""

@@ -28,6 +28,10 @@ SECONDS_AFTER_MERGER = 12
 CHUNK_SECONDS = 496
 CHUNK_MARGINS = Span(-102, 4)
 """The data that a chunk needs round a merger: the waveform's span, and room for the filters."""
+SCAN_MARGINS = Span(-114, 16)
+"""A scan looks a little way beyond each chunk's own times."""
+SURVEY_HIGH_HZ = 800.0
+"""A pass that only finds signals stops here; the top octave is not worth its time."""
 MIN_SECONDS = 8
 MAX_SEARCH_SECONDS = 86_400
 SAMPLE_RATES = (2048, 16384)
@@ -37,24 +41,34 @@ GATING_ROUNDS = (0.05, 0.05, 0.05, 0.01, 0.01, 0.0, 0.0)
 """In each round, transients with this share of the loudest one's power are gated."""
 
 
-def searched_span(source: StrainSource, trigger_time: float | None) -> Span:
-    """Return the GPS merger times to search, having checked that the source can serve."""
-    if not SAMPLE_RATES[0] <= source.sample_rate <= SAMPLE_RATES[1]:
+def check_sample_rate(sample_rate: int) -> None:
+    """Refuse a rate that the analysis does not take."""
+    if not SAMPLE_RATES[0] <= sample_rate <= SAMPLE_RATES[1]:
         raise InputError(
-            f"the strain's sample rate is {source.sample_rate} Hz; it must lie from "
+            f"the strain's sample rate is {sample_rate} Hz; it must lie from "
             f"{SAMPLE_RATES[0]} to {SAMPLE_RATES[1]} Hz"
         )
+
+
+def check_source(source: StrainSource) -> None:
+    """Refuse strain of a rate or a length that cannot serve."""
+    check_sample_rate(source.sample_rate)
     if source.span.duration < MIN_SECONDS:
         raise InputError(
             f"the strain is too short: it lasts {source.span.duration:g} s (GPS {source.span}), "
             f"and at least {MIN_SECONDS} s are needed"
         )
+
+
+def searched_span(source: StrainSource, trigger_time: float | None) -> Span:
+    """Return the GPS merger times to search, having checked that the source can serve."""
+    check_source(source)
     span = source.core or source.span
     if trigger_time is None:
         if span.duration > MAX_SEARCH_SECONDS:
             raise InputError(
                 f"the strain spans {span.duration:.0f} s, and a search with no trigger time is "
-                f"limited to {MAX_SEARCH_SECONDS} s; give a trigger time or a GPS start and end"
+                f"limited to {MAX_SEARCH_SECONDS} s; give a trigger time, or find them with a scan"
             )
         return span
     if not span.start <= trigger_time <= span.end:
@@ -77,12 +91,20 @@ def read_stretch(source: StrainSource, trigger_time: float | None) -> Strain | N
     return source.read(source.span) if source.span.duration <= 2 * STRETCH_SECONDS else None
 
 
-def chunks(source: StrainSource, searched: Span) -> Iterator[tuple[Span, Span]]:
+def chunks(
+    source: StrainSource, searched: Span, margins: Span = CHUNK_MARGINS
+) -> Iterator[tuple[Span, Span]]:
     """Yield overlapping spans of data, each with the merger times that it alone answers for."""
-    count = int(np.ceil(searched.duration / (CHUNK_SECONDS - CHUNK_MARGINS.duration)))
+    count = int(np.ceil(searched.duration / (CHUNK_SECONDS - margins.duration)))
     for start, end in pairwise(np.linspace(*searched, count + 1).tolist()):
-        span = Span(max(start + CHUNK_MARGINS.start, source.span.start), end + CHUNK_MARGINS.end)
+        span = Span(max(start + margins.start, source.span.start), end + margins.end)
         yield span, Span(start, end)
+
+
+def for_survey(settings: Settings, sample_rate: int) -> Settings:
+    """Return the settings of a pass that only finds signals."""
+    high = min(settings.wanted_band(sample_rate).high, SURVEY_HIGH_HZ)
+    return replace(settings, high_frequency_cutoff=high)
 
 
 def condition(strain: Strain, mergers: Span, settings: Settings) -> Conditioned:

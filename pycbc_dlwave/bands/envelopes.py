@@ -31,7 +31,10 @@ def cut(frequencies: np.ndarray, times: Tensor, power: Tensor, starts: Tensor) -
     """
     size = len(frequencies)
     index, sounding = np.arange(size, dtype="int32"), power[:, None, None] > 0
-    low, high = ops.min(ops.where(sounding, index, size), 3), ops.max(ops.where(sounding, index + 1, 0), 3)
+    low, high = (
+        ops.min(ops.where(sounding, index, size), 3),
+        ops.max(ops.where(sounding, index + 1, 0), 3),
+    )
     windows = ops.maximum(np.array([band.span for band in BANDS], "float32"), starts[:, None, None])
     reached = ops.min(ops.where(times[:, None, None] >= windows[..., None], index, size), axis=3)
     ends = ops.minimum(ops.maximum(reached, low), high)
@@ -39,7 +42,9 @@ def cut(frequencies: np.ndarray, times: Tensor, power: Tensor, starts: Tensor) -
 
     progress = 0.0
     for measure in (ops.cumsum(power, axis=1), np.log(frequencies, dtype="float32") + 0 * power):
-        limits = _pick(measure[:, None], ops.reshape(ends - np.array([0, 1], "int32"), (-1, 1, 2 * len(BANDS))))
+        limits = _pick(
+            measure[:, None], ops.reshape(ends - np.array([0, 1], "int32"), (-1, 1, 2 * len(BANDS)))
+        )
         limits = ops.reshape(limits, (-1, len(BANDS), 2))
         whole = ops.maximum(limits[..., 1:] - limits[..., :1], 1e-30)
         progress += ops.clip((measure[:, None] - limits[..., :1]) / whole, 0, 1) / 2
@@ -76,7 +81,9 @@ def project(
 def spread(pieces: Tensor, values: Tensor) -> Tensor:
     """Interpolate (n, bands, pieces, channels) back onto the grid, with no step between pieces."""
     index = np.arange(pieces.shape[-1], dtype="float32")[:, None]
-    sums = piece_sums(pieces, np.tile(np.hstack([np.ones_like(index), index]), (pieces.shape[0], 1, 1)))
+    sums = piece_sums(
+        pieces, np.tile(np.hstack([np.ones_like(index), index]), (pieces.shape[0], 1, 1))
+    )
     counts = sums[..., :1]
     centres, values = sums[..., 1:] / ops.maximum(counts, 1), values * ops.minimum(counts, 1)
     table = ops.concatenate([centres, values], axis=-1)

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.chirps.family import N_COORDINATES, PRIOR_WIDENING, load_family, taper
 from pycbc_dlwave.chirps.heterodyne import Heterodyne
+from pycbc_dlwave.common.phasor import phasor
 
 DRAWS = 10_000
 """For each kind of prior and each spread."""

@@ -155,7 +155,9 @@ class Chirp:
 
     def whole_spectrum(self, weighting: Weighting) -> np.ndarray:
         """Return the chirp itself, over all of the data."""
-        return self.spectrum(weighting, np.pad(self.track.taper[:, None], [(0, 0), (0, 1)]), -math.inf)
+        return self.spectrum(
+            weighting, np.pad(self.track.taper[:, None], [(0, 0), (0, 1)]), -math.inf
+        )
 
     def whitened(self, data: Conditioned) -> np.ndarray:
         """Return the chirp's spectrum as it is in the whitened data, gates and all."""

@@ -154,7 +154,9 @@ def amplitude(traits: Any, frequencies: np.ndarray, library: Any = np) -> Any:
     return library.exp(library.clip(smooth, *LOG_AMPLITUDE_RANGE))
 
 
-def taper(traits: Any, frequencies: np.ndarray, width: Any = CUT_OFF_WIDTH, library: Any = np) -> Any:
+def taper(
+    traits: Any, frequencies: np.ndarray, width: Any = CUT_OFF_WIDTH, library: Any = np
+) -> Any:
     """Return the cut-off at merger, which falls from 1 to 0: (..., frequencies)."""
     past = (traits[..., LOG_CUT_OFF, None] - np.log(frequencies).astype(np.float32)) / (2 * width)
     return (1 + library.tanh(past)) / 2

@@ -33,33 +33,37 @@ class Growth:
 
     places: Places
     curvature: np.ndarray
-    log_evidence: np.ndarray
+    log_likelihood: np.ndarray
+    log_odds: np.ndarray
+    """The share of its prior that fits about as well. With the likelihood, it is the evidence."""
 
     def __getitem__(self, index: np.ndarray | slice) -> "Growth":
-        return Growth(self.places[index], self.curvature[index], self.log_evidence[index])
+        return Growth(*(column[index] for column in vars(self).values()))
 
     @classmethod
     def from_seeds(cls, stack: Stack, seeds: Places, band: SubBand) -> "Growth":
         """Start from seeds that were found in a band."""
         inside = _in_band(FrequencyBand(band.low, band.high))
         power = (to_bins(to_host(stack.power)) * inside)[seeds.stretches]
-        return cls(seeds, seed_curvature(seeds.coordinates, power), np.zeros(len(seeds)))
+        return cls(seeds, seed_curvature(seeds.coordinates, power), *np.zeros((2, len(seeds))))
 
     @classmethod
     def joined(cls, parts: Sequence["Growth"]) -> "Growth":
         """Put several sets end to end."""
-        columns = zip(*((part.curvature, part.log_evidence) for part in parts), strict=True)
-        return cls(Places.joined([part.places for part in parts]), *map(np.concatenate, columns))
+        places, *columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(Places.joined(places), *map(np.concatenate, columns))
 
     def under_each_prior(self) -> "Growth":
         """Repeat each chirp for every kind of prior."""
         count, kinds = len(self.places), load_family().prior_mean.shape[1]
         repeated = self[np.repeat(np.arange(count), kinds)]
-        return replace(repeated, places=replace(repeated.places, kinds=np.tile(np.arange(kinds), count)))
+        return replace(
+            repeated, places=replace(repeated.places, kinds=np.tile(np.arange(kinds), count))
+        )
 
     def best(self, count: int, groups: int) -> "Growth":
         """Keep those with the most evidence in each of that many equal, consecutive groups."""
-        table = self.log_evidence.reshape(groups, -1)
+        table = (self.log_likelihood + self.log_odds).reshape(groups, -1)
         order = np.argsort(-table, axis=1, kind="stable")[:, :count]
         return self[(order + table.shape[1] * np.arange(groups)[:, None]).ravel()]
 
@@ -93,10 +97,13 @@ def grow(
         data = _reader(bands)(stack, places.arrays())
         for stage in stages:
             prior = family.cell(places.coordinates), places.kinds
-            fit = search(data, points_of(bands), _in_band(stage), places.coordinates, prior, curvature)
+            fit = search(
+                data, points_of(bands), _in_band(stage), places.coordinates, prior, curvature
+            )
             places = replace(places, coordinates=places.coordinates + fit.step)
             curvature = fit.trial_curvature
-        parts.append(Growth(places, curvature, fit.log_evidence + family.log_prior_density[prior]))
+        odds = fit.log_evidence - fit.log_likelihood + family.log_prior_density[prior]
+        parts.append(Growth(places, curvature, fit.log_likelihood, odds))
     return Growth.joined(parts)[:count]
 
 

@@ -57,7 +57,7 @@ class Fit(NamedTuple):
 
     step: Tensor
     """What to add to the coordinates: (n, k)."""
-    log_posterior: Tensor
+    log_likelihood: Tensor
     log_evidence: Tensor
     """Laplace's approximation, but for the prior's own normalisation."""
     trial_curvature: Tensor
@@ -130,7 +130,7 @@ def newton(problem: Binned, start: Tensor) -> Fit:
     trial_information = ops.minimum(snr_squared, TRIAL_SNR**2)[..., None] * metric
     return Fit(
         step,
-        log_posterior[:, 0],
+        snr_squared[:, 0] / 2,
         log_posterior[:, 0] + log_volume,
         problem.precision + trial_information,
     )

@@ -24,7 +24,10 @@ def _grid(first: int, stop: int, duration: int) -> tuple[Tensor, ...]:
     logs, knots = np.log(bins / duration), np.log(load_family().knots)
     knot = np.clip(np.searchsorted(knots, logs, "right") - 1, 0, len(knots) - 2)
     share, point = np.modf(np.interp(bins / duration, POINTS, np.arange(len(POINTS))))
-    whole, rest = (knot, point, bins % period, np.array(period)), (logs - knots[knot], share[:, None])
+    whole, rest = (
+        (knot, point, bins % period, np.array(period)),
+        (logs - knots[knot], share[:, None]),
+    )
     tables = *(x.astype(np.int32) for x in whole), *(x.astype(np.float32) for x in rest)
     return tuple(map(ops.convert_to_tensor, tables))
 
@@ -36,14 +39,18 @@ def _synthesise(
     ticks, cubics, traits, starts, angles = chirps
     knot, point, cycle, period, offset, share = grid
     whole, gone = LEAD_IN
-    rise = ops.sin(ops.clip((times - starts[:, None] + gone) / (gone - whole), 0, 1) * (math.pi / 2))
+    rise = ops.sin(
+        ops.clip((times - starts[:, None] + gone) / (gone - whole), 0, 1) * (math.pi / 2)
+    )
     slow = envelopes * (amplitude(traits, POINTS, ops) * rise * rise)[..., None]
     rises = ops.pad(slow[:, 1:] - slow[:, :-1], [(0, 0), (0, 1), (0, 0)])
     slow = ops.take(slow, point, axis=1) + ops.take(rises, point, axis=1) * share
     cubic, square, linear, constant = (ops.take(cubics[:, i], knot, axis=1) for i in range(4))
     phase = ((cubic * offset + square) * offset + linear) * offset + constant
     # The anchor's delay reaches a million radians, so it is wrapped in whole numbers.
-    delay = ops.cast(ticks[:, None] % period * cycle % period, "float32") / ops.cast(period, "float32")
+    delay = ops.cast(ticks[:, None] % period * cycle % period, "float32") / ops.cast(
+        period, "float32"
+    )
     return rotate(slow[..., 0], slow[..., 1], angles[:, None] - phase - 2 * math.pi * delay)
 
 

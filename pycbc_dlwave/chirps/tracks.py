@@ -43,7 +43,9 @@ class Stack(NamedTuple):
     """Each point's share of the squared SNR in steady noise: (stretches, p)."""
 
     @classmethod
-    def of(cls, stretches: Sequence[Conditioned]) -> "Stack":
+    def of(
+        cls, stretches: Sequence[Conditioned], least_presence: float = LEAST_PRESENCE
+    ) -> "Stack":
         """Send stretches to the device."""
         longest, (short, step) = max(d.whitened.whitener.duration for d in stretches), STACK_SECONDS
         seconds = short if longest <= short else step * math.ceil(longest / step)
@@ -51,7 +53,7 @@ class Stack(NamedTuple):
         times = (np.arange(seconds * RELIABILITY_RATE) + 0.5) / RELIABILITY_RATE
         reliability = np.empty((len(stretches), len(SUB_BANDS), len(times)), np.float32)
         for data, row, weights in zip(stretches, series, reliability, strict=True):
-            weights[:] = np.maximum(data.presence(times), LEAST_PRESENCE)
+            weights[:] = np.maximum(data.presence(times), least_presence)
             for index, band in enumerate(CARRIED_BANDS):
                 part = row[_first_sample(band, seconds) :][: len(data.series[band])]
                 part[:] = data.series[band]

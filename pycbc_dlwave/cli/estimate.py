@@ -14,7 +14,11 @@ from pycbc_dlwave.options import DEFAULT_SAMPLES, METHODS, check_estimate_option
 def _parser() -> argparse.ArgumentParser:
     parser = new_parser("estimate", __doc__)
     add = parser.add_argument
-    add("--trigger-time", type=at_least(-1e10), help="GPS merger time, good to 1 s; default: search all the data")
+    add(
+        "--trigger-time",
+        type=at_least(-1e10),
+        help="GPS merger time, good to 1 s; default: search all the data",
+    )
     add("--output-file", type=Path, required=True, help="the posterior, as .hdf")
     add("--plot-file", type=Path, help="a corner plot with the waveform's 90%% band")
     add(

@@ -30,7 +30,11 @@ def _parser() -> argparse.ArgumentParser:
     many = parser.add_argument_group("many events")
     add = many.add_mutually_exclusive_group().add_argument
     add("--trigger-times", type=gps, nargs="+", metavar="GPS", help="merger times, good to 1 s")
-    add("--trigger-file", type=Path, help="a PyCBC HDF5 trigger file; the loudest in each second")
+    add(
+        "--trigger-file",
+        type=Path,
+        help="of pycbc_dlwave_scan, or PyCBC's, whose loudest in each second is taken",
+    )
     add = many.add_argument
     add("--trigger-snr-threshold", type=at_least(0.0), default=0, help="skip its quieter triggers")
     add("--output-dir", type=Path, help="gets a result for each; a rerun skips those done")
@@ -69,7 +73,11 @@ def _extract_one(options: argparse.Namespace, source: StrainSource, settings: Se
 
     searched_span(source, options.trigger_time)
     files = [*inputs.input_files(options, source), model_path(options.model)]
-    check_outputs([options.output_file, options.output_frame_file, options.plot_file], files, [options.plot_file])
+    check_outputs(
+        [options.output_file, options.output_frame_file, options.plot_file],
+        files,
+        [options.plot_file],
+    )
     if options.output_file.suffix == ".gwf":
         raise InputError("--output-file is HDF5; name a frame with --output-frame-file")
     if options.output_frame_file and options.output_frame_file.suffix != ".gwf":
@@ -102,10 +110,11 @@ def _extract_many(options: argparse.Namespace, source: StrainSource, settings: S
 
     from tqdm import tqdm
 
-    from pycbc_dlwave.batch import Event, Failure, run_events
+    from pycbc_dlwave.batch import run_events
+    from pycbc_dlwave.keepers import Event, Failure
     from pycbc_dlwave.networks.model import load_model
 
-    events = [Event(source, time, settings, SeriesStyle()) for time in dict.fromkeys(times)]
+    events = [Event.at(source, time, settings, SeriesStyle()) for time in dict.fromkeys(times)]
     model = load_model(options.model)
     outcomes = run_events(events, model, options.fit, options.output_dir, progress=True)
     failed = detected = earlier = 0

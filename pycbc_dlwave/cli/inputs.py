@@ -13,23 +13,28 @@ from pycbc_dlwave.conditioning.noise import NoiseCurve
 from pycbc_dlwave.conditioning.strain import Span, StrainSource
 from pycbc_dlwave.io import strain_edits
 from pycbc_dlwave.io.noise_curves import model_curve, read_noise_curve
-from pycbc_dlwave.io.strain_files import open_strain
+from pycbc_dlwave.io.strain_files import as_network, open_strain
 from pycbc_dlwave.settings import DEFAULT_BAND, Settings
 
 ZERO_NOISE = "zeroNoise"
 DEFAULT_FAKE_OUTPUT_RATE = 4096
 
 
-def add_strain_options(parser: argparse.ArgumentParser) -> None:
-    """Add the options that say where strain comes from."""
+def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+    """Add the options that say where the strain of one detector, or of ``several``, comes from."""
     group = parser.add_argument_group("strain")
     origin = group.add_mutually_exclusive_group(required=True).add_argument
-    origin("--frame-files", nargs="+", metavar="FILE", help="GWF, HDF5, GWOSC text or LAL caches")
+    origin(
+        "--frame-files",
+        nargs="+",
+        metavar="[IFO:]" * several + "FILE",
+        help="GWF, HDF5, GWOSC text or LAL caches",
+    )
     origin("--frame-cache", nargs="+", metavar="FILE", dest="frame_files", help="the same")
     origin("--fake-strain", metavar="MODEL", help=f"Gaussian noise of a PSD model, or {ZERO_NOISE}")
     origin("--fake-strain-from-file", type=Path, metavar="FILE", help="the same, from an ASD file")
     add = group.add_argument
-    add("--channel-name", help="default: the only strain channel")
+    add("--channel-name", nargs="+" if several else None, help="default: the only strain channel")
     add("--gps-start-time", type=at_least(-1e10), help="default: the start of the files")
     add("--gps-end-time", type=at_least(-1e10), help="default: the end of the files")
     add("--pad-data", type=at_least(0.0), default=8, help="seconds read either side, if present")
@@ -79,8 +84,11 @@ def add_model_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_band_options(parser: argparse.ArgumentParser) -> Callable[..., argparse.Action]:
+def add_band_options(
+    parser: argparse.ArgumentParser, high: str = "1800 Hz, or 0.83 of Nyquist if less"
+) -> Callable[..., argparse.Action]:
     """Add the options of the analysis band, and return the means to add to their group."""
+    parser.set_defaults(false_alarm_probability=DEFAULT_FALSE_ALARM_PROBABILITY)
     add = parser.add_argument_group("analysis").add_argument
     add(
         "--low-frequency-cutoff",
@@ -88,7 +96,7 @@ def add_band_options(parser: argparse.ArgumentParser) -> Callable[..., argparse.
         default=DEFAULT_BAND.low,
         help="default: %(default)g Hz",
     )
-    add("--high-frequency-cutoff", type=float, help="default: 1800 Hz, or 0.83 of Nyquist if less")
+    add("--high-frequency-cutoff", type=float, help=f"default: {high}")
     return add
 
 
@@ -123,13 +131,24 @@ def input_files(options: argparse.Namespace, source: StrainSource | None) -> lis
 
 def source_from_options(options: argparse.Namespace) -> StrainSource:
     """Return the strain that the options describe, without yet reading it."""
-    start, end, rate = options.gps_start_time, options.gps_end_time, options.sample_rate
     if options.frame_files:
-        source = open_strain(options.frame_files, options.channel_name)
-    elif start is None or end is None:
-        raise InputError("fake strain needs --gps-start-time and --gps-end-time")
-    else:
-        source = _fake_source(options, Span(start, end).widened(options.pad_data))
+        return _edited(options, open_strain(options.frame_files, options.channel_name))
+    return _edited(options, _fake_source(options, options.channel_name or "", 0))
+
+
+def sources_from_options(options: argparse.Namespace) -> dict[str, StrainSource]:
+    """Return each detector's strain. Fake noise takes the next seed for each."""
+    channels = options.channel_name or []
+    strain = options.frame_files or {
+        name: _fake_source(options, name, i) for i, name in enumerate(channels)
+    }
+    sources = as_network(strain or _fake_source(options, "", 0), channels)
+    return {name: _edited(options, source) for name, source in sources.items()}
+
+
+def _edited(options: argparse.Namespace, source: StrainSource) -> StrainSource:
+    start, end, rate = options.gps_start_time, options.gps_end_time, options.sample_rate
+    if not options.frame_files:
         rate = rate or min(DEFAULT_FAKE_OUTPUT_RATE, source.sample_rate)
     if start is not None or end is not None:
         held = source.span
@@ -148,7 +167,10 @@ def source_from_options(options: argparse.Namespace) -> StrainSource:
     return replace(source, files=(*source.files, *(str(path) for path in extra if path)))
 
 
-def _fake_source(options: argparse.Namespace, span: Span) -> StrainSource:
+def _fake_source(options: argparse.Namespace, channel: str, index: int) -> StrainSource:
+    if options.gps_start_time is None or options.gps_end_time is None:
+        raise InputError("fake strain needs --gps-start-time and --gps-end-time")
+    span = Span(options.gps_start_time, options.gps_end_time).widened(options.pad_data)
     curve = None
     if options.fake_strain_from_file:
         curve = read_noise_curve(options.fake_strain_from_file, asd=True, column=options.psd_column)
@@ -158,10 +180,10 @@ def _fake_source(options: argparse.Namespace, span: Span) -> StrainSource:
         curve,
         span,
         options.fake_strain_sample_rate,
-        options.fake_strain_seed,
+        options.fake_strain_seed + index,
         options.fake_strain_flow,
     )
-    return replace(source, channel=options.channel_name or "")
+    return replace(source, channel=channel)
 
 
 def settings_from_options(options: argparse.Namespace, source: StrainSource) -> Settings:

@@ -37,7 +37,11 @@ def snr_range(text: str) -> tuple[float, float]:
     return least, at_least(least)(high or low)
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[PathLike | None], figures: Iterable[Path | None] = ()) -> None:
+def check_outputs(
+    outputs: Iterable[Path | None],
+    inputs: Iterable[PathLike | None],
+    figures: Iterable[Path | None] = (),
+) -> None:
     """Refuse, before any work is done, outputs that cannot be written or that clash."""
     named, sources = [path for path in outputs if path], [path for path in inputs if path]
     for index, path in enumerate(named):

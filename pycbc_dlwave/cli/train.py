@@ -7,7 +7,15 @@ from pathlib import Path
 
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run, snr_range
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.networks.presets import CLASSIFIER_VARIANTS, MODEL_NAMES, PRESETS, SMALL_PRESETS, Preset, SmallPreset, model_path
+from pycbc_dlwave.networks.presets import (
+    CLASSIFIER_VARIANTS,
+    MODEL_NAMES,
+    PRESETS,
+    SMALL_PRESETS,
+    Preset,
+    SmallPreset,
+    model_path,
+)
 from pycbc_dlwave.training.dataset import read_dataset
 
 DEFAULTS = {
@@ -27,7 +35,11 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--output-file", type=Path, required=True, help="the model; a rerun resumes a stopped run")
     add("--plot-file", type=Path, help="the losses and the validation figure")
-    add("--dataset-file", type=Path, help="from pycbc_dlwave_make_dataset; blind, paper and posterior need one")
+    add(
+        "--dataset-file",
+        type=Path,
+        help="from pycbc_dlwave_make_dataset; blind, paper and posterior need one",
+    )
 
     add = parser.add_argument_group("networks").add_argument
     add("--preset", choices=DEFAULTS, help="default: aligned, or that of --initial-model")
@@ -46,7 +58,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--batch-size", type=at_least(1))
     add("--learning-rate", type=at_least(0.0), help="at its peak")
     add("--seed", type=at_least(0), default=0, help="default: %(default)s")
-    add("--precision", choices=["float32", "mixed"], help="default: mixed on a GPU; for aligned, blind and paper")
+    add(
+        "--precision",
+        choices=["float32", "mixed"],
+        help="default: mixed on a GPU; for aligned, blind and paper",
+    )
 
     add = parser.add_argument_group("for blind and paper").add_argument
     add("--bands", type=int, nargs="+", choices=[1, 2, 3], help="in turn; default: 3 2 1")
@@ -73,7 +89,11 @@ def _preset(options: argparse.Namespace) -> Preset | SmallPreset:
 
 def _train(options: argparse.Namespace) -> None:
     initial = model_path(options.initial_model, MODEL_NAMES) if options.initial_model else None
-    check_outputs([options.output_file, options.plot_file], [initial, options.dataset_file], [options.plot_file])
+    check_outputs(
+        [options.output_file, options.plot_file],
+        [initial, options.dataset_file],
+        [options.plot_file],
+    )
     if initial and (options.width != 1 or options.no_transformer or options.variant):
         raise InputError(
             "--initial-model fixes the networks; drop --width, --no-transformer and --variant"
@@ -99,7 +119,6 @@ def _train(options: argparse.Namespace) -> None:
     if name not in ("blind", "paper") and (options.bands or options.snr):
         raise InputError(f"{name} trains on every band and SNR at once; drop --bands and --snr")
 
-    tasks, card = plan(model, dataset, list(dict.fromkeys(options.bands or [3, 2, 1])), options.snr)
     defaults = DEFAULTS[name]
     rate = defaults["learning_rate"] * (FINE_TUNING_SHARE if initial else 1)
     schedule = Schedule(
@@ -109,6 +128,8 @@ def _train(options: argparse.Namespace) -> None:
         rate if options.learning_rate is None else options.learning_rate,
         options.seed,
     )
+    bands = list(dict.fromkeys(options.bands or [3, 2, 1]))
+    tasks, card = plan(model, dataset, bands, options.snr, schedule.steps * schedule.batch_size)
     model = train(model, tasks, schedule, checkpoint, card | {"command": options.command})
     model.write(options.output_file)
     checkpoint.unlink()

@@ -55,6 +55,18 @@ def merge_spans(spans: Iterable[Span], closer_than: float = 0.0) -> tuple[Span, 
     return tuple(merged)
 
 
+def common_spans(first: Iterable[Span], second: Sequence[Span]) -> list[Span]:
+    """Return the times that both lists hold."""
+    pairs = ((a, b) for a in first for b in second if a.overlaps(b))
+    return [Span(max(a.start, b.start), min(a.end, b.end)) for a, b in pairs]
+
+
+def spans_without(span: Span, holes: Iterable[Span]) -> tuple[Span, ...]:
+    """Return what is left of a span when the holes are taken out."""
+    edges = [-np.inf, *(time for hole in merge_spans(holes) for time in hole), np.inf]
+    return tuple(common_spans(map(Span, edges[::2], edges[1::2]), [span]))
+
+
 def detector_of(channel: str) -> str:
     """Return a channel's prefix, such as H1, if it has one."""
     prefix = channel.partition(":")[0]

@@ -11,6 +11,8 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
+from pycbc_dlwave.conditioning.noise import DYNAMIC_RANGE_FACTOR
+from pycbc_dlwave.conditioning.screening import MAX_STRAIN_ASD
 from pycbc_dlwave.conditioning.whitening import Whitened, Whitener, ramp
 
 SLICE_SIZE = 4096
@@ -158,6 +160,12 @@ class Conditioned:
     def with_levels(self, levels: dict[SubBand, NoiseLevel]) -> "Conditioned":
         """Return the same data, weighted by a drifting noise level."""
         return replace(self, levels=levels)
+
+    @property
+    def strain_scale(self) -> float:
+        """PyCBC's dynamic-range factor if the strain carries it, or else 1."""
+        scaled = self.whitened.whitener.curve.psd.min() > MAX_STRAIN_ASD**2
+        return DYNAMIC_RANGE_FACTOR if scaled else 1.0
 
     @cached_property
     def power(self) -> np.ndarray:

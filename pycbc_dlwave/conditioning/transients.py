@@ -7,7 +7,13 @@ import numpy as np
 from scipy import ndimage
 
 from pycbc_dlwave.conditioning.strain import Span, merge_spans, runs
-from pycbc_dlwave.conditioning.subbands import SEED_BAND, SUB_BANDS, Conditioned, NoiseLevel, SubBand
+from pycbc_dlwave.conditioning.subbands import (
+    SEED_BAND,
+    SUB_BANDS,
+    Conditioned,
+    NoiseLevel,
+    SubBand,
+)
 
 TILE_SURPRISE = 36.0
 """Gaussian noise passes a tile's threshold with a probability below exp(-this)."""

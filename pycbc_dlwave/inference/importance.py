@@ -137,7 +137,10 @@ def sample(
         logs = [log_counts(*earlier, new) for earlier in proposals]
         log_pool = np.logaddexp(log_pool, log_counts(proposal, count, points))
         log_pool = np.concatenate([log_pool, np.logaddexp.reduce(logs)])
-        points, draws = np.concatenate([points, new]), Draws(*map(np.concatenate, zip(*made, strict=True)))
+        points, draws = (
+            np.concatenate([points, new]),
+            Draws(*map(np.concatenate, zip(*made, strict=True))),
+        )
         log_weights = draws.log_weight - log_pool
         if np.isfinite(log_weights).sum() < FIT_SAMPLES:
             return None
@@ -148,7 +151,9 @@ def sample(
         if efficiency < GOOD_EFFICIENCY:
             weights = _flattened(log_weights)
             kept = weights > 0.01 / len(weights)
-            proposal = Mixture.fitted(points[kept], weights[kept] / weights[kept].sum(), rng).widened()
+            proposal = Mixture.fitted(
+                points[kept], weights[kept] / weights[kept].sum(), rng
+            ).widened()
         needed = (wanted - found.effective_samples) / max(efficiency, GOOD_EFFICIENCY)
         count = BATCH * int(np.ceil(np.clip(needed, len(points) / 8, len(points)) / BATCH))
     return None

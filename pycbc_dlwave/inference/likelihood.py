@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import i0e
 
-from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.chirps.heterodyne import NODES, Heterodyne
+from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.inference.prior import Prior, Shape, lighter_mass
 
 Waveforms = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -68,7 +68,9 @@ class Likelihood:
         """Return each waveform's amplitude over the carrier's, and its unwrapped phase lag."""
         frequencies, _, _, unit = self._nodes
         lighter = lighter_mass(self.chirp_mass, shape.q)
-        spectra = self.waveforms(np.column_stack([lighter * shape.q, lighter, *shape[1:]]), frequencies)
+        spectra = self.waveforms(
+            np.column_stack([lighter * shape.q, lighter, *shape[1:]]), frequencies
+        )
         ratio = spectra * (np.exp(1j * self._carrier[0]) * frequencies ** (7 / 6) / unit)
         ratio = ratio.astype(np.complex64)
         sounding = ratio[:, 1:] != 0
@@ -88,7 +90,9 @@ class Likelihood:
         least = (basis * trusted) @ basis.T
         peak = -lag @ (basis * trusted).T @ np.linalg.inv(least)
 
-        products = np.vstack([np.ones(len(power)), basis, (basis[:, None] * basis).reshape(4, -1)]).T
+        products = np.vstack(
+            [np.ones(len(power)), basis, (basis[:, None] * basis).reshape(4, -1)]
+        ).T
         weighted, norm = size * terms.astype(np.complex64), size**2 @ power
         for _ in range(NEWTON_STEPS):
             sums = (weighted * phasor(lag + peak @ basis)) @ products
@@ -116,7 +120,9 @@ class Likelihood:
         log_proposal -= (TAIL_DEGREES / 2 + 1) * np.log1p(np.sum(noise**2, axis=1) / TAIL_DEGREES)
 
         slope = np.gradient(lag, np.log(frequencies[1] / frequencies[0]), axis=1, edge_order=2)
-        lag += stretch[:, None] * (slope + self._carrier[1] + stretch[:, None] * self._carrier[2] / 2)
+        lag += stretch[:, None] * (
+            slope + self._carrier[1] + stretch[:, None] * self._carrier[2] / 2
+        )
         lag += time[:, None] * (2 * np.pi * frequencies)
         sigma = np.sqrt(size**2 @ power)
         snr = abs((size * phasor(lag)) @ terms) / sigma
@@ -131,5 +137,9 @@ class Likelihood:
         chirp_mass = self.chirp_mass * np.exp(stretch)
         log_prior = np.log(3 * (distance / self.horizon) ** 3 / own / self.searched_seconds)
         log_prior += self.prior.log_mass_density(chirp_mass, shape.q)
-        log_weight = np.where(distance < self.horizon, log_likelihood + log_prior - log_proposal, -np.inf)
-        return Draws(np.column_stack([chirp_mass, *shape, time, distance]), log_likelihood, snr, log_weight)
+        log_weight = np.where(
+            distance < self.horizon, log_likelihood + log_prior - log_proposal, -np.inf
+        )
+        return Draws(
+            np.column_stack([chirp_mass, *shape, time, distance]), log_likelihood, snr, log_weight
+        )

@@ -40,7 +40,9 @@ def by_flow(
     summary, from_noise = _summary(likelihood.data), _graph(model.networks["flow"].from_noise)
 
     def complete(noise: np.ndarray) -> Draws:
-        points, log_jacobian = (x.astype(float) for x in from_noise(summary.features, noise.astype("f4")))
+        points, log_jacobian = (
+            x.astype(float) for x in from_noise(summary.features, noise.astype("f4"))
+        )
         shape, log_density = likelihood.prior.from_cube(ndtr(points), summary.chirp_mass.item())
         log_density += log_jacobian - np.sum(points**2 + np.log(2 * np.pi), axis=1) / 2
         draws = likelihood.draw(shape, rng)
@@ -49,7 +51,9 @@ def by_flow(
     return sample(complete, N_AXES, wanted, rng)
 
 
-def _parameters(model: Model, data: Heterodyne, summary: Summary, targets: np.ndarray) -> np.ndarray:
+def _parameters(
+    model: Model, data: Heterodyne, summary: Summary, targets: np.ndarray
+) -> np.ndarray:
     shape, chirp_mass, time, scale = from_targets(prior_of(model), summary, targets)
     distance = effective_distance(chirp_mass, scale * data.on_nodes()[2])
     return np.column_stack([chirp_mass, *shape, time, distance])
@@ -65,7 +69,9 @@ def by_weights(model: Model, data: Heterodyne, count: int, rng: np.random.Genera
     """Return rows of `Draws.parameters`, each from its own draw of the Bayesian weights."""
     summary, network = _summary(data), model.networks["bayesian"]
     features = np.repeat(summary.features, BATCH, axis=0)
-    noises = rng.standard_normal((-(-count // BATCH), BATCH, network.inputs[1].shape[1]), np.float32)
+    noises = rng.standard_normal(
+        (-(-count // BATCH), BATCH, network.inputs[1].shape[1]), np.float32
+    )
     outputs = np.concatenate([_graph(network)([features, noise]) for noise in noises])[:count]
     mean, log_spread = outputs[:, :N_TARGETS], outputs[:, N_TARGETS:]
     return _parameters(model, data, summary, rng.normal(mean, np.exp(log_spread)))

@@ -11,9 +11,9 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.chirps.family import (
-    chirp_mass_of,
     TIME_OFFSET,
     amplitude,
+    chirp_mass_of,
     load_family,
     taper,
 )
@@ -62,7 +62,9 @@ def _refit(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Return the step to the nearest peak, the scale and SNR there, and the envelope's features."""
     basis, weight = node_basis(), power * shape * shape
-    problem = Binned(real * shape, imag * shape, weight, ops.convert_to_tensor(basis), offset, precision)
+    problem = Binned(
+        real * shape, imag * shape, weight, ops.convert_to_tensor(basis), offset, precision
+    )
     step = newton(problem, ops.zeros_like(offset)).step
     real, imag = rotate(real, imag, ops.matmul(step, basis))
     total = ops.sum(weight, axis=1, keepdims=True) + 1e-12
@@ -95,7 +97,12 @@ def summarise(terms: np.ndarray, power: np.ndarray, coordinates: np.ndarray) -> 
     traits = family.traits(coordinates, 0)
     chirp_mass = chirp_mass_of(traits)
     seen = (coordinates / _spreads())[:, :SEEN_COORDINATES]
-    columns = np.arcsinh(seen / 4) * 4, 3 * np.log(chirp_mass) - 1.5, np.log(snr + 1) - 3.3, envelope
+    columns = (
+        np.arcsinh(seen / 4) * 4,
+        3 * np.log(chirp_mass) - 1.5,
+        np.log(snr + 1) - 3.3,
+        envelope,
+    )
     merger_time = coordinates[:, -1] - traits[:, TIME_OFFSET]
     return Summary(np.column_stack(columns).astype("f4"), chirp_mass, merger_time, scale, snr)
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.errors import InputError, MissingChoiceError
 
 MAX_LISTED = 30
 _STRAIN_NAME = re.compile(r"strain|hoft|hrec|:h_\d", re.IGNORECASE)
@@ -18,7 +18,9 @@ def choose(names: list[str], wanted: str | None, path: Path, what: str, option: 
     problem = f"has no {what} {wanted}" if wanted else f"has more than one {what}"
     more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
     listed = ", ".join(sorted(names)[:MAX_LISTED]) + more
-    raise InputError(f"{path} {problem}; choose with {option} from {listed}")
+    raise (MissingChoiceError if wanted else InputError)(
+        f"{path} {problem}; choose with {option} from {listed}"
+    )
 
 
 def choose_channel(names: list[str], wanted: str | None, path: Path) -> str:
@@ -30,5 +32,7 @@ def choose_channel(names: list[str], wanted: str | None, path: Path) -> str:
 def label_channel(detector: str, wanted: str | None, path: Path) -> str:
     """Name the strain of a file that has no channel names, but may know its detector."""
     if wanted and detector and wanted.partition(":")[0] != detector:
-        raise InputError(f"{path} has no channel {wanted}: it holds only the strain of {detector}")
+        raise MissingChoiceError(
+            f"{path} has no channel {wanted}: it holds only the strain of {detector}"
+        )
     return wanted or (f"{detector}:STRAIN" if detector else "")

@@ -5,7 +5,7 @@ import glob
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -16,10 +16,10 @@ from urllib.parse import unquote, urlparse
 import h5py
 import numpy as np
 
-from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.errors import InputError, MissingChoiceError
 from pycbc_dlwave.common.files import PathLike, hdf_datasets, reading_hdf, require_file
 from pycbc_dlwave.common.spool import Spool
-from pycbc_dlwave.conditioning.strain import Span, StrainSource
+from pycbc_dlwave.conditioning.strain import UNKNOWN_DETECTOR, Span, StrainSource, detector_of
 from pycbc_dlwave.io.choices import choose_channel, label_channel
 from pycbc_dlwave.io.series import SeriesStyle, check_real, rate_from_delta_t, source_from_series
 from pycbc_dlwave.io.tables import open_table
@@ -44,26 +44,94 @@ def as_source(strain: Any, channel: str | None = None) -> tuple[StrainSource, Se
     return source_from_series(strain, channel)
 
 
+def as_network(strain: Any, channel: str | Sequence[str] | None = None) -> dict[str, StrainSource]:
+    """Wrap what `as_source` takes, a dictionary of them, or files of several detectors."""
+    channels = [channel] if isinstance(channel, str) else list(channel or ())
+    paths = strain if isinstance(strain, list | tuple) else [strain]
+    if isinstance(strain, Mapping):
+        keys = [
+            key
+            for key in strain
+            if not channels or str(key) in channels or any(detector_of(c) == key for c in channels)
+        ]
+        sources = [_named(strain[key], str(key), channels) for key in keys]
+    elif all(isinstance(path, str | os.PathLike) for path in paths):
+        files, shared = by_prefix(paths)
+        sources = [_named(own, name, channels) for name, own in files.items()]
+        wanted = [each for each in channels if detector_of(each) not in files]
+        for each in (wanted or [None]) if shared else ():
+            parts = _open_parts(shared, each, skip_others=len(wanted) > 1)
+            names = dict.fromkeys(part.detector for part in parts)
+            sources += [_join([part for part in parts if part.detector == name]) for name in names]
+    else:
+        sources = [as_source(strain, each)[0] for each in channels or [None]]
+    names_of = [source.detector or UNKNOWN_DETECTOR for source in sources]
+    if len(set(names_of)) < max(len(sources), len(channels), 1) or (
+        len(sources) > 1 and UNKNOWN_DETECTOR in names_of
+    ):
+        raise InputError(
+            f"the strain is of the detectors [{', '.join(names_of)}]; give one strain for each, "
+            "named as in H1:FILE L1:FILE, or {'H1': series, 'L1': series} in Python"
+        )
+    return dict(sorted(zip(names_of, sources, strict=True)))
+
+
+def by_prefix(paths: Iterable[PathLike]) -> tuple[dict[str, list[str]], list[str]]:
+    """Sort PyCBC's ``H1:FILE`` by detector, apart from the names with no such prefix."""
+    files: dict[str, list[str]] = {}
+    for name in map(os.fspath, paths):
+        detector = "" if ":" not in name or Path(name).exists() else detector_of(name)
+        files.setdefault(detector, []).append(name.partition(":")[2] if detector else name)
+    shared = files.pop("", [])
+    return files, shared
+
+
+def _named(strain: Any, key: str, channels: Sequence[str]) -> StrainSource:
+    """Wrap the strain that was given under a detector's or a channel's name."""
+    named = (
+        channel
+        for channel in (key, *channels)
+        if ":" in channel and detector_of(channel) == detector_of(key)
+    )
+    source = as_source(strain, next(named, None))[0]
+    if source.detector and detector_of(key) not in ("", source.detector):
+        raise InputError(f"the strain that was given for {key} is of {source.channel}")
+    return source if source.detector else replace(source, channel=f"{detector_of(key)}:STRAIN")
+
+
 def open_strain(paths: Iterable[PathLike], channel: str | None = None) -> StrainSource:
     """Open frames, caches, HDF5 and text, given in any order, as one stretch of one channel."""
-    named = list(_expand(paths))
-    files = {path.resolve(): path for name in named for path in _listed(name)}
+    return _join(_open_parts(paths, channel))
+
+
+def _open_parts(
+    paths: Iterable[PathLike], channel: str | None, *, skip_others: bool = False
+) -> list[StrainSource]:
+    """Return each file's stretches. The first of a part's files holds it; a second lists that."""
+    files = {path.resolve(): (path, name) for name in _expand(paths) for path in _listed(name)}
     if not files:
         raise InputError("no strain file was given, or none that a cache lists exists")
-    parts, frames = [], None
-    for path in files.values():
+    parts, frames, absences = [], None, []
+    for path, name in files.values():
         with path.open("rb") as file:
             is_frame = file.read(4) == b"IGWD"
-        if is_frame:
-            from pycbc_dlwave.io.frames import FrameReader
+        try:
+            if is_frame:
+                from pycbc_dlwave.io.frames import FrameReader
 
-            frames = frames or FrameReader(channel)
-            found = frames.open(path)
+                frames = frames or FrameReader(channel)
+                found = frames.open(path)
+            else:
+                found = (
+                    _open_hdf(path, channel) if h5py.is_hdf5(path) else [_open_text(path, channel)]
+                )
+        except MissingChoiceError as error:
+            absences.append(error)
+            if not skip_others or len(absences) == len(files):
+                raise
         else:
-            found = _open_hdf(path, channel) if h5py.is_hdf5(path) else [_open_text(path, channel)]
-        parts += [replace(part, files=(str(path),)) for part in found]
-    inputs = dict.fromkeys(map(str, [*named, *files.values()]))
-    return replace(_join(parts), files=tuple(inputs))
+            parts += [replace(part, files=(str(path), str(name))) for part in found]
+    return parts
 
 
 def _expand(paths: Iterable[PathLike]) -> Iterator[Path]:
@@ -183,4 +251,5 @@ def _join(parts: list[StrainSource]) -> StrainSource:
                 samples[low - first : high - first] = part.fetch(low - start, high - start)
         return samples
 
-    return replace(head, fetch=fetch, size=starts[-1] + parts[-1].size)
+    files = tuple(dict.fromkeys(name for part in parts for name in part.files))
+    return replace(head, fetch=fetch, size=starts[-1] + parts[-1].size, files=files)

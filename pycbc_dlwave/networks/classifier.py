@@ -18,12 +18,17 @@ class _Steps(layers.Layer):
     """Envelopes to features for each step along the chirp, and the chirp's log SNR."""
 
     def call(self, envelope: Tensor) -> tuple[Tensor, Tensor]:
-        pieces = ops.reshape(envelope, (-1, len(BANDS) * PIECES // PIECES_PER_STEP, PIECES_PER_STEP, ENVELOPE_CHANNELS))
+        pieces = ops.reshape(
+            envelope,
+            (-1, len(BANDS) * PIECES // PIECES_PER_STEP, PIECES_PER_STEP, ENVELOPE_CHANNELS),
+        )
         real, imag, observed, full, cut_off = (pieces[..., i] for i in range(ENVELOPE_CHANNELS))
         expected, excess = observed * cut_off, real * real + imag * imag
         power = ops.sum(expected * expected, axis=2)
         total = ops.sum(power, axis=1, keepdims=True) + 1
-        summed = [ops.sum(part * expected, axis=2) / ops.sqrt(power + 1e-3) for part in (real, imag)]
+        summed = [
+            ops.sum(part * expected, axis=2) / ops.sqrt(power + 1e-3) for part in (real, imag)
+        ]
         features = [
             *summed,
             (summed[0] ** 2 + summed[1] ** 2) / 2 - 1,

@@ -47,7 +47,12 @@ def spline(x: Tensor, settings: Tensor, *, inverse: bool) -> tuple[Tensor, Tenso
     if inverse:
         rise = (held - bottom) / height
         b = first - rise * bend
-        t = 2 * chord * rise / (b + ops.sqrt(ops.maximum(b * b + 4 * (chord - b) * chord * rise, 0)))
+        t = (
+            2
+            * chord
+            * rise
+            / (b + ops.sqrt(ops.maximum(b * b + 4 * (chord - b) * chord * rise, 0)))
+        )
     else:
         t = (held - left) / width
     middle = t * (1 - t)

@@ -25,7 +25,15 @@ from pycbc_dlwave.networks.aligned import build_aligned
 from pycbc_dlwave.networks.autoencoders import build_autoencoders
 from pycbc_dlwave.networks.classifier import build_classifier
 from pycbc_dlwave.networks.estimators import build_estimators
-from pycbc_dlwave.networks.presets import MODEL_NAMES, PRESETS, SMALL_PRESETS, Preset, SmallPreset, model_path, preset_from_dict
+from pycbc_dlwave.networks.presets import (
+    MODEL_NAMES,
+    PRESETS,
+    SMALL_PRESETS,
+    Preset,
+    SmallPreset,
+    model_path,
+    preset_from_dict,
+)
 from pycbc_dlwave.networks.raw import build_band
 
 FORMAT_VERSION = 1

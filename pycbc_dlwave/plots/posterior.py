@@ -22,7 +22,9 @@ def _contours(axes: Any, x: np.ndarray, y: np.ndarray) -> None:
     counts = ndimage.gaussian_filter(counts, 1)
     heights = np.sort(counts, axis=None)[::-1]
     levels = heights[np.searchsorted(np.cumsum(heights) / heights.sum(), CONTOUR_SHARES)]
-    axes.plot(x[:2000], y[:2000], ".", markersize=1, color=SIGNAL_COLOUR, alpha=0.3, rasterized=True)
+    axes.plot(
+        x[:2000], y[:2000], ".", markersize=1, color=SIGNAL_COLOUR, alpha=0.3, rasterized=True
+    )
     centres = ((edge[1:] + edge[:-1]) / 2 for edge in edges)
     axes.contour(*centres, counts.T, np.unique(levels), colors="black", linewidths=0.8)
 
@@ -31,7 +33,9 @@ def _band(axes: Any, posterior: "Posterior") -> None:
     lower, median, upper = posterior.band_strains(0.9, BAND_SECONDS)
     times = np.arange(len(median.samples)) / median.sample_rate
     times = 1e3 * (times + (median.start_time - posterior.reference_time))
-    axes.fill_between(times, lower.samples, upper.samples, color=SIGNAL_COLOUR, alpha=0.35, linewidth=0)
+    axes.fill_between(
+        times, lower.samples, upper.samples, color=SIGNAL_COLOUR, alpha=0.35, linewidth=0
+    )
     axes.plot(times, median.samples, color=SIGNAL_COLOUR, linewidth=0.7)
     axes.set(xlim=(-1e3 * BAND_SECONDS, 10), ylabel="Strain", title="Waveform: median and 90% band")
     axes.set_xlabel(f"Milliseconds from GPS {posterior.reference_time:.4f}")
@@ -49,7 +53,9 @@ def plot_posterior(posterior: "Posterior", parameters: tuple[str, ...]) -> Any:
     size = len(parameters)
     with house_style():
         figure = plt.figure(figsize=(11, 10))
-        grid = figure.add_gridspec(size, size, hspace=0.06, wspace=0.06, left=0.09, right=0.98, top=0.94)
+        grid = figure.add_gridspec(
+            size, size, hspace=0.06, wspace=0.06, left=0.09, right=0.98, top=0.94
+        )
         for row, column in zip(*np.tril_indices(size), strict=True):
             axes = figure.add_subplot(grid[row, column])
             if row == column:
@@ -59,11 +65,16 @@ def plot_posterior(posterior: "Posterior", parameters: tuple[str, ...]) -> Any:
                 axes.set_yticks([])
             else:
                 _contours(axes, columns[column], columns[row])
-                axes.set(ylim=np.quantile(columns[row], [0, 1]), ylabel="" if column else labels[row])
+                axes.set(
+                    ylim=np.quantile(columns[row], [0, 1]), ylabel="" if column else labels[row]
+                )
                 axes.yaxis.set_major_locator(MaxNLocator(4, prune="both"))
             axes.xaxis.set_major_locator(MaxNLocator(3, prune="both"))
             axes.ticklabel_format(useOffset=False)
-            axes.set(xlim=np.quantile(columns[column], [0, 1]), xlabel=labels[column] * (row == size - 1).item())
+            axes.set(
+                xlim=np.quantile(columns[column], [0, 1]),
+                xlabel=labels[column] * (row == size - 1).item(),
+            )
             axes.tick_params(labelbottom=row == size - 1, labelleft=column == 0)
             axes.tick_params(axis="x", labelrotation=45)
         figure.suptitle(str(posterior).splitlines()[0])

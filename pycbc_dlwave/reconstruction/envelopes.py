@@ -51,7 +51,9 @@ class FromEnvelopes(Reconstruction):
         """Return one band's envelope times the chirp, in its window; zero before the data."""
         band, chirp, data = BANDS[index], self.detection.chirp, self.detection.data
         whitener, rate = data.whitened.whitener, band.sample_rate
-        spectrum = chirp.spectrum(data.weighting, self._corrected(stage)[0][0, index]) * whitener.gain
+        spectrum = (
+            chirp.spectrum(data.weighting, self._corrected(stage)[0][0, index]) * whitener.gain
+        )
         # A soft edge below the band's Nyquist frequency keeps the later chirp from ringing back.
         spectrum *= ramp((1 - 2 * whitener.frequencies / rate) * 4)
         whole = np.pad(spectrum.astype(np.complex64), (whitener.bins.start, 0))

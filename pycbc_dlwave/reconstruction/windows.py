@@ -7,8 +7,8 @@ from scipy import fft, ndimage
 
 from pycbc_dlwave.bands.layout import BANDS, WAVEFORM_SPAN
 from pycbc_dlwave.bands.windows import FRAME_MERGER, FRAME_SECONDS, STITCHED_RATE, join, split
-from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.common.backend import compiled
+from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.conditioning.strain import Strain
 from pycbc_dlwave.conditioning.whitening import Whitener
 from pycbc_dlwave.detection import Detection

@@ -1,7 +1,7 @@
 """Signals and Gaussian noise, made directly by PyCBC's waveforms and noise curves."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -70,10 +70,19 @@ class Simulator:
 
     def signal(self, source: Source, merger: float, snr: float, phase: float = 0.0) -> np.ndarray:
         """Return the strain of a source that merges ``merger`` seconds into the stretch."""
-        samples = time_domain(source, self.sample_rate, self.duration, merger, np.exp(1j * phase))
+        return snr * self.signal_and_horizon(source, merger, phase)[0]
+
+    def signal_and_horizon(
+        self, source: Source, merger: float, phase: float
+    ) -> tuple[np.ndarray, float]:
+        """Return `signal` at an SNR of 1, and the effective distance in Mpc that gives it."""
+        # Only a precessing source's shape depends on its inclination.
+        face_on = source if source.spin1x else replace(source, inclination=0.0)
+        samples = time_domain(face_on, self.sample_rate, self.duration, merger, np.exp(1j * phase))
         samples = soft_start(self.strain(samples)).samples
         scored = self.since(self.whiten(samples), merger - SNR_SECONDS)
-        return samples * snr / np.sqrt(np.einsum("i,i", scored, scored))
+        horizon = float(np.sqrt(np.einsum("i,i", scored, scored)))
+        return samples / horizon, horizon
 
     def scores(self, waveforms: Iterable[Strain], signal: np.ndarray, merger: float) -> list[Score]:
         """Compare waveforms with the signal that merges ``merger`` seconds into the stretch."""

@@ -52,7 +52,9 @@ def spectra(sources: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     points.data = frequencies
     fixed = REFERENCE_HZ, 1e6 * lal.PC_SI, 0, options, lalsimulation.IMRPhenomD_NRTidal, points
     found = np.empty((len(sources), len(frequencies)), complex)
-    for row, (mass1, mass2, spin1, spin2, lambda1, lambda2) in zip(found, sources.tolist(), strict=True):
+    for row, (mass1, mass2, spin1, spin2, lambda1, lambda2) in zip(
+        found, sources.tolist(), strict=True
+    ):
         lalsimulation.SimInspiralWaveformParamsInsertTidalLambda1(options, lambda1)
         lalsimulation.SimInspiralWaveformParamsInsertTidalLambda2(options, lambda2)
         stars = mass1 * lal.MSUN_SI, mass2 * lal.MSUN_SI, 0, 0, spin1, 0, 0, spin2

@@ -163,7 +163,9 @@ def drawn_phase(
 ) -> float:
     """Draw `Fit.phase` from its posterior, for a source that merges that long after the carrier."""
     size, lag = _Problem(data, source.approximant).relative(source)
-    total = (size / distance * np.exp(1j * (lag + 2 * np.pi * data.frequencies * delay))) @ data.terms
+    total = (
+        size / distance * np.exp(1j * (lag + 2 * np.pi * data.frequencies * delay))
+    ) @ data.terms
     return float(rng.vonmises(np.angle(total), abs(total)))
 
 

@@ -19,7 +19,9 @@ def _batch(
     sources: np.ndarray, corruption: float, rng: np.random.Generator, n: int
 ) -> tuple[Tensor, Tensor]:
     clean = sources[rng.integers(len(sources), size=n), :N_SHAPES]
-    noisy = clean + corruption * rng.standard_normal(clean.shape, np.float32) * (np.arange(N_SHAPES) > 0)
+    noisy = clean + corruption * rng.standard_normal(clean.shape, np.float32) * (
+        np.arange(N_SHAPES) > 0
+    )
     return [noisy.astype(np.float32), rng.standard_normal((n, LATENT_SIZE), np.float32)], clean
 
 

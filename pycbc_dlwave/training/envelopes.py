@@ -15,10 +15,10 @@ from scipy.special import expit
 from pycbc_dlwave.bands.envelopes import PIECES, cut, project
 from pycbc_dlwave.bands.layout import BANDS, WAVEFORM_SPAN
 from pycbc_dlwave.bands.overlap import overlap
-from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.chirps.family import amplitude, load_family, taper
 from pycbc_dlwave.chirps.fitting import Binned, newton
 from pycbc_dlwave.common.backend import Tensor, compiled
+from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.conditioning.subbands import POINT_WIDTHS, POINTS
 from pycbc_dlwave.training.dataset import Dataset
 from pycbc_dlwave.training.detectors import dataset_detector, log_uniform, random_detector
@@ -94,10 +94,14 @@ class _Setting:
 
         power /= power.sum()
         pieces = _cut(*(np.array([x], np.float32) for x in (times, power, start)))[0]
-        changes = np.flatnonzero(np.diff(pieces % (PIECES + 1), prepend=PIECES, append=PIECES).any(axis=0))
+        changes = np.flatnonzero(
+            np.diff(pieces % (PIECES + 1), prepend=PIECES, append=PIECES).any(axis=0)
+        )
         bounds = np.pad(changes, (0, CELLS + 1 - len(changes)), mode="edge")
         values = np.stack([power, power * presence, power * POINTS, POINT_WIDTHS])
-        total, left, moment, widths = np.diff(np.pad(values.cumsum(axis=1), [(0, 0), (1, 0)])[:, bounds])
+        total, left, moment, widths = np.diff(
+            np.pad(values.cumsum(axis=1), [(0, 0), (1, 0)])[:, bounds]
+        )
         lowest = POINTS.take(bounds[:-1], mode="clip")
         filled = total > 1e-9 * total.sum()
         total = np.where(filled, total, 1)

@@ -20,14 +20,22 @@ SNR_MARGIN = 0.8
 
 
 def plan(
-    model: Model, dataset: Dataset | None, bands: list[int], snr_range: tuple[float, float] | None
+    model: Model,
+    dataset: Dataset | None,
+    bands: list[int],
+    snr_range: tuple[float, float] | None,
+    examples: int,
 ) -> tuple[dict[str, Task], dict[str, Any]]:
     """Return a task for each network that is to be trained, in order, and the card's entries."""
     preset = model.preset
     if preset.name == "classifier":
-        return {preset.name: candidates.classifier_task(dataset)}, {"training_range": candidates.TRAINING_RANGE | (_described(dataset) if dataset else {})}
+        return {preset.name: candidates.classifier_task(dataset, examples)}, {
+            "training_range": candidates.TRAINING_RANGE | (_described(dataset) if dataset else {})
+        }
     if preset.name == "autoencoder":
-        return autoencoder_tasks(dataset), {"training_range": _described(dataset) if dataset else {"sources": "the family's"}}
+        return autoencoder_tasks(dataset), {
+            "training_range": _described(dataset) if dataset else {"sources": "the family's"}
+        }
     if preset.name == "aligned":
         ranges = envelopes.TRAINING_RANGE | (_described(dataset) if dataset else {})
         return {preset.name: envelopes.envelope_task(dataset)}, {"training_range": ranges}

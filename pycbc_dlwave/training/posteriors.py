@@ -9,11 +9,11 @@ from keras import ops
 from scipy.special import ndtri
 
 from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
-from pycbc_dlwave.common.phasor import phasor
-from pycbc_dlwave.chirps.family import chirp_mass_of, amplitude, load_family, taper
+from pycbc_dlwave.chirps.family import amplitude, chirp_mass_of, load_family, taper
 from pycbc_dlwave.chirps.heterodyne import NODES, to_nodes
 from pycbc_dlwave.common.backend import Tensor
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.common.physics import frequency_before_merger
 from pycbc_dlwave.conditioning.subbands import POINTS
 from pycbc_dlwave.inference.prior import Prior, Shape
@@ -48,9 +48,13 @@ class _Examples:
 def _power(rng: np.random.Generator, detectors: np.ndarray, chirp_mass: np.ndarray) -> np.ndarray:
     n = len(chirp_mass)
     chosen = rng.integers(1, len(detectors), n) * (rng.random(n) > OWN_DETECTOR_SHARE)
-    seconds = np.where(rng.random(n) < SHORT_DATA_SHARE, log_uniform(rng, 6, 96, n), -WAVEFORM_SPAN.start)
+    seconds = np.where(
+        rng.random(n) < SHORT_DATA_SHARE, log_uniform(rng, 6, 96, n), -WAVEFORM_SPAN.start
+    )
     start = frequency_before_merger(chirp_mass, seconds)[:, None]
-    return detectors[chosen] * np.clip(np.log(NODES / start) / np.log(NODES[1] / NODES[0]) + 0.5, 0, 1)
+    return detectors[chosen] * np.clip(
+        np.log(NODES / start) / np.log(NODES[1] / NODES[0]) + 0.5, 0, 1
+    )
 
 
 def _stray(rng: np.random.Generator, coordinates: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -1,0 +1,140 @@
+"""Find the binary neutron stars in long strain, from one detector or several."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pycbc_dlwave.cli import inputs
+from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.versions import versions
+from pycbc_dlwave.conditioning.strain import Span, StrainSource
+from pycbc_dlwave.io.segments import read_segments
+from pycbc_dlwave.io.strain_files import by_prefix
+from pycbc_dlwave.options import DEFAULT_ALERT_RATE, DEFAULT_SCAN_RATE
+
+if TYPE_CHECKING:
+    from pycbc_dlwave.searching import Detector
+
+REPLAY_READ_SECONDS = 256
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = new_parser("scan", __doc__)
+    add = parser.add_argument
+    add(
+        "--output-file",
+        type=Path,
+        required=True,
+        help="the triggers, as .hdf; a rerun resumes a stopped run",
+    )
+    add(
+        "--false-alarm-rate",
+        type=at_least(0.0),
+        metavar="PER_DAY",
+        help=f"keep what is rarer; default: {DEFAULT_SCAN_RATE:g}, or {DEFAULT_ALERT_RATE:g} for alerts",
+    )
+    add(
+        "--segment-files",
+        nargs="+",
+        default=[],
+        metavar="[IFO:]FILE",
+        help="the GPS times that are fit to use",
+    )
+    add(
+        "--classifier",
+        "--model-file",
+        default="classifier",
+        help="a model of the classifier preset",
+    )
+    add = parser.add_argument_group("how to run").add_mutually_exclusive_group().add_argument
+    add("--processes", type=at_least(1), default=1, help="default: threads of this process")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://host:8786")
+    add(
+        "--early-warning",
+        action="store_true",
+        help="replay one detector a second at a time, and write its alerts",
+    )
+    inputs.add_strain_options(parser, several=True)
+    inputs.add_curve_options(parser, "estimated from the data every few minutes")
+    inputs.add_band_options(parser, "800 Hz, which is also the most")
+    return parser
+
+
+def _segments(names: Sequence[str], sources: Mapping[str, StrainSource]) -> dict[str, list[str]]:
+    files, shared = by_prefix(names)
+    if unknown := files.keys() - sources.keys():
+        raise InputError(
+            f"there are segments for {', '.join(unknown)}, and strain only for {', '.join(sources)}"
+        )
+    return {name: [*files.get(name, ()), *shared] for name in sources}
+
+
+def _scan(options: argparse.Namespace) -> None:
+    from pycbc_dlwave.searching import Detector, scan_detectors
+
+    sources = inputs.sources_from_options(options)
+    detectors = {}
+    for name, files in _segments(options.segment_files, sources).items():
+        segments = (
+            read_segments([span for file in files for span in read_segments(file)])
+            if files
+            else None
+        )
+        source = replace(sources[name], files=(*sources[name].files, *files))
+        check_outputs([options.output_file], inputs.input_files(options, source))
+        detectors[name] = Detector(source, inputs.settings_from_options(options, source), segments)
+    rate = options.false_alarm_rate
+    if options.early_warning:
+        _replay(options, detectors, DEFAULT_ALERT_RATE if rate is None else rate)
+        return
+    how = options.output_file, options.classifier, options.processes, options.scheduler
+    print(
+        scan_detectors(detectors, DEFAULT_SCAN_RATE if rate is None else rate, *how, progress=True)
+    )
+    print(f"triggers: {options.output_file}")
+
+
+def _replay(options: argparse.Namespace, detectors: Mapping[str, "Detector"], rate: float) -> None:
+    from pycbc_dlwave.scanning.chunks import usable_parts
+    from pycbc_dlwave.stretches import check_source
+
+    if len(detectors) > 1:
+        raise InputError(f"early warning watches one detector; choose from {', '.join(detectors)}")
+    ((name, detector),) = detectors.items()
+    check_source(detector.source)
+    if not (parts := list(usable_parts(detector.source, detector.segments))):
+        raise InputError(
+            f"no segment holds enough of the strain, which covers GPS {detector.source.span}"
+        )
+
+    from tqdm import tqdm
+
+    from pycbc_dlwave.early_warning import EarlyWarning
+    from pycbc_dlwave.io.alerts import write_alerts
+
+    watch, alerts = EarlyWarning.with_settings(detector.settings, rate), []
+    seconds = [(part, second) for part in parts for second in range(int(part.span.duration))]
+    for part, second in tqdm(seconds, unit="s"):
+        if second % REPLAY_READ_SECONDS == 0:
+            held = StrainSource.holding(
+                part.read(Span(0, REPLAY_READ_SECONDS).shifted(part.start_time + second))
+            )
+        for alert in watch.feed(
+            StrainSource.holding(held.read(Span(0, 1).shifted(part.start_time + second)))
+        ):
+            tqdm.write(f"alert at {alert}")
+            alerts.append(alert)
+    write_alerts(
+        options.output_file, name, alerts, {"versions": versions(), "command": options.command}
+    )
+    print(
+        f"{len(alerts)} {'alert' if len(alerts) == 1 else 'alerts'} in {len(seconds)} s: {options.output_file}"
+    )
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run ``pycbc_dlwave_scan``."""
+    return run(_parser(), _scan, arguments)

@@ -1,0 +1,91 @@
+"""Find chirps that will merge after the data end."""
+
+import numpy as np
+
+from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
+from pycbc_dlwave.chirps.chirp import Chirp, Chirps
+from pycbc_dlwave.chirps.finder import Growth, grow
+from pycbc_dlwave.chirps.seeds import EARLY_SEEDS
+from pycbc_dlwave.chirps.tracks import Places, Stack
+from pycbc_dlwave.common.physics import frequency_before_merger
+from pycbc_dlwave.conditioning.noise import FrequencyBand
+from pycbc_dlwave.conditioning.strain import Span
+from pycbc_dlwave.conditioning.subbands import POINTS, SUB_BANDS, Conditioned
+from pycbc_dlwave.conditioning.whitening import EDGE_SECONDS, ramp
+from pycbc_dlwave.search.candidates import places_of, run_chirp_masses, table_of
+from pycbc_dlwave.search.ranking import reweighted_snr
+
+LEAD_SECONDS = Span(3.0, 51.0)
+"""How far ahead of the data's end mergers are searched for."""
+GROWN_SEEDS = 12
+STAGES = (FrequencyBand(0, 80),) * 2
+BANDS = SUB_BANDS[:2]
+FUTURE_PRESENCE = 1e-5
+LEAST_SHARE = 0.005
+"""Of a chirp's squared SNR. With less in the data, what little is there is not trusted."""
+
+# Gaussian noise raises alerts over an SNR x at a rate, per day, of
+# exp(LOG_RATE - TAIL_SLOPE * x**2). benchmarks/calibrate.py fits both.
+LOG_RATE = 25.0
+TAIL_SLOPE = 0.45
+
+
+def false_alarm_rate(candidates: np.ndarray) -> np.ndarray:
+    """Return how many times a day Gaussian noise gives an inspiral so loud and so consistent."""
+    statistic = reweighted_snr(candidates["snr"], candidates["chi_squared"])
+    return np.exp(LOG_RATE - TAIL_SLOPE * statistic**2)
+
+
+def stack_of(data: Conditioned) -> Stack:
+    """Send data to the device, with next to no weight on what is still to come."""
+    return Stack.of([data], FUTURE_PRESENCE)
+
+
+def so_far(data: Conditioned, chirp: Chirp) -> np.ndarray:
+    """Return a chirp's strain on the samples of the data."""
+    whitener, strain = data.whitened.whitener, data.whitened.strain
+    # It is ended soon after the data, or it would wrap round the transform onto their start.
+    ending = (
+        ramp((strain.duration - chirp.merger_time + 6 - chirp.track.times) / 3) * chirp.track.taper
+    )
+    envelope = np.column_stack([ending, 0 * ending]).astype(np.float32)
+    return whitener.to_samples(chirp.spectrum(data.weighting, envelope, -np.inf))[
+        : len(strain.samples)
+    ]
+
+
+def _seeds(data: Conditioned, stack: Stack) -> Places:
+    now, band = data.whitened.strain.duration, EARLY_SEEDS.band
+    (peaks,) = EARLY_SEEDS.peaks(stack, [LEAD_SECONDS.shifted(now)])
+    leads = np.minimum(peaks.times, -WAVEFORM_SPAN.start + 24), peaks.times - now + EDGE_SECONDS / 2
+    reached = (frequency_before_merger(run_chirp_masses(EARLY_SEEDS), lead) for lead in leads)
+    first, last = (
+        np.interp(x.clip(band.low, band.high), POINTS, data.power.cumsum()) for x in reached
+    )
+    return peaks.best(peaks.power / np.maximum(last - first, LEAST_SHARE), GROWN_SEEDS)
+
+
+def _fitted(stack: Stack, places: Places) -> Chirps:
+    start = Growth.from_seeds(stack, places, EARLY_SEEDS.band)
+    return Chirps.measure(stack, grow(stack, start, STAGES, GROWN_SEEDS, BANDS).best(1, 1).places)
+
+
+def watch(data: Conditioned, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Refit and subtract each known signal, and then find the best chirp that is left.
+
+    Return them as a table with the new one last, and the whitened spectrum of them all.
+    """
+    whitened, tables = data.whitened, []
+    for index in range(len(known) + 1):
+        stack = stack_of(data)
+        places = (
+            places_of(known[[index]], whitened.strain.start_time)
+            if index < len(known)
+            else _seeds(data, stack)
+        )
+        chirps = _fitted(stack, places)
+        tables.append(table_of(chirps, data))
+        tables[-1]["snr"] *= chirps.power.sum() >= LEAST_SHARE
+        samples = so_far(data, chirps[0]) * whitened.presence
+        data = data.without(whitened.whiten_like(whitened.whitener.to_spectrum(samples)))
+    return np.concatenate(tables), whitened.spectrum - data.whitened.spectrum

@@ -1,0 +1,263 @@
+"""Find the signals in any length of strain, in one detector or several."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike, check_output
+from pycbc_dlwave.common.versions import command_line, versions
+from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, merge_spans
+from pycbc_dlwave.io.segments import read_segments
+from pycbc_dlwave.io.strain_files import as_network
+from pycbc_dlwave.networks.presets import model_path
+from pycbc_dlwave.options import DEFAULT_SCAN_RATE, check_rate, for_detector, make_settings
+from pycbc_dlwave.scanning.chunks import Checkpoint, Outcome, chunks_of, search_chunk, usable_parts
+from pycbc_dlwave.scanning.events import (
+    Event,
+    event_table,
+    flight_seconds,
+    rare_events,
+    trigger_table,
+)
+from pycbc_dlwave.scanning.workers import Workers, workers
+from pycbc_dlwave.search.coincidence import TIMING_SECONDS
+from pycbc_dlwave.search.ranking import CANDIDATE, distinct
+from pycbc_dlwave.settings import Settings
+from pycbc_dlwave.stretches import MIN_SECONDS, check_source, read_around
+from pycbc_dlwave.triggers import Triggers
+
+logger = logging.getLogger(__name__)
+
+MAX_PROCESSES = 256
+
+
+@dataclass(frozen=True)
+class Detector:
+    """One detector's part in a scan."""
+
+    source: StrainSource
+    settings: Settings
+    segments: Sequence[Span] | None = None
+
+
+def scan(
+    strain: Any,
+    psd: Any = None,
+    *,
+    channel: str | Sequence[str] | None = None,
+    segments: Any = None,
+    false_alarm_rate: float = DEFAULT_SCAN_RATE,
+    output: PathLike | None = None,
+    classifier: PathLike = "classifier",
+    processes: int = 1,
+    scheduler: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Triggers:
+    """Find the binary neutron stars in strain of any length.
+
+    Parameters
+    ----------
+    strain
+        What `extract` takes. For several detectors, a dictionary of them by detector or channel,
+        such as a ``TimeSeriesDict``; or files, which are sorted by the detector that they hold.
+    psd, options
+        As for `extract`. By default the noise curve is estimated afresh every few minutes.
+    channel
+        The channel to take from files of several, or one for each detector.
+    segments
+        The GPS times that are fit to use: a file, a ``DataQualityFlag``, pairs of start and end,
+        or a dictionary of these by detector.
+    false_alarm_rate
+        Keep the triggers that noise would give less often than this, per day.
+    output
+        A trigger file to write. A stopped run then resumes from the folder ``<output>.checkpoint``.
+    classifier
+        A model file from ``pycbc_dlwave_train --preset classifier``.
+    processes, scheduler
+        Run on that many new processes, or on the cluster of the Dask scheduler at that address.
+        By default the scan runs on threads of this process. The triggers are the same.
+    progress
+        Show a progress bar.
+
+    """
+    if "false_alarm_probability" in options:
+        raise InputError("a scan's threshold is false_alarm_rate, in false alarms a day")
+    options["gates"] = list(options.get("gates", ()))
+    detectors = {
+        name: Detector(
+            source,
+            make_settings(source.detector, psd=psd, **options),
+            None if segments is None else read_segments(for_detector(segments, name, "segments")),
+        )
+        for name, source in as_network(strain, channel).items()
+    }
+    return scan_detectors(
+        detectors, false_alarm_rate, output, classifier, processes, scheduler, progress=progress
+    )
+
+
+def scan_detectors(
+    detectors: Mapping[str, Detector],
+    false_alarm_rate: float,
+    output: PathLike | None,
+    classifier: PathLike,
+    processes: int,
+    scheduler: str | None,
+    *,
+    progress: bool,
+) -> Triggers:
+    """Do `scan`'s work on input that has been opened."""
+    _check(detectors, false_alarm_rate, processes, scheduler)
+    weights = model_path(classifier, ["classifier"])
+    names = [
+        str(weights),
+        *(name for d in detectors.values() for name in d.settings.input_files(d.source)),
+    ]
+    if output is not None:
+        check_output(output, names)
+    digest = hashlib.sha256(weights.read_bytes()).hexdigest()
+    checkpoint = Checkpoint(None if output is None else Path(f"{output}.checkpoint"), digest)
+    # A worker has its own copy of the shipped weights, and its own working folder.
+    classifier = classifier if classifier == "classifier" else weights.absolute()
+
+    with workers(processes, scheduler) as pool:
+        outcomes = _search(detectors, classifier, checkpoint, pool, progress=progress)
+        searched = {
+            name: merge_spans((s for o in found for s in o.searched), 1e-3)
+            for name, found in outcomes.items()
+        }
+        tables = {name: _merged(found) for name, found in outcomes.items()}
+        events, background, seconds = rare_events(tables, list(searched.values()), false_alarm_rate)
+        followed = dict(pool.run(_follow_ups(detectors, events))) if len(detectors) > 1 else {}
+    followed = {key: followed[key] for key in sorted(followed) if followed[key]}
+    for (index, name), found in followed.items():
+        events[index].followed[name] = found.table
+
+    triggers = Triggers(
+        events=event_table(events),
+        detectors={name: trigger_table(events, name) for name in detectors},
+        searched=searched,
+        series={key: found.series for key, found in followed.items()},
+        psds={key: found.psd for key, found in followed.items()},
+        background=background,
+        background_seconds=seconds,
+        provenance={
+            "versions": versions(),
+            "command": command_line(),
+            "input_files": [str(Path(name).absolute()) for name in dict.fromkeys(names)],
+            "channels": {name: detector.source.channel for name, detector in detectors.items()},
+            "false_alarm_rate": false_alarm_rate,
+            "classifier_sha256": digest,
+        },
+    )
+    if output is not None:
+        triggers.write(output)
+        checkpoint.clear()
+    return triggers
+
+
+def _check(
+    detectors: Mapping[str, Detector], rate: float, processes: int, scheduler: str | None
+) -> None:
+    check_rate(rate)
+    if not isinstance(processes, Integral) or not 1 <= processes <= MAX_PROCESSES:
+        raise InputError(
+            f"processes is {processes!r}; give a whole number from 1 to {MAX_PROCESSES}"
+        )
+    if scheduler and processes > 1:
+        raise InputError("give either a number of processes or a scheduler")
+    for detector in detectors.values():
+        check_source(detector.source)
+        detector.settings.curve_and_band(detector.source.sample_rate)
+    for (a, first), (b, second) in combinations(detectors.items(), 2):
+        middle = Span(0, 1).shifted(sum(first.source.span) / 2)
+        if first.source.span == second.source.span and not first.settings.noise_free:
+            ours, theirs = (d.source.read(middle).samples for d in (first, second))
+            if ours.any() and np.array_equal(ours, theirs):
+                raise InputError(f"{a} and {b} were given the same strain; give each its own")
+
+
+def _search(
+    detectors: Mapping[str, Detector],
+    classifier: PathLike,
+    checkpoint: Checkpoint,
+    pool: Workers,
+    *,
+    progress: bool,
+) -> dict[str, list[Outcome]]:
+    """Return every chunk's outcome, in order of time."""
+    plan = [
+        (name, chunk) for name, d in detectors.items() for chunk in chunks_of(d.source, d.segments)
+    ]
+    outcomes: dict[int, Outcome] = {}
+    total = sum(round(chunk.mergers.duration) for _, chunk in plan)
+    with tqdm(total=total, unit="s", unit_scale=True, disable=not progress) as bar:
+
+        def record(index: int, outcome: Outcome) -> None:
+            outcomes[index] = outcome
+            bar.update(round(plan[index][1].mergers.duration))
+
+        def jobs() -> Iterator[tuple[tuple[int, Path | None], Callable[[], Outcome]]]:
+            for index, (name, chunk) in enumerate(plan):
+                given = chunk.source.read(chunk.span), chunk.mergers, detectors[name].settings
+                path = checkpoint.path(*given)
+                if np.isnan(given[0].samples).all():
+                    record(index, Outcome(np.empty(0, CANDIDATE), ()))
+                elif earlier := checkpoint.load(path):
+                    logger.info("%s, GPS %s: done earlier", name, chunk.mergers)
+                    record(index, earlier)
+                else:
+                    yield (index, path), partial(search_chunk, *given, classifier)
+
+        for (index, path), outcome in pool.run(jobs()):
+            checkpoint.save(path, outcome)
+            record(index, outcome)
+
+    found: dict[str, list[Outcome]] = {name: [] for name in detectors}
+    for index, (name, chunk) in enumerate(plan):
+        found[name].append(outcomes[index])
+        if outcomes[index].problem:
+            logger.warning("skipped %s at GPS %s: %s", name, chunk.mergers, outcomes[index].problem)
+    if not any(outcome.searched for outcome in outcomes.values()):
+        spans = ", ".join(f"{name} covers GPS {d.source.span}" for name, d in detectors.items())
+        raise InputError(
+            f"nothing could be searched: no segment holds {MIN_SECONDS} s of usable strain ({spans})"
+        )
+    return found
+
+
+def _merged(outcomes: Sequence[Outcome]) -> np.ndarray:
+    table = np.concatenate([np.empty(0, CANDIDATE), *(outcome.table for outcome in outcomes)])
+    return table[distinct(table)]
+
+
+def _follow_up(strain: Strain, table: np.ndarray, reach: float, settings: Settings) -> Any:
+    from pycbc_dlwave.scanning.following import follow_up
+
+    return follow_up(strain, table, reach, settings)
+
+
+def _follow_ups(
+    detectors: Mapping[str, Detector], events: Sequence[Event]
+) -> Iterator[tuple[tuple[int, str], Callable[[], Any]]]:
+    for name, detector in detectors.items():
+        parts = list(usable_parts(detector.source, detector.segments))
+        for index, event in enumerate(events):
+            time = event.best["end_time"].item()
+            reach = flight_seconds(event.loudest, name) + TIMING_SECONDS
+            if part := next(
+                (p for p in parts if p.span.widened(1).overlaps(Span(time, time))), None
+            ):
+                given = read_around(part, time), event.best, reach, detector.settings
+                yield (index, name), partial(_follow_up, *given)
