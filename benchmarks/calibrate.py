@@ -1,4 +1,4 @@
-"""Fit the false-alarm constants of pycbc_dlwave/chirps/significance.py on Gaussian noise."""
+"""Fit the false-alarm constants of an extraction, a scan and early warning, on Gaussian noise."""
 
 import argparse
 
@@ -6,17 +6,22 @@ import numpy as np
 
 from pycbc_dlwave.chirps.finder import find_chirp
 from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
-from pycbc_dlwave.conditioning.strain import Span
+from pycbc_dlwave.conditioning.strain import Span, StrainSource
+from pycbc_dlwave.early_warning import SAME_SIGNAL
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
-from pycbc_dlwave.settings import Settings
+from pycbc_dlwave.scanning.evaluation import MERGERS, SearchBench
+from pycbc_dlwave.search.early import watch
+from pycbc_dlwave.search.ranking import CANDIDATE, SECONDS_PER_DAY, distinct, ranking
+from pycbc_dlwave.settings import NARROWEST_BAND, Settings
 from pycbc_dlwave.simulation.injection import Simulator
-from pycbc_dlwave.stretches import TRIGGER_WINDOW_SECONDS, condition
+from pycbc_dlwave.stretches import STRETCH_SECONDS, TRIGGER_WINDOW_SECONDS, condition
 
 CURVES = (EINSTEIN_TELESCOPE, "aLIGOZeroDetHighPower", "CosmicExplorerP1600143")
 WINDOW_SECONDS = 2 * TRIGGER_WINDOW_SECONDS
 STARTS = 100 + 2.5 * np.arange(10)
 """Of the windows searched in each stretch, which do not overlap."""
 TAIL_SHARE = 0.03
+SEED = 900
 
 
 def loudest_snrs(curve: str, stretches: int, rng: np.random.Generator) -> list[float]:
@@ -46,16 +51,63 @@ def report(name: str, snrs: list[float]) -> None:
     )
 
 
-def main() -> None:
-    """Calibrate on each curve, and on all together."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--stretches", type=int, default=300, help="for each curve")
-    stretches, rng = parser.parse_args().stretches, np.random.default_rng(900)
+def extraction(stretches: int, rng: np.random.Generator) -> None:
+    """Calibrate chirps/significance.py on each curve, and on all together."""
     everything = []
     for curve in CURVES:
         report(curve, snrs := loudest_snrs(curve, stretches, rng))
         everything += snrs
     report("all", everything)
+
+
+def report_rate(name: str, statistic: np.ndarray, seconds: float, count: int) -> None:
+    """Fit the daily rate of the loudest ``count`` false alarms, and print it."""
+    squares = np.sort(statistic)[::-1] ** 2
+    slope = 1 / np.mean(squares[:count] - squares[count])
+    log_rate = np.log(count * SECONDS_PER_DAY / seconds) + slope * squares[count]
+    print(
+        f"{name}: {seconds / 3600:.1f} hours, LOG_RATE {log_rate:.2f}, TAIL_SLOPE {slope:.4f}, "
+        f"one a day at {np.sqrt(log_rate / slope):.2f}; loudest {np.sqrt(squares[:8]).round(2)}"
+    )
+
+
+def scan(curve: str, stretches: int, seed: int) -> None:
+    """Calibrate search/ranking.py."""
+    bench = SearchBench(Simulator(model_curve(curve), 2048), Settings(), ["classifier"])
+    table = np.concatenate([bench.background(index, seed)()[0] for index in range(stretches)])
+    report_rate(curve, ranking(table), stretches * MERGERS.duration, stretches // 2)
+
+
+def early_warning(curve: str, stretches: int, rng: np.random.Generator) -> None:
+    """Calibrate search/early.py, on the best chirp of each second, clustered as alerts are."""
+    simulator, parts = Simulator(model_curve(curve), 2048, 512), []
+    settings = Settings(high_frequency_cutoff=NARROWEST_BAND.high)
+    for _ in range(stretches):
+        source, rows = StrainSource.holding(simulator.strain(simulator.noise(rng))), []
+        for end in source.start_time + np.arange(STRETCH_SECONDS, simulator.duration):
+            data = condition(
+                source.read(Span(end - STRETCH_SECONDS, end)), Span(end, end), settings
+            )
+            rows.append(watch(data, np.empty(0, CANDIDATE), 0)[0])
+        table = np.concatenate(rows)
+        parts.append(ranking(table[distinct(table, *SAME_SIGNAL)]))
+    seconds = stretches * (simulator.duration - STRETCH_SECONDS)
+    report_rate(curve, np.concatenate(parts), seconds, 4 * stretches)
+
+
+def main() -> None:
+    """Calibrate one part."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["extraction", "scan", "early-warning"])
+    parser.add_argument("--stretches", type=int, default=300, help="for each curve")
+    parser.add_argument("--curve", default=EINSTEIN_TELESCOPE, help="extraction tries three")
+    options, rng = parser.parse_args(), np.random.default_rng(SEED)
+    if options.part == "extraction":
+        extraction(options.stretches, rng)
+    elif options.part == "scan":
+        scan(options.curve, options.stretches, SEED)
+    else:
+        early_warning(options.curve, options.stretches, rng)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 import json
 import math
+import os
 import subprocess
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from pycbc_dlwave.simulation.population import APPROXIMANT, Population, Source
 from pycbc_dlwave.simulation.waveforms import time_domain
 
 MERGER = 116.3
+WALKS = 60
 NOISE_CURVE_STEP_HZ = 0.625
 """PyCBC's sharp cutoff passes what our 1 Hz roll-off does when it is this much higher."""
 CASES = (
@@ -109,12 +110,18 @@ def _configuration(case: Case, frame: Path, live_points: int) -> tuple[str, floa
             "high-frequency-cutoff": 1680,
             "epsilon": 0.1,
             "marginalize_phase": True,
-            "tc_ref": centre,
+            **{"tc_ref": centre, "ra_ref": ra, "dec_ref": dec, "polarization_ref": 0},
             **{f"{name}_ref": getattr(source, name) for name in ("mass1", "mass2")},
             **{f"{name}_ref": getattr(source, name) for name in ("spin1z", "spin2z")},
             **{f"{name}_ref": getattr(source, name) / 3 for name in ("lambda1", "lambda2")},
         },
-        "sampler": {"name": "dynesty", "nlive": live_points, "dlogz": 0.1, "sample": "rwalk"},
+        "sampler": {
+            "name": "dynesty",
+            "nlive": live_points,
+            "sample": "rwalk",
+            "walks": WALKS,
+            "dlogz": 0.1,
+        },
         "variable_params": dict.fromkeys(priors, ""),
         "static_params": {
             "approximant": APPROXIMANT,
@@ -140,17 +147,17 @@ def _configuration(case: Case, frame: Path, live_points: int) -> tuple[str, floa
 
 
 def peer_samples(index: int, folder: Path, live_points: int) -> tuple[dict, float]:
-    """Run ``pycbc_inference``, unless the folder holds that run; return samples and seconds."""
+    """Run ``pycbc_inference``, unless the folder holds that run; return samples and CPU seconds."""
     case, stem = Case.make(index), folder / f"pycbc-{index}-{live_points}"
     frame, settings, output, timing = (stem.with_suffix(s) for s in (".gwf", ".ini", ".hdf", ".s"))
     text, delay = _configuration(case, frame, live_points)
     if not timing.exists():
         write_frame(frame, {"H1:STRAIN": case.padded})
         settings.write_text(text)
-        began = time.perf_counter()
+        began = sum(os.times()[2:4])
         words = "--config-file", settings, "--output-file", output, "--seed", "1", "--force"
         subprocess.run(["pycbc_inference", *words], check=True)
-        timing.write_text(json.dumps(time.perf_counter() - began))
+        timing.write_text(json.dumps(sum(os.times()[2:4]) - began))
     with loadfile(str(output), "r") as file:
         names = list(file.variable_params)
         samples = file.read_samples(names)

@@ -124,7 +124,7 @@ class EarlyWarning:
             strain,
             Span(now, now),
             settings,
-            lambda data: early.watch(data, known),
+            lambda data: early.watch(data, known, self._rate),
             lambda _, found: found[1],
         )
         # Gates are remembered, or each glitch would be found again every second. The newest are
@@ -135,26 +135,27 @@ class EarlyWarning:
         gates = {*settled, *(gate for gate in self._settings.gates if gate.end > strain.start_time)}
         self._settings = replace(self._settings, gates=tuple(sorted(gates)))
 
-        best = table[-1]
-        is_new = (
-            early.false_alarm_rate(best) <= self._rate
-            and not alike(best, table[:-1], *SAME_SIGNAL).any()
-        )
-        self._signals = table if is_new else table[:-1]
-        coming = self._signals[self._signals["end_time"] > now]
-        self.latest = [_alert(data, coming[[index]], style) for index in range(len(coming))]
-        return self.latest[-1:] if is_new and best["end_time"] > now else []
+        self._signals, self.latest, alerts = known, [], []
+        for row in table[early.false_alarm_rate(table) <= self._rate]:
+            same = alike(row, self._signals, *SAME_SIGNAL)
+            if row["end_time"] > now and not any(
+                alike(row, _row(a), *SAME_SIGNAL) for a in self.latest
+            ):
+                self.latest.append(_alert(data, row[None], style))
+                alerts += self.latest[-1:] * (not same.any())
+                self._signals = np.concatenate([self._signals[~same], row[None]])
+        return alerts
+
+
+def _row(alert: Alert) -> Any:
+    return {"end_time": alert.merger_time, "chirp_mass": alert.chirp_mass}
 
 
 def _alert(data: Conditioned, table: np.ndarray, style: SeriesStyle) -> Alert:
     strain, (row,) = data.whitened.strain, table
     chirp = Chirps.measure(early.stack_of(data), places_of(table, strain.start_time))[0]
-    samples = early.so_far(data, chirp)
     kept = strain.indices(Span(row["end_time"] + WAVEFORM_SPAN.start, strain.span.end))
+    waveform = soft_start(strain.starting_at(kept.start, early.so_far(data, chirp)[kept]))
     numbers = row["end_time"], row["chirp_mass"], row["snr"], early.false_alarm_rate(row)
-    return Alert(
-        strain.span.end,
-        *map(float, numbers),
-        soft_start(strain.starting_at(kept.start, samples[kept])),
-        style,
-    )
+    time, chirp_mass, snr, rate = map(float, numbers)
+    return Alert(strain.span.end, time, chirp_mass, snr, rate, waveform, style)

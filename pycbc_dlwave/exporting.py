@@ -13,7 +13,14 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.physics import seconds_before_merger
 from pycbc_dlwave.common.versions import command_line, versions
-from pycbc_dlwave.io.banks import STORED_APPROXIMANT, Entry, compress, inspiral_options, write_banks
+from pycbc_dlwave.io.banks import (
+    STORED_APPROXIMANT,
+    Entry,
+    check_bank_name,
+    compress,
+    inspiral_options,
+    write_banks,
+)
 from pycbc_dlwave.result import Extraction, read_lazily
 
 logger = logging.getLogger(__name__)
@@ -109,8 +116,8 @@ def _check(names: list[Path], template: str, templates_per_bank: int | None) -> 
         raise InputError(f"the template is {template!r}; choose from {', '.join(BANK_KINDS)}")
     if not names or len({name.resolve() for name in names}) < len(names):
         raise InputError("give each bank a name of its own")
-    if wrong := [name for name in names if name.suffix not in (".hdf", ".h5", ".hdf5")]:
-        raise InputError(f"PyCBC will not read a bank named {wrong[0]}; end the name in .hdf")
+    for name in names:
+        check_bank_name(name)
     if templates_per_bank is not None and (templates_per_bank < 1 or len(names) > 1):
         raise InputError("to split by templates per bank, give one name and a count of 1 or more")
 

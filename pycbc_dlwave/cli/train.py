@@ -45,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--preset", choices=DEFAULTS, help="default: aligned, or that of --initial-model")
     add("--width", type=at_least(0.01), default=1.0, help="scales every layer's filters")
     add("--no-transformer", action="store_true", help="leave it and its bridges out")
-    add("--variant", choices=CLASSIFIER_VARIANTS, help="of the classifier; default: convolutional")
+    add("--variant", choices=CLASSIFIER_VARIANTS, help="of the classifier; default: recurrent")
     add(
         "--initial-model",
         "--initial-model-file",

@@ -6,11 +6,13 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, create_hdf
 from pycbc_dlwave.conditioning.noise import DYNAMIC_RANGE_FACTOR, NoiseCurve
 from pycbc_dlwave.templates.template import Template
@@ -55,6 +57,28 @@ class Entry:
         return int.from_bytes(digest.digest()[:8]) >> 1
 
 
+def check_bank_name(path: Path) -> None:
+    """Refuse a name that PyCBC would not take for an HDF5 bank."""
+    if path.suffix not in (".hdf", ".h5", ".hdf5"):
+        raise InputError(f"PyCBC will not read a bank named {path}; end the name in .hdf")
+
+
+def needed_points(
+    amplitude: np.ndarray, phase: np.ndarray, allowed: np.ndarray, frequencies: np.ndarray
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the points that keep linear interpolation within ``allowed``, and its two errors."""
+    kept = np.array([0, len(frequencies) - 1])
+    while True:
+        errors = [
+            np.interp(frequencies, frequencies[kept], x[kept]) - x for x in (amplitude, phase)
+        ]
+        error = abs(errors[0]) + amplitude * np.minimum(abs(errors[1]), 2)
+        coarse = np.maximum.reduceat(error / allowed, kept[:-1]) > 1
+        if not coarse.any():
+            return kept, errors
+        kept = np.union1d(kept, (kept[:-1] + kept[1:])[coarse] // 2)
+
+
 def compress(template: Template, curve: NoiseCurve) -> Compressed:
     """Thin a template's spectrum to the points that linear interpolation needs."""
     count = template.strain.sample_rate * GRID_SECONDS // 2 + 1
@@ -65,15 +89,9 @@ def compress(template: Template, curve: NoiseCurve) -> Compressed:
 
     first_hz = template.track[0, 1]
     envelope = np.maximum(frequencies, first_hz) ** (-7 / 6)
-    allowed = POINT_TOLERANCE * envelope * np.max(amplitude / envelope)
-    kept, index = np.array([0, count - 1]), np.arange(count)
-    while True:
-        errors = [np.interp(index, kept, values[kept]) - values for values in (amplitude, phase)]
-        error = abs(errors[0]) + amplitude * np.minimum(abs(errors[1]), 2)
-        coarse = np.maximum.reduceat(error / allowed, kept[:-1]) > 1
-        if not coarse.any():
-            break
-        kept = np.union1d(kept, (kept[:-1] + kept[1:])[coarse] // 2)
+    kept, errors = needed_points(
+        amplitude, phase, POINT_TOLERANCE * envelope * np.max(amplitude / envelope), frequencies
+    )
 
     known = (frequencies >= curve.frequencies[0]) & (frequencies <= curve.frequencies[-1])
     weight = 1 / curve.at(frequencies[known])

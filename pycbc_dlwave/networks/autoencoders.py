@@ -28,16 +28,16 @@ def _autoencoder(width: int, name: str, *, variational: bool) -> keras.Model:
     code = code + ops.pad(rest[:, :LATENT_SIZE] / SHAPE_UNIT, [(0, 0), (0, LATENT_SIZE)])
     mean, log_spread = code[:, :LATENT_SIZE], code[:, LATENT_SIZE:] - 3
     divergence = ops.sum((mean * mean + ops.exp(2 * log_spread) - 1) / 2 - log_spread, axis=1)
-    latent = mean + ops.exp(log_spread) * noise * variational
+    latent = mean + ops.exp(log_spread) * noise * float(variational)
 
     given = keras.Input((1 + LATENT_SIZE,))
-    seen = given * [1 / FIRST_UNIT, *[1.0] * LATENT_SIZE]
+    seen = ops.concatenate([given[:, :1] / FIRST_UNIT, given[:, 1:]], axis=1)
     rest = perceptron(1 + LATENT_SIZE, width, DEPTH, N_SHAPES - 1, "expander")(seen)
     rest = rest + ops.pad(given[:, 1:] * SHAPE_UNIT, [(0, 0), (0, N_SHAPES - 1 - LATENT_SIZE)])
     decoder = keras.Model(given, ops.concatenate([given[:, :1], rest], axis=1), name="decoder")
 
     rebuilt = decoder(ops.concatenate([shapes[:, :1], latent], axis=1))
-    outputs = [rebuilt, (divergence * variational)[:, None], latent]
+    outputs = [rebuilt, (divergence * float(variational))[:, None], latent]
     return keras.Model([shapes, noise], ops.concatenate(outputs, axis=1), name=name)
 
 

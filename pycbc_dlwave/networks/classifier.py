@@ -1,4 +1,4 @@
-"""The `classifier` preset: is a candidate's envelope that of a signal, or of noise or a glitch?"""
+"""The `classifier` preset: tells a signal's envelope from that of noise or a glitch."""
 
 import keras
 from keras import layers, ops

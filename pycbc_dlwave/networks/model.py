@@ -96,7 +96,7 @@ class Model(Generic[AnyPreset]):
                 found |= {f"{prefix}{part}/{v.path}": v for v in network.get_layer(part).weights}
         return found
 
-    def store(self, file: h5py.File, *, half: bool = False) -> None:
+    def store(self, file: h5py.Group, *, half: bool = False) -> None:
         """Put the model in an open file, in float32 or, if it fits, float16."""
         file.attrs["preset"] = json.dumps(asdict(self.preset))
         file.attrs["card"] = json.dumps(self.card)
@@ -112,7 +112,21 @@ class Model(Generic[AnyPreset]):
         with create_hdf(path, "model", FORMAT_VERSION) as file:
             self.store(file, half=self.preset.name == "blind")
 
-    def assign(self, file: h5py.File) -> None:
+    @classmethod
+    def stored_in(cls, file: h5py.Group) -> "Model":
+        """Invert `store`."""
+        preset = preset_from_dict(json.loads(file.attrs["preset"]))
+        current = (PRESETS | SMALL_PRESETS).get(preset.name)
+        if current is None or current.preprocessing_version != preset.preprocessing_version:
+            raise InputError(
+                f"{file.file.filename} needs version {preset.preprocessing_version} of the preset "
+                f"{preset.name!r}, which this release lacks; upgrade pycbc_dlwave"
+            )
+        model = replace(Model.untrained(preset), card=json.loads(file.attrs["card"]))
+        model.assign(file)
+        return model
+
+    def assign(self, file: h5py.Group) -> None:
         """Take the weights of an open file."""
         shapes, weights = json.loads(file["weight_shapes"][()]), file["weights"][()]
         variables = self.variables()
@@ -120,7 +134,7 @@ class Model(Generic[AnyPreset]):
         sizes = [math.prod(shape) for shape in shapes.values()]
         if shapes != expected or sum(sizes) != len(weights) or not np.isfinite(weights).all():
             raise InputError(
-                f"{file.filename} is damaged: its weights do not fit its configuration"
+                f"{file.file.filename} is damaged: its weights do not fit its configuration"
             )
         for name, values in zip(shapes, np.split(weights, np.cumsum(sizes)[:-1]), strict=True):
             variables[name].assign(values.reshape(shapes[name]).astype(np.float32))
@@ -129,18 +143,8 @@ class Model(Generic[AnyPreset]):
 def read_model(path: PathLike) -> Model:
     """Read a model file."""
     with open_hdf(path, "model", FORMAT_VERSION) as file:
-        preset = preset_from_dict(json.loads(file.attrs["preset"]))
-        current = (PRESETS | SMALL_PRESETS).get(preset.name)
-        if current is None or current.preprocessing_version != preset.preprocessing_version:
-            raise InputError(
-                f"{path} needs version {preset.preprocessing_version} of the preset "
-                f"{preset.name!r}, which this release lacks; upgrade pycbc_dlwave"
-            )
         digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()
-        card = json.loads(file.attrs["card"])
-        model = replace(Model.untrained(preset), card=card, path=str(path), sha256=digest)
-        model.assign(file)
-    return model
+        return replace(Model.stored_in(file), path=str(path), sha256=digest)
 
 
 @lru_cache(maxsize=4)

@@ -153,7 +153,7 @@ PRESETS = {
         amplitude=replace(_PAPER_DENOISER, pool=4, transformer=None),
     ),
 }
-CLASSIFIER_VARIANTS = ("convolutional", "recurrent")
+CLASSIFIER_VARIANTS = ("recurrent", "convolutional")
 SMALL_PRESETS = {
     "classifier": SmallPreset("classifier", 1, 24, CLASSIFIER_VARIANTS[0]),
     "posterior": SmallPreset("posterior", 1, 128),

@@ -133,7 +133,7 @@ class SearchBench:
         found = {"SNR": first["snr"], "with chi-squared": consistent}
         for name, table in zip(self.classifiers, tables, strict=True):
             found[f"with {name}"] = adjusted(
-                consistent, classifier_log_odds(table["signal_probability"], 1)
+                consistent, classifier_log_odds(table["signal_probability"])
             )
         return found | {"ranking": ranking(first)}
 

@@ -74,10 +74,8 @@ def rare_events(
                 for name, index in own.items():
                     alone[name][index] = np.nan
     for name, table in tables.items():
-        for index in np.flatnonzero(alone[name] <= most_per_day):
-            events.append(
-                Event({name: table[[index]]}, ranking(table[[index]]).item(), alone[name][index])
-            )  # noqa: PERF401
+        rare = np.flatnonzero(alone[name] <= most_per_day)
+        events += [Event({name: table[[i]]}, ranking(table[i]), alone[name][i]) for i in rare]
     return sorted(events, key=lambda event: event.best["end_time"].item()), background, seconds
 
 

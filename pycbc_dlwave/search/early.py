@@ -17,6 +17,7 @@ from pycbc_dlwave.search.ranking import reweighted_snr
 
 LEAD_SECONDS = Span(3.0, 51.0)
 """How far ahead of the data's end mergers are searched for."""
+MAX_SIGNALS = 3
 GROWN_SEEDS = 12
 STAGES = (FrequencyBand(0, 80),) * 2
 BANDS = SUB_BANDS[:2]
@@ -26,8 +27,8 @@ LEAST_SHARE = 0.005
 
 # Gaussian noise raises alerts over an SNR x at a rate, per day, of
 # exp(LOG_RATE - TAIL_SLOPE * x**2). benchmarks/calibrate.py fits both.
-LOG_RATE = 25.0
-TAIL_SLOPE = 0.45
+LOG_RATE = 19.35
+TAIL_SLOPE = 0.327
 
 
 def false_alarm_rate(candidates: np.ndarray) -> np.ndarray:
@@ -65,27 +66,27 @@ def _seeds(data: Conditioned, stack: Stack) -> Places:
     return peaks.best(peaks.power / np.maximum(last - first, LEAST_SHARE), GROWN_SEEDS)
 
 
-def _fitted(stack: Stack, places: Places) -> Chirps:
-    start = Growth.from_seeds(stack, places, EARLY_SEEDS.band)
-    return Chirps.measure(stack, grow(stack, start, STAGES, GROWN_SEEDS, BANDS).best(1, 1).places)
+def watch(
+    data: Conditioned, known: np.ndarray, most_per_day: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Find the best chirp, and while it is a signal, subtract it and find the next.
 
-
-def watch(data: Conditioned, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Refit and subtract each known signal, and then find the best chirp that is left.
-
-    Return them as a table with the new one last, and the whitened spectrum of them all.
+    The ``known`` signals are tried beside the seeds. Return a table of the chirps, of which the
+    last may be noise, and the whitened spectrum of the signals.
     """
     whitened, tables = data.whitened, []
-    for index in range(len(known) + 1):
+    tried = places_of(known, whitened.strain.start_time)
+    for _ in range(MAX_SIGNALS):
         stack = stack_of(data)
-        places = (
-            places_of(known[[index]], whitened.strain.start_time)
-            if index < len(known)
-            else _seeds(data, stack)
+        seeds = Places.joined([tried, _seeds(data, stack)])[: max(GROWN_SEEDS, 2 * len(tried))]
+        grown = grow(
+            stack, Growth.from_seeds(stack, seeds, EARLY_SEEDS.band), STAGES, GROWN_SEEDS, BANDS
         )
-        chirps = _fitted(stack, places)
+        chirps = Chirps.measure(stack, grown.best(1, 1).places)
         tables.append(table_of(chirps, data))
         tables[-1]["snr"] *= chirps.power.sum() >= LEAST_SHARE
+        if false_alarm_rate(tables[-1]).item() > most_per_day:
+            break
         samples = so_far(data, chirps[0]) * whitened.presence
         data = data.without(whitened.whiten_like(whitened.whitener.to_spectrum(samples)))
     return np.concatenate(tables), whitened.spectrum - data.whitened.spectrum

@@ -26,7 +26,6 @@ CANDIDATE = np.dtype(
 SECONDS_PER_DAY = 86_400
 COMMON_CHI_SQUARED = 51.0
 """Gaussian noise exceeds this once in 100."""
-CLASSIFIER_WEIGHT = 0.0
 
 # Gaussian noise gives rankings over x at a rate, per day, of exp(LOG_RATE - TAIL_SLOPE * x**2).
 # benchmarks/calibrate.py fits both.
@@ -69,14 +68,14 @@ def adjusted(statistic: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(statistic**2 + 2 * log_odds, 0)) * (statistic > 0)
 
 
-def classifier_log_odds(signal_probability: np.ndarray, weight: float) -> np.ndarray:
+def classifier_log_odds(signal_probability: np.ndarray) -> np.ndarray:
     """Return what a classifier's doubt takes from a candidate."""
-    return weight * np.log(np.maximum(signal_probability, 1e-12))
+    return np.log(np.maximum(signal_probability, 1e-12))
 
 
-def ranking(candidates: np.ndarray, classifier_weight: float = CLASSIFIER_WEIGHT) -> np.ndarray:
+def ranking(candidates: np.ndarray) -> np.ndarray:
     """Return the statistic that triggers are ranked by."""
-    doubt = classifier_log_odds(candidates["signal_probability"], classifier_weight)
+    doubt = classifier_log_odds(candidates["signal_probability"])
     statistic = reweighted_snr(candidates["snr"], candidates["chi_squared"])
     return adjusted(statistic, candidates["log_prior_odds"] + doubt)
 

@@ -1,0 +1,116 @@
+"""Bytes against mismatch for each codec, beside pycbc_compress_bank, on a random bank."""
+
+import argparse
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+from pycbc.filter import overlap
+from pycbc.psd import EinsteinTelescopeP1600143
+from pycbc.waveform import get_fd_waveform
+
+from pycbc_dlwave import compress, decompress
+from pycbc_dlwave.common.physics import frequency_before_merger
+from pycbc_dlwave.compression.codecs import CODECS
+from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE
+from pycbc_dlwave.simulation.population import APPROXIMANT, POPULATIONS
+from pycbc_dlwave.training.dataset import PARAMETERS
+
+SEGMENT_SECONDS, RATE = 128, 4096
+CHECKED = 20
+
+
+def write_bank(path: Path, count: int, seed: int) -> dict[str, np.ndarray]:
+    """Write sources of the paper's population, each starting 100 s before its merger."""
+    rng = np.random.default_rng([seed, 5])
+    sources = [POPULATIONS["paper"].draw(rng) for _ in range(count)]
+    columns = {name: np.array([getattr(source, name) for source in sources]) for name in PARAMETERS}
+    columns["f_lower"] = np.array(
+        [round(frequency_before_merger(s.chirp_mass, 100), 1) for s in sources]
+    )
+    with h5py.File(path, "w") as file:
+        file.update(columns)
+        file.attrs["parameters"] = list(columns)
+    return columns
+
+
+def independent_mismatch(path: Path, columns: dict[str, np.ndarray]) -> float:
+    """Return the worst mismatch of the first few waveforms, by PyCBC on its own grid."""
+    waveforms, length, worst = decompress(path), SEGMENT_SECONDS * RATE // 2 + 1, 0.0
+    psd = EinsteinTelescopeP1600143(length, 1 / SEGMENT_SECONDS, 10)
+    for index in range(min(CHECKED, len(waveforms))):
+        row = {name: column[index] for name, column in columns.items()}
+        true = get_fd_waveform(approximant=APPROXIMANT, delta_f=psd.delta_f, f_ref=20, **row)[0]
+        true.resize(length)
+        ours = waveforms.template(index, psd.delta_f, length)
+        worst = max(worst, 1 - overlap(true, ours, psd, row["f_lower"], RATE / 2 - 1))
+    return worst
+
+
+def peer(folder: Path, count: int, seed: int, tolerance: float) -> None:
+    """Print PyCBC's size and time for each template of a smaller bank."""
+    write_bank(bank := folder / "few.hdf", count, seed)
+    options = {
+        "--bank-file": bank,
+        "--output": folder / "pycbc.hdf",
+        "--approximant": APPROXIMANT,
+        "--psd-model": EINSTEIN_TELESCOPE,
+        "--low-frequency-cutoff": 18,
+        "--sample-rate": RATE,
+        "--segment-length": 2 * SEGMENT_SECONDS,
+        "--compression-algorithm": "spa",
+        "--tolerance": tolerance,
+        "--precision": "single",
+    }
+    began = time.perf_counter()
+    subprocess.run(
+        ["pycbc_compress_bank", *(str(w) for pair in options.items() for w in pair)], check=True
+    )
+    seconds, size = time.perf_counter() - began, (folder / "pycbc.hdf").stat().st_size
+    with h5py.File(folder / "pycbc.hdf") as file:
+        groups = list(file["compressed_waveforms"].values())
+        payload = sum(item.id.get_storage_size() for group in groups for item in group.values())
+        worst = max(group.attrs["mismatch"] for group in groups)
+    print(
+        f"| pycbc_compress_bank, {count} | {tolerance:g} | {worst:.2g} | | {size / count:.0f} | {payload / count:.0f} | {1e3 * seconds / count:.1f} |"
+    )
+
+
+def main() -> None:
+    """Print one row for each codec and tolerance."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--waveforms", type=int, default=10_000)
+    parser.add_argument("--peer-waveforms", type=int, default=100, help="each takes a second")
+    parser.add_argument("--mismatches", type=float, nargs="+", default=[1e-2, 1e-3, 1e-4])
+    parser.add_argument("--codecs", nargs="+", default=CODECS)
+    parser.add_argument("--seed", type=int, default=2027)
+    options = parser.parse_args()
+    print(
+        "| codec | allowed | worst | worst by PyCBC | file bytes each | waveform bytes each | ms each |"
+    )
+    with tempfile.TemporaryDirectory() as name:
+        bank, output = Path(name) / "bank.hdf", Path(name) / "set.hdf"
+        columns = write_bank(bank, options.waveforms, options.seed)
+        for tolerance in options.mismatches:
+            for codec in options.codecs:
+                began = time.perf_counter()
+                worst = compress(bank, output, tolerance, codec, progress=False).mismatches.max()
+                seconds, size = time.perf_counter() - began, output.stat().st_size
+                with h5py.File(output) as file:
+                    table = sum(item.id.get_storage_size() for item in file["parameters"].values())
+                sizes = (
+                    f"{x / options.waveforms:.1f} |" for x in (size, size - table, 1e3 * seconds)
+                )
+                checked = independent_mismatch(output, columns)
+                print(
+                    f"| {codec} | {tolerance:g} | {worst:.2g} | {checked:.2g} |", *sizes, flush=True
+                )
+        if options.peer_waveforms:
+            peer(Path(name), options.peer_waveforms, options.seed, 1e-3)
+
+
+if __name__ == "__main__":
+    main()
