@@ -33,7 +33,10 @@ def truth(source: Source, merger: float, distance: float) -> np.ndarray:
         (getattr(source, name.format(1)), getattr(source, name.format(2)))
         for name in ("mass{}", "spin{}z", "lambda{}")
     )
-    sums = conversions.chi_eff(*masses, *spins), conversions.lambda_tilde(*np.array([*masses, *tides])[:, None]).item()
+    sums = (
+        conversions.chi_eff(*masses, *spins),
+        conversions.lambda_tilde(*np.array([*masses, *tides])[:, None]).item(),
+    )
     return np.array(
         [source.chirp_mass, masses[0] / masses[1], *spins, *tides, merger, distance, *sums]
     )

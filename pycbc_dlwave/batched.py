@@ -16,7 +16,6 @@ from pycbc_dlwave.bands.windows import join, split
 from pycbc_dlwave.chirps.chirp import Chirps
 from pycbc_dlwave.chirps.finder import find_chirps
 from pycbc_dlwave.chirps.significance import (
-    DEFAULT_FALSE_ALARM_PROBABILITY,
     Significance,
     false_alarm_probability,
 )
@@ -26,28 +25,50 @@ from pycbc_dlwave.common.backend import Tensor, on_device
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.conditioning.strain import Span
 from pycbc_dlwave.conditioning.subbands import Conditioned
+from pycbc_dlwave.io.series import seconds_from
+from pycbc_dlwave.io.strain_files import as_source
 from pycbc_dlwave.networks.model import Model
+from pycbc_dlwave.options import make_settings
 from pycbc_dlwave.reconstruction.envelopes import corrected
+from pycbc_dlwave.stretches import condition, read_around, searched_span
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Conditioned stretches of one length, rate and band, sent to the device."""
+    """Whitened stretches of one length, rate and band, on the device."""
 
     stretches: Sequence[Conditioned]
+    mergers: Sequence[Span]
+    """The times to search, in seconds from each one's start."""
+    threshold: float
     stack: Stack
     shape: Tensor
     """A chirp's amplitude on the stretches' Fourier grid, from 1 at its start."""
 
     @classmethod
-    def of(cls, stretches: Sequence[Conditioned]) -> "Batch":
-        """Send stretches to the device."""
+    def of(cls, strains: Sequence[Any], trigger_times: Sequence[Any], **options: Any) -> "Batch":
+        """Whiten the strain round each trigger, on the host, and send it to the device.
+
+        The arguments are those of `extract`, with one strain for each trigger time.
+        """
+        if not 0 < len(strains) == len(trigger_times):
+            raise InputError(
+                f"there are {len(strains)} series and {len(trigger_times)} trigger times"
+            )
+        settings, stretches, mergers = make_settings("", **options), [], []
+        for strain, time in zip(strains, map(seconds_from, trigger_times), strict=True):
+            searched = searched_span(source := as_source(strain)[0], time)
+            stretch = read_around(source, time)
+            stretches.append(condition(stretch, searched, settings))
+            mergers.append(searched.shifted(-stretch.start_time))
         whiteners = [data.whitened.whitener for data in stretches]
         if len({(each.band, each.sample_rate, each.duration) for each in whiteners}) != 1:
             raise InputError("the stretches of a batch must share one length, rate and band")
         amplitude = stretches[0].weighting.amplitude
-        shape = (amplitude / amplitude[0] * whiteners[0].roll_off).astype(np.float32)
-        return cls(stretches, Stack.of(stretches), ops.convert_to_tensor(shape))
+        shape = ops.convert_to_tensor(
+            (amplitude / amplitude[0] * whiteners[0].roll_off).astype("f4")
+        )
+        return cls(stretches, mergers, settings.false_alarm_probability, Stack.of(stretches), shape)
 
 
 @dataclass(frozen=True)
@@ -71,18 +92,12 @@ def _to_time(first: int, size: int) -> Any:
     return on_device(transform)
 
 
-def aligned_waveforms(batch: Batch, mergers: Sequence[Span], model: Model) -> Waveforms:
-    """Find and extract a signal in each stretch, which merges within its span of GPS times."""
-    starts = [data.whitened.strain.start_time for data in batch.stretches]
-    chirps = find_chirps(batch.stack, [m.shifted(-t) for m, t in zip(mergers, starts, strict=True)])
+def aligned_waveforms(batch: Batch, model: Model) -> Waveforms:
+    """Find and extract the signal in each stretch, with a model of the `aligned` preset."""
+    chirps = find_chirps(batch.stack, batch.mergers)
     significance = [
-        Significance(
-            snr,
-            scatter,
-            false_alarm_probability(snr, span.duration),
-            DEFAULT_FALSE_ALARM_PROBABILITY,
-        )
-        for snr, scatter, span in zip(chirps.snrs, chirps.chi_squared, mergers, strict=True)
+        Significance(snr, scatter, false_alarm_probability(snr, span.duration), batch.threshold)
+        for snr, scatter, span in zip(chirps.snrs, chirps.chi_squared, batch.mergers, strict=True)
     ]
     envelopes = chirps.envelopes
     _, joined = corrected(envelopes, model.graph(envelopes.inputs)[..., -1, :])

@@ -13,6 +13,7 @@ _STAGED_OPTIONS = (
     "--asd-file",
     "--gating-file",
     "--injection-file",
+    "--segment-files",
     "--fake-strain-from-file",
 )
 
@@ -27,6 +28,23 @@ class _DLWaveExecutable(Executable):
         node = super().create_node()
         node.new_output_file_opt(segment, extension, "--output-file", tags=list(tags))
         return node
+
+    def _strain_node(self, frame_files: Sequence[Any], segment: Any, tags: Sequence[str]) -> Any:
+        node = self._node(segment, ".hdf", tags)
+        node.add_input_list_opt("--frame-files", list(frame_files))
+        node.add_opt("--gps-start-time", str(segment[0]))
+        node.add_opt("--gps-end-time", str(segment[1]))
+        return node
+
+
+class ScanExecutable(_DLWaveExecutable):
+    """``pycbc_dlwave_scan``."""
+
+    def create_node(
+        self, frame_files: Sequence[Any], segment: Any, *, tags: Sequence[str] = ()
+    ) -> Any:
+        """Return a job that finds the signals that merge in ``segment``."""
+        return self._strain_node(frame_files, segment, tags)
 
 
 class ExtractExecutable(_DLWaveExecutable):
@@ -45,15 +63,16 @@ class ExtractExecutable(_DLWaveExecutable):
         if trigger_time is not None:
             # Two triggers in one segment must not share an output.
             tags = [*tags, f"{trigger_time:.3f}".replace(".", "_")]
-        node = self._node(segment, ".hdf", tags)
-        node.add_input_list_opt("--frame-files", list(frame_files))
-        node.add_opt("--gps-start-time", str(segment[0]))
-        node.add_opt("--gps-end-time", str(segment[1]))
+        node = self._strain_node(frame_files, segment, tags)
         if trigger_time is not None:
             node.add_opt("--trigger-time", f"{trigger_time:.4f}")
         if plot:
             node.new_output_file_opt(segment, ".png", "--plot-file", tags=list(tags))
         return node
+
+
+class EstimateExecutable(ExtractExecutable):
+    """``pycbc_dlwave_estimate``, whose jobs are made as those of an extraction are."""
 
 
 class ExportExecutable(_DLWaveExecutable):
@@ -64,6 +83,10 @@ class ExportExecutable(_DLWaveExecutable):
         node = self._node(segment, ".hdf", tags)
         node.add_input_list_opt("--input-files", list(results))
         return node
+
+
+class CompressExecutable(ExportExecutable):
+    """``pycbc_dlwave_compress``, which gathers result files, or one bank, into a set."""
 
 
 class MakeDatasetExecutable(_DLWaveExecutable):

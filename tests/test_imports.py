@@ -30,12 +30,13 @@ def test_pycbc_finds_the_plugin_without_loading_keras():
 def test_help_and_a_missing_file_never_load_keras():
     code = """
 import contextlib, importlib
-for name in ("extract", "export", "demo", "make_dataset", "train", "evaluate"):
+for name in ("extract", "export", "demo", "make_dataset", "train", "evaluate", "scan", "estimate", "compress"):
     for option in ("--help", "--version"):
         with contextlib.suppress(SystemExit):
             importlib.import_module(f"pycbc_dlwave.cli.{name}").main([option])
-from pycbc_dlwave.cli.extract import main
-assert main(["--frame-files", "absent.gwf", "--output-file", "out.hdf"]) == 1
+for name, option in (("extract", "frame"), ("scan", "frame"), ("estimate", "frame"), ("compress", "input")):
+    main = importlib.import_module(f"pycbc_dlwave.cli.{name}").main
+    assert main([f"--{option}-files", "absent.gwf", "--output-file", "out.hdf"]) == 1
 """
     assert not loaded_by(code) & HEAVY
 

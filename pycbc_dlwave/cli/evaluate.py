@@ -1,4 +1,4 @@
-"""Measure models on fresh injections: overlaps by stage and by band, misses and false alarms."""
+"""Measure models on fresh injections: overlaps by stage and by band, or the scan's ROC curves."""
 
 import argparse
 import json
@@ -11,14 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pycbc_dlwave.cli import inputs
+from pycbc_dlwave.cli.evaluate_search import add_search_options, evaluate_search
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run, snr_range
 from pycbc_dlwave.common.files import replacing
 from pycbc_dlwave.common.versions import versions
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
-from pycbc_dlwave.networks.presets import model_path
+from pycbc_dlwave.networks.presets import PRESETS, model_path
 from pycbc_dlwave.settings import Settings
 from pycbc_dlwave.simulation.population import POPULATIONS, Source
+from pycbc_dlwave.stretches import SAMPLE_RATES
 from pycbc_dlwave.training.dataset import PARAMETERS, Dataset, read_dataset
 
 if TYPE_CHECKING:
@@ -57,6 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-trigger-time", action="store_true", help="search each whole stretch")
     add("--frame-files", nargs="+", metavar="FILE", help="real noise to inject into")
     add("--channel-name", help="default: the only strain channel")
+    add_search_options(parser)
     inputs.add_curve_options(parser, "the Einstein Telescope's; extractions estimate their own")
     inputs.add_analysis_options(parser)
     return parser
@@ -73,37 +76,58 @@ def _evaluate(options: argparse.Namespace) -> None:
     noise = open_strain(options.frame_files, options.channel_name) if options.frame_files else None
     dataset = read_dataset(options.dataset_file) if options.dataset_file else None
     curve = inputs.curve_from_options(options, noise.detector if noise else "")
-    read = [
-        *inputs.input_files(options, noise),
-        *map(model_path, options.model),
-        options.dataset_file,
-    ]
-    check_outputs([options.output_file], read)
+    names, shipped = (
+        (options.classifier, ["classifier"]) if options.search else (options.model, list(PRESETS))
+    )
+    paths = [model_path(name, shipped) for name in names]
+    check_outputs(
+        [options.output_file], [*inputs.input_files(options, noise), *paths, options.dataset_file]
+    )
     band = options.low_frequency_cutoff, options.high_frequency_cutoff
     settings = Settings(None, *band, options.false_alarm_probability)
     if options.plot_dir:
         options.plot_dir.mkdir(parents=True, exist_ok=True)
 
-    from tqdm import tqdm
-
-    from pycbc_dlwave.evaluation import Bench, real_noise_simulator, summarise
+    from pycbc_dlwave.evaluation import Bench, real_noise_simulator
     from pycbc_dlwave.networks.model import load_model
+    from pycbc_dlwave.scanning.evaluation import SearchBench
     from pycbc_dlwave.simulation.injection import Simulator
 
     if noise:
         simulator = real_noise_simulator(noise, curve, settings)
     else:
-        simulator = Simulator(
-            curve or (dataset.curve if dataset else model_curve(EINSTEIN_TELESCOPE))
-        )
-    models = {name: load_model(name) for name in options.model}
-    by_band = options.by_band or bool(options.plot_dir)
-    bench = Bench(
-        simulator, settings, models, noise, not options.no_trigger_time, by_band, options.fit
-    )
+        curve = curve or (dataset.curve if dataset else model_curve(EINSTEIN_TELESCOPE))
+        simulator = Simulator(curve, SAMPLE_RATES[0]) if options.search else Simulator(curve)
+    models = {name: load_model(name, shipped) for name in names}
     draw = _test_sources(dataset) if dataset else POPULATIONS[options.population].draw
-    rng, silent = np.random.default_rng(options.seed), not np.any(options.snr)
+    if options.search:
+        search = SearchBench(simulator, settings, names, options.glitch_rate, noise)
+        figures = {"search": evaluate_search(options, search, draw)}
+    else:
+        by_band = options.by_band or bool(options.plot_dir)
+        bench = Bench(
+            simulator, settings, models, noise, not options.no_trigger_time, by_band, options.fit
+        )
+        figures = {"snr": _evaluate_extraction(options, bench, draw)}
+    if options.output_file:
+        record = {
+            "format_version": FORMAT_VERSION,
+            "command": options.command,
+            "model_sha256": {name: model.sha256 for name, model in models.items()},
+            "versions": versions(),
+        }
+        with replacing(options.output_file) as scratch:
+            scratch.write_text(json.dumps(record | figures, indent=1))
 
+
+def _evaluate_extraction(
+    options: argparse.Namespace, bench: "Bench", draw: Callable[[np.random.Generator], Source]
+) -> dict[str, Any]:
+    from tqdm import tqdm
+
+    from pycbc_dlwave.evaluation import summarise
+
+    rng, silent = np.random.default_rng(options.seed), not np.any(options.snr)
     tables: dict[tuple[float, float], list[Trial]] = {limits: [] for limits in options.snr}
     for _ in tqdm(range(options.sources), unit="source", disable=None):
         injection = bench.inject(draw, rng, silent=silent)
@@ -112,24 +136,15 @@ def _evaluate(options: argparse.Namespace) -> None:
     named = {
         f"{low:g}" if low == high else f"{low:g}-{high:g}": t for (low, high), t in tables.items()
     }
-
-    rows = {
-        name: {"summary": summarise(t), "trials": list(map(asdict, t))} for name, t in named.items()
-    }
+    summaries = {name: summarise(trials) for name, trials in named.items()}
     for name, trials in named.items():
-        _print_table(name, trials, summarise(trials))
-    if options.output_file:
-        record = {
-            "format_version": FORMAT_VERSION,
-            "command": options.command,
-            "model_sha256": {name: model.sha256 for name, model in models.items()},
-            "versions": versions(),
-            "snr": rows,
-        }
-        with replacing(options.output_file) as scratch:
-            scratch.write_text(json.dumps(record, indent=1))
+        _print_table(name, trials, summaries[name])
     if options.plot_dir:
         _draw(options.plot_dir, named, bench, bench.inject(draw, rng))
+    return {
+        name: {"summary": summaries[name], "trials": list(map(asdict, t))}
+        for name, t in named.items()
+    }
 
 
 def _print_table(snr: str, trials: list["Trial"], summary: dict[str, dict[str, float]]) -> None:

@@ -1,4 +1,4 @@
-"""The figures of the paper's Section IV."""
+"""The figures of the paper's Section IV, and those of a search."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -58,4 +58,22 @@ def plot_examples(examples: Mapping[float, Mapping[str, Mapping[str, Strain]]]) 
         figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
         figure.supxlabel("Time in the window (s)")
         figure.supylabel("Whitened strain")
+    return figure
+
+
+def plot_search(tables: Mapping[str, Mapping[str, Sequence[float]]], title: str) -> Any:
+    """Draw each statistic's ROC curve, and its sensitive distance against the false-alarm rate."""
+    labels = {
+        "share_found": "Share of injections found, at SNR 7 to 12",
+        "sensitive_distance": "Sensitive effective distance (Mpc)",
+    }
+    with house_style():
+        figure, axes = plt.subplots(1, 2, figsize=(11, 4.2), layout="constrained")
+        for panel, (key, label) in zip(axes, labels.items(), strict=True):
+            for name, table in tables.items():
+                panel.step(table["false_alarms_per_day"], table[key], where="post", label=name)
+            panel.set(xscale="log", xlabel="False alarms a day", ylabel=label)
+        for text in axes[0].legend().get_texts():
+            text.set_parse_math(False)
+        figure.suptitle(title)
     return figure

@@ -24,6 +24,7 @@ from pycbc_dlwave.simulation.glitches import GLITCH_KINDS, glitch
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import Source
 from pycbc_dlwave.stretches import CHUNK_SECONDS, SCAN_MARGINS, STRETCH_SECONDS
+from pycbc_dlwave.training.dataset import PARAMETERS
 
 MERGERS = Span(-SCAN_MARGINS.start, CHUNK_SECONDS - SCAN_MARGINS.end)
 """The times that count, in seconds from the start of each stretch."""
@@ -36,7 +37,9 @@ GLITCH_SECONDS = 16
 FOUND_WITHIN = (0.1, 0.01)
 """Seconds, and share of the chirp mass."""
 _MERGER = STRETCH_SECONDS - 8
-INJECTION = np.dtype([("end_time", "f8"), ("chirp_mass", "f8"), ("snr", "f8"), ("horizon", "f8")])
+INJECTION = np.dtype(
+    [(name, "f8") for name in ("end_time", "chirp_mass", "snr", "horizon", *PARAMETERS)]
+)
 """``horizon`` is the effective distance in Mpc at which the source has an SNR of 1."""
 
 Statistics = dict[str, np.ndarray]
@@ -98,7 +101,8 @@ class SearchBench:
                 source, merger - start, rng.uniform(0, 7)
             )
             strain.samples[start * strain.sample_rate :][: len(signal)] += snr * signal
-            rows.append((strain.start_time + merger, source.chirp_mass, snr, horizon))
+            stars = (getattr(source, name) for name in PARAMETERS)
+            rows.append((strain.start_time + merger, source.chirp_mass, snr, horizon, *stars))
         return np.array(rows, INJECTION)
 
     def _tables(self, strain: Strain) -> list[np.ndarray]:

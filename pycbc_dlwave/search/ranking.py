@@ -29,8 +29,8 @@ COMMON_CHI_SQUARED = 51.0
 
 # Gaussian noise gives rankings over x at a rate, per day, of exp(LOG_RATE - TAIL_SLOPE * x**2).
 # benchmarks/calibrate.py fits both.
-LOG_RATE = 30.0
-TAIL_SLOPE = 0.45
+LOG_RATE = 18.89
+TAIL_SLOPE = 0.285
 
 
 class Guide(NamedTuple):

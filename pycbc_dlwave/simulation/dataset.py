@@ -40,7 +40,7 @@ def make_dataset(
         curve, band, bands = _whitened_bands(noise, curve, band)
     assert curve is not None
     curve = curve.usable_in(band)
-    project = _projector(curve, band)
+    project = projector(curve, band)
 
     rows = []
     for _ in tqdm(range(size), unit="source", disable=None):
@@ -74,7 +74,7 @@ def make_dataset(
     return Dataset(splits, curve, band, card)
 
 
-def _projector(
+def projector(
     curve: NoiseCurve, band: FrequencyBand
 ) -> Callable[[float, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, float]]:
     """Return the map from a decomposed waveform to its coordinates, traits and phase mismatch."""

@@ -1,0 +1,100 @@
+import h5py
+import numpy as np
+import pytest
+
+import pycbc_dlwave
+from pycbc_dlwave import InputError, searching
+from pycbc_dlwave.io.segments import read_segments
+
+
+@pytest.mark.network
+def test_every_signal_is_found_once_and_no_glitch_is(recording, triggers):
+    events = triggers.events[triggers.events["false_alarm_rate"] <= 1]
+    sources, times, snrs = zip(*recording.signals.values(), strict=True)
+    assert events["time"] - recording.start == pytest.approx(times, abs=0.02)
+    assert events["chirp_mass"] == pytest.approx([s.chirp_mass for s in sources], rel=2e-3)
+    assert events["snr"] == pytest.approx(snrs, rel=0.08, abs=2.5)
+    assert np.ravel(triggers.searched["E1"]) - recording.start == pytest.approx([0, 600, 640, 768])
+
+
+def test_noise_gives_about_the_triggers_that_its_rate_promises(triggers):
+    expected = 3000 * 728 / 86_400
+    assert expected / 3 < np.sum(triggers.events["false_alarm_rate"] < 3000) - 5 < 2 * expected
+
+
+def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
+    recording, recording_file, triggers, program, tmp_path, monkeypatch
+):
+    output, searched = tmp_path / "triggers.hdf", []
+    search = searching.search_chunk
+
+    def stop_at_the_last(strain, mergers, *rest):
+        searched.append(mergers.start - recording.start)
+        if searched.count(512) == 1 and searched[-1] == 512:
+            raise KeyboardInterrupt
+        return search(strain, mergers, *rest)
+
+    monkeypatch.setattr(searching, "search_chunk", stop_at_the_last)
+    monkeypatch.setattr("pycbc_dlwave.scanning.workers.MAX_THREADS", 1)
+    arguments = "scan", "--frame-files", recording_file, "--output-file", output
+    assert (program(*arguments)[0], output.exists()) == (130, False)
+    status, printed, _ = program(*arguments)
+    assert (status, searched) == (0, [0, 256, 512, 512])
+    assert printed.startswith("5 triggers in 728 s of E1")
+    assert list(tmp_path.iterdir()) == [output]
+
+    rare = triggers.events[triggers.events["false_alarm_rate"] <= 1]
+    np.testing.assert_array_equal(pycbc_dlwave.read(output).events, rare)
+    with h5py.File(output) as file:
+        assert list(file["E1/end_time"]) == list(rare["time"])
+        assert np.median(file["E1/chisq"][()] / (2 * file["E1/chisq_dof"][()] - 2)) < 2
+
+    folder = tmp_path / "events"
+    words = "--frame-files", recording_file, "--trigger-file", output, "--output-dir", folder
+    assert program("extract", *words)[0] == 0
+    results = [pycbc_dlwave.read(path) for path in sorted(folder.iterdir())]
+    assert [result.chirp_mass for result in results] == pytest.approx(rare["chirp_mass"], rel=1e-3)
+    hidden = recording.signals["overlapped"]
+    signal = recording.simulator.signal(*hidden)
+    assert (
+        recording.simulator.scores([results[3].parts["waveform"]()], signal, hidden[1])[0][0] > 0.9
+    )
+
+
+def test_only_the_segments_are_searched(recording, tmp_path):
+    (tmp_path / "segments.txt").write_text(
+        "# start end\n1400000150 1400000300\n1400000700 1400000703\n"
+    )
+    found = pycbc_dlwave.scan(recording.series, segments=tmp_path / "segments.txt", progress=False)
+    assert found.events["time"] - recording.start == pytest.approx([256], abs=0.02)
+    assert found.searched == {"X1": ((1400000150, 1400000300),)}
+
+
+@pytest.mark.parametrize("row", ["10 20", "10,20,10", "0\t10\t20\t10"])
+def test_segment_lists_of_each_layout_are_read(tmp_path, row):
+    (tmp_path / "list.txt").write_text(f"{row}\n")
+    assert read_segments(tmp_path / "list.txt") == ((10, 20),)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"segments": [(0, 100)]}, "nothing could be searched"),
+        ({"segments": [(100, 0)]}, "ends before it starts"),
+        ({"segments": {"H1": [(0, 1)]}}, "the segments are for H1"),
+        ({"false_alarm_rate": 0}, "positive number"),
+        ({"processes": 0}, "whole number"),
+        ({"classifier": "aligned"}, "neither a file nor one of: classifier"),
+        ({"psd": "aLIGOZeroDetHighPower"}, "does not fit the data"),
+    ],
+)
+def test_a_scan_that_cannot_be_trusted_says_why(recording_file, options, message):
+    with pytest.raises(InputError, match=message):
+        pycbc_dlwave.scan(recording_file, progress=False, **options)
+
+
+def test_a_scan_never_overwrites_its_strain(program, recording_file):
+    status, _, errors = program(
+        "scan", "--frame-files", recording_file, "--output-file", recording_file
+    )
+    assert (status, "is an input" in errors) == (1, True)

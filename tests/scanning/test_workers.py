@@ -1,0 +1,96 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from functools import partial
+from multiprocessing import active_children
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed import Client
+
+import pycbc_dlwave
+from pycbc_dlwave import InputError
+from pycbc_dlwave.scanning.workers import workers
+
+
+def soon(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+def test_two_processes_give_the_same_triggers_though_one_is_killed(
+    recording_file, triggers, caplog
+):
+    killer = threading.Thread(target=lambda: soon(active_children)[0].kill())
+    killer.start()
+    found = pycbc_dlwave.scan(recording_file, false_alarm_rate=1e4, processes=2, progress=False)
+    killer.join()
+    assert "a worker process died" in caplog.text
+    assert len(triggers) > 30
+    np.testing.assert_array_equal(found.detectors["E1"], triggers.detectors["E1"])
+
+
+def test_processes_that_always_die_are_given_up(monkeypatch):
+    monkeypatch.setattr("pycbc_dlwave.scanning.workers.MAX_RESTARTS", 1)
+    with pytest.raises(InputError, match="keep dying"), workers(2) as pool:
+        list(pool.run([(0, partial(os._exit, 1))]))
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A real scheduler and two workers on loopback."""
+    dask, file = Path(sys.executable).with_name("dask"), tmp_path / "scheduler.json"
+    common = "--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", file
+    loopback = "--dashboard-address", "127.0.0.1:0"
+    worker = (
+        dask,
+        "worker",
+        *common,
+        *loopback,
+        "--nthreads",
+        "1",
+        "--no-nanny",
+        "--memory-limit",
+        "0",
+    )
+    commands = (dask, "scheduler", *common, *loopback, "--port", "0"), worker, worker
+    processes = [
+        subprocess.Popen(words, cwd=tmp_path, stderr=subprocess.DEVNULL) for words in commands
+    ]
+    try:
+        with Client(scheduler_file=file, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            yield client
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_dask_gives_the_same_triggers_though_a_busy_worker_is_killed(
+    recording_file, triggers, cluster
+):
+    pids, killed = cluster.run(os.getpid), []
+
+    def kill_a_busy_worker():
+        killed.append(
+            soon(lambda: [name for name, jobs in cluster.processing().items() if jobs])[0]
+        )
+        os.kill(pids[killed[0]], signal.SIGKILL)
+
+    killer = threading.Thread(target=kill_a_busy_worker)
+    killer.start()
+    address = cluster.scheduler.address
+    found = pycbc_dlwave.scan(
+        recording_file, false_alarm_rate=1e4, scheduler=address, progress=False
+    )
+    killer.join()
+    assert set(cluster.nthreads()) == set(pids) - set(killed) != set(pids)
+    np.testing.assert_array_equal(found.detectors["E1"], triggers.detectors["E1"])
