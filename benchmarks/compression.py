@@ -75,7 +75,8 @@ def peer(folder: Path, count: int, seed: int, tolerance: float) -> None:
         payload = sum(item.id.get_storage_size() for group in groups for item in group.values())
         worst = max(group.attrs["mismatch"] for group in groups)
     print(
-        f"| pycbc_compress_bank, {count} | {tolerance:g} | {worst:.2g} | | {size / count:.0f} | {payload / count:.0f} | {1e3 * seconds / count:.1f} |"
+        f"| pycbc_compress_bank, {count} | {tolerance:g} | {worst:.2g} | | {size / count:.0f} | "
+        f"{payload / count:.0f} | {1e3 * seconds / count:.1f} |"
     )
 
 
@@ -89,7 +90,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
     print(
-        "| codec | allowed | worst | worst by PyCBC | file bytes each | waveform bytes each | ms each |"
+        "| codec | allowed | worst | worst by PyCBC | file bytes each | waveform bytes each | ms "
+        "each |"
     )
     with tempfile.TemporaryDirectory() as name:
         bank, output = Path(name) / "bank.hdf", Path(name) / "set.hdf"

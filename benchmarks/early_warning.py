@@ -62,16 +62,20 @@ def signals(count: int, rate: int, rng: np.random.Generator) -> None:
         )
     lead, first, last, mass, alerted = np.array(rows).T
     print(
-        f"{count} signals of SNR {SNR}; {np.mean(lead > 0):.1%} alerted {LEAST_LEAD} s ahead, {np.sum(alerted > 1)} twice"
+        f"{count} signals of SNR {SNR}; {np.mean(lead > 0):.1%} alerted {LEAST_LEAD} s ahead, "
+        f"{np.sum(alerted > 1)} twice"
     )
     print(
-        f"the first alert's time is good to 1 s in {np.mean(first < 1):.1%}; the latest's in {np.mean(last < 1):.1%}"
+        f"the first alert's time is good to 1 s in {np.mean(first < 1):.1%}; the latest's in "
+        f"{np.mean(last < 1):.1%}"
     )
     print(
-        f"medians: lead {np.median(lead):.0f} s; first time {np.median(first):.2f} s, latest {np.median(last):.2f} s; chirp mass {np.median(mass):.2%}"
+        f"medians: lead {np.median(lead):.0f} s; first time {np.median(first):.2f} s, latest "
+        f"{np.median(last):.2f} s; chirp mass {np.median(mass):.2%}"
     )
     print(
-        f"seconds for each second fed: median {np.median(costs):.3f}, 99th percentile {np.quantile(costs, 0.99):.3f}"
+        f"seconds for each second fed: median {np.median(costs):.3f}, 99th percentile "
+        f"{np.quantile(costs, 0.99):.3f}"
     )
 
 

@@ -3,6 +3,8 @@
 import argparse
 import tempfile
 import time
+from collections.abc import Iterator
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ from pycbc import conversions
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
-from pycbc_dlwave import InputError, estimate, extract
+from pycbc_dlwave import Extraction, InputError, estimate, extract
 from pycbc_dlwave.conditioning.strain import StrainSource
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.posteriors import VARIABLE_PARAMETERS
@@ -23,7 +25,8 @@ from pycbc_dlwave.simulation.population import Population, Source
 
 SPINS = {"high-spin": 0.998, "low-spin": 0.05}
 CURVES = (EINSTEIN_TELESCOPE, "aLIGOZeroDetHighPower")
-SNR_RANGE = (12, 80)
+SNR_RANGE, DRAWN_SNRS = (12, 80), (9, 84)
+MOST_CUBE = 1.8
 NAMES = (*VARIABLE_PARAMETERS, "chi_eff", "lambda_tilde")
 
 
@@ -42,27 +45,34 @@ def truth(source: Source, merger: float, distance: float) -> np.ndarray:
     )
 
 
-def calibration(prior: str, count: int, seed: int, plot: Path | None) -> None:
-    """Print each method's errors and coverage, on injections in each curve by turns."""
-    rng, spin = np.random.default_rng([seed, 4]), SPINS[prior]
-    population, simulators = (
-        Population((1, 3), (-spin, spin), (0, 5000)),
-        [Simulator(model_curve(c)) for c in CURVES],
-    )
-    ranks, errors, efficiencies = {m: [] for m in METHODS}, {m: [] for m in METHODS}, []
-    for index in range(count):
-        simulator, source = simulators[index % len(CURVES)], population.draw(rng)
-        snr, merger = np.exp(rng.uniform(*np.log(SNR_RANGE))), 116 + rng.uniform(-1, 1)
+def injections(prior: str, rng: np.random.Generator) -> Iterator[tuple[Extraction, np.ndarray]]:
+    """Yield events and their true parameters, in each curve by turns, as the prior draws them.
+
+    The prior is uniform in volume, which would put nearly every event near SNR 12. Choosing by what
+    the data show leaves a posterior valid. So distances are drawn uniform in their log, and kept
+    by the cube of the true over the measured one, which evens out the measured SNRs.
+    """
+    population = Population((1, 3), (-SPINS[prior], SPINS[prior]), (0, 5000))
+    for simulator in cycle([Simulator(model_curve(curve)) for curve in CURVES]):
+        source, trigger = population.draw(rng), simulator.start_time + 116
+        snr, merger = np.exp(rng.uniform(*np.log(DRAWN_SNRS))), 116 + rng.uniform(-1, 1)
         signal, horizon = simulator.signal_and_horizon(source, merger, rng.uniform(0, 2 * np.pi))
         strain = StrainSource.holding(simulator.strain(snr * signal + simulator.noise(rng)))
-        event, true = (
-            extract(strain, simulator.start_time + 116),
-            truth(source, simulator.start_time + merger, horizon / snr),
-        )
+        event, distance = extract(strain, trigger), horizon / snr
+        chance = (distance / event.effective_distance) ** 3 / MOST_CUBE
+        if SNR_RANGE[0] <= event.snr <= SNR_RANGE[1] and rng.random() < chance:
+            yield event, truth(source, simulator.start_time + merger, distance)
+
+
+def calibration(prior: str, count: int, seed: int, plot: Path | None) -> None:
+    """Print each method's errors and coverage."""
+    ranks, errors, efficiencies = {m: [] for m in METHODS}, {m: [] for m in METHODS}, []
+    events = islice(injections(prior, np.random.default_rng([seed, 4])), count)
+    for index, (event, true) in enumerate(events):
         try:
             posteriors = {m: estimate(event, prior=prior, method=m, seed=index) for m in METHODS}
         except InputError as error:
-            print(f"refused at SNR {snr:.1f}, {source}: {error}", flush=True)
+            print(f"refused {true.round(4)}: {error}", flush=True)
             continue
         efficiencies.append(posteriors["flow"].efficiency)
         for method, posterior in posteriors.items():
@@ -73,7 +83,8 @@ def calibration(prior: str, count: int, seed: int, plot: Path | None) -> None:
                 / np.where(np.isin(NAMES, ["mchirp", "distance"]), true, 1)
             )
     print(
-        f"{prior}: {len(efficiencies)} of {count}; efficiency quantiles 0, 10, 50, 90%: {np.quantile(efficiencies, [0, 0.1, 0.5, 0.9]).round(3)}"
+        f"{prior}: {len(efficiencies)} of {count}; efficiency quantiles 0, 10, 50, 90%: "
+        f"{np.quantile(efficiencies, [0, 0.1, 0.5, 0.9]).round(3)}"
     )
     print("| | " + " | ".join(NAMES) + " |")
     for method in METHODS:

@@ -38,10 +38,12 @@ def distance(bank: Bank, record: dict, rng: np.random.Generator) -> None:
         np.array([np.mean(snrs > threshold) for _, snrs in rows]),
     )
     print(
-        f"bank: {len(bank.traits)} templates; fitting factor mean {factors.mean():.4f}, {np.mean(factors >= 0.97):.1%} at 0.97 or more"
+        f"bank: {len(bank.traits)} templates; fitting factor mean {factors.mean():.4f}, "
+        f"{np.mean(factors >= 0.97):.1%} at 0.97 or more"
     )
     print(
-        f"its threshold: SNR {threshold:.2f}, from {count} triggers; {sensitive_distance(injections, found):.0f} Mpc"
+        f"its threshold: SNR {threshold:.2f}, from {count} triggers; "
+        f"{sensitive_distance(injections, found):.0f} Mpc"
     )
     ranking, curve = np.array(record["statistics"]["ranking"]), record["curves"]["ranking"]
     ours = {
@@ -57,7 +59,8 @@ def distance(bank: Bank, record: dict, rng: np.random.Generator) -> None:
         ]
         reach = sensitive_distance(injections, ranking > level)
         print(
-            f"scan, {name}: ranking {level:.2f}, {reach:.0f} Mpc, {ratios[0]:.1%} +- {np.std(ratios[1:]):.1%} of the bank's"
+            f"scan, {name}: ranking {level:.2f}, {reach:.0f} Mpc, {ratios[0]:.1%} +- "
+            f"{np.std(ratios[1:]):.1%} of the bank's"
         )
 
 
@@ -87,7 +90,8 @@ def speed(folder: Path, sizes: list[str], rng: np.random.Generator) -> None:
         )
         taken, peak = run_command("pycbc_dlwave_scan", *words)
         print(
-            f"| {seconds} s at {rate} Hz | {processes} | {taken:.1f} | {seconds / taken:.0f} | {peak:.0f} |",
+            f"| {seconds} s at {rate} Hz | {processes} | {taken:.1f} | {seconds / taken:.0f} | "
+            f"{peak:.0f} |",
             flush=True,
         )
 
@@ -110,18 +114,22 @@ def inspiral_speed(bank: Bank, folder: Path, rng: np.random.Generator) -> None:
             )
             file.attrs["parameters"] = PARAMETERS
         words = (
-            f"--frame-files {frame} --channel-name E1:STRAIN --gps-start-time {start} --gps-end-time "
+            f"--frame-files {frame} --channel-name E1:STRAIN --gps-start-time {start} "
+            "--gps-end-time "
             f"{start + PEER_SECONDS} --sample-rate 2048 --strain-high-pass 15 --pad-data 8 "
-            "--segment-length 512 --segment-start-pad 176 --segment-end-pad 16 --psd-estimation median "
+            "--segment-length 512 --segment-start-pad 176 --segment-end-pad 16 --psd-estimation "
+            "median "
             "--psd-segment-length 16 --psd-segment-stride 8 --psd-inverse-length 16 "
-            "--low-frequency-cutoff 25 --snr-threshold 6 --cluster-window 1 --cluster-function symmetric "
+            "--low-frequency-cutoff 25 --snr-threshold 6 --cluster-window 1 --cluster-function "
+            "symmetric "
             f"--chisq-bins 16 --approximant {APPROXIMANT} --bank-file {folder / 'bank.hdf'} "
             f"--output {folder / 'out.hdf'}"
         )
         times.append(run_command("pycbc_inspiral", *words.split())[0])
     each, searched = np.diff(times).item() / np.diff(PEER_TEMPLATES).item(), PEER_SECONDS - 192
     print(
-        f"pycbc_inspiral, one core: {each:.3f} s a template for {searched} s; the whole bank on 2 cores: {2 * searched / each / len(bank.traits):.2f} times real time"
+        f"pycbc_inspiral, one core: {each:.3f} s a template for {searched} s; the whole bank on 2 "
+        f"cores: {2 * searched / each / len(bank.traits):.2f} times real time"
     )
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,10 +13,11 @@ from typing import Any
 import h5py
 import keras
 import numpy as np
+from measuring import run_command
 from peers import optimised_waveform, template_job
 from scipy import fft
 
-from pycbc_dlwave import export, extract, extract_many
+from pycbc_dlwave import compress, estimate, export, extract, extract_many
 from pycbc_dlwave.conditioning.strain import Strain, StrainSource
 from pycbc_dlwave.detection import detect
 from pycbc_dlwave.io.frames import write_frame
@@ -85,12 +85,13 @@ class Table:
         print("| work | seconds | templates | peak MB | overlap |\n|---|---|---|---|---|")
 
     def row(
-        self, name: str, seconds: float, megabytes: float, overlap: float | None = None
+        self, name: str, seconds: float, megabytes: float | None, overlap: float | None = None
     ) -> None:
         """Print one row."""
         score = "" if overlap is None else f"{overlap:.4f}"
+        memory = "" if megabytes is None else f"{megabytes:.0f}"
         ratio = seconds / self.template_seconds
-        print(f"| {name} | {seconds:.3f} | {ratio:.1f} | {megabytes:.0f} | {score} |", flush=True)
+        print(f"| {name} | {seconds:.3f} | {ratio:.1f} | {memory} | {score} |", flush=True)
 
     def time(
         self,
@@ -105,34 +106,20 @@ class Table:
         """Time a job on each event, and print the medians."""
         if warm:
             job(events[0])
-        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
         times, overlaps = [], []
         for event in events:
             began = time.perf_counter()
             output = job(event)
             times.append((time.perf_counter() - began) / each)
             overlaps.append(score(event, output) if score else np.nan)
-        peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
         if np.isnan(self.template_seconds):
             self.template_seconds = float(np.median(times))
-        self.row(name, float(np.median(times)), peak, float(np.median(overlaps)) if score else None)
+        self.row(name, float(np.median(times)), None, float(np.median(overlaps)) if score else None)
 
     def command(self, name: str, *words: object, repeats: int = 1) -> None:
         """Time a new process."""
-        times, peak = [], 0.0
-        for _ in range(repeats):
-            began = time.perf_counter()
-            quiet = subprocess.DEVNULL
-            process = subprocess.Popen(list(map(str, words)), stdout=quiet, stderr=quiet)
-            # A child's own account of its memory starts from its parent's, so it is watched.
-            while process.poll() is None:
-                status = Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2]
-                peak = int(status.split()[0]) / 1024 if status else peak
-                time.sleep(0.02)
-            if process.returncode:
-                sys.exit(f"{name} failed")
-            times.append(time.perf_counter() - began)
-        self.row(name, float(np.median(times)), peak)
+        times, peaks = zip(*(run_command(*words) for _ in range(repeats)), strict=True)
+        self.row(name, float(np.median(times)), max(peaks))
 
 
 def waveform(event: Event, strain: Any = None, *, trigger: bool = True, **options: Any) -> Strain:
@@ -172,6 +159,19 @@ def python(table: Table, events: list[Event], folder: Path) -> None:
     table.time(
         "`export`, one template", lambda result: export(result, folder / "bank.hdf"), results
     )
+    for method in ("flow", "bayesian", "point"):
+        table.time(
+            f"`estimate`, {method}, from a result",
+            lambda r, m=method: estimate(r, method=m),
+            results,
+        )
+    table.time(
+        "`compress`, each result",
+        lambda every: compress(every, progress=False),
+        [results],
+        warm=False,
+        each=len(results),
+    )
     table.time("`plot`", lambda result: result.plot(folder / "event.png"), results[:2])
 
 
@@ -209,6 +209,18 @@ def executables(table: Table, event: Event, rng: np.random.Generator, folder: Pa
     table.command(
         "the same, 200 triggers", *one, "--output-dir", folder / "many", "--trigger-times", *times
     )
+    for count in (20, 200):
+        code = f"import pycbc_dlwave as d; d.extract_many(r'{frame}', [{event.trigger}] * {count})"
+        table.command(
+            f"a script that calls `extract_many`, {count} events", sys.executable, "-c", code
+        )
+    table.command(
+        "`pycbc_dlwave_estimate`",
+        "pycbc_dlwave_estimate",
+        *one[1:],
+        "--output-file",
+        folder / "posterior.hdf",
+    )
     for seconds in (128, 4096):
         path = event.write(folder / "strain.hdf", seconds, rng)
         words = "pycbc_dlwave_extract", "--frame-files", path, "--output-file", output
@@ -222,6 +234,14 @@ def executables(table: Table, event: Event, rng: np.random.Generator, folder: Pa
         output,
         "--output-file",
         folder / "bank.hdf",
+    )
+    table.command(
+        "`pycbc_dlwave_compress`, one result",
+        "pycbc_dlwave_compress",
+        "--input-files",
+        output,
+        "--output-file",
+        folder / "set.hdf",
     )
     table.command(
         "`pycbc_dlwave_make_dataset`, 10,000 sources",
@@ -240,7 +260,7 @@ def presets(table: Table, events: list[Event]) -> None:
 
     def paper(event: Event) -> Strain:
         detection = detect(StrainSource.holding(event.strain), event.trigger, Settings())
-        return reconstruct([detection], model)[0].waveform()
+        return reconstruct(detection, model).waveform()
 
     table.time("the same steps, `paper`", paper, events[:1])
 

@@ -3,8 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -15,23 +14,20 @@ from tqdm import tqdm
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.common.threads import usable_cores
-from pycbc_dlwave.detection import Detection, detect
+from pycbc_dlwave.common.workers import workers
+from pycbc_dlwave.detection import detect
 from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.io.strain_files import as_source
 from pycbc_dlwave.io.triggers import Record, read_trigger_times
 from pycbc_dlwave.keepers import Event, Failure, Folder, Memory
 from pycbc_dlwave.networks.model import Model, load_model
 from pycbc_dlwave.options import check_fit_option, make_settings
-from pycbc_dlwave.reconstruction.base import Reconstruction
 from pycbc_dlwave.reconstruction.running import reconstruct
 from pycbc_dlwave.reporting import report
 from pycbc_dlwave.result import Extraction
 from pycbc_dlwave.search.ranking import Guide
 
 logger = logging.getLogger(__name__)
-
-BATCH_SIZE = 8
 
 
 def extract_many(
@@ -116,32 +112,19 @@ def run_events(
 ) -> Iterator[tuple[Extraction | Failure, bool]]:
     """Yield each event's outcome, and whether it was made now and not by an earlier run."""
     keeper = Memory() if output_dir is None else Folder(Path(output_dir), events)
-    reading = threading.Lock()
-    find, finish = partial(_find, keeper, model, fit), partial(_finish, keeper, fit)
+    reading, job = threading.Lock(), partial(_attempt, keeper, model, fit)
+    jobs = (
+        (index, partial(job, _one_reader(event, reading))) for index, event in enumerate(events)
+    )
+    done, turn = {}, 0
     # Events run side by side, since most of their time is in transforms that release the GIL.
-    with (
-        ThreadPoolExecutor(min(usable_cores(), BATCH_SIZE)) as pool,
-        tqdm(total=len(events), unit="event", disable=not progress) as bar,
-    ):
-        for first in range(0, len(events), BATCH_SIZE):
-            batch = [_one_reader(event, reading) for event in events[first : first + BATCH_SIZE]]
-            found = list(pool.map(partial(_attempt, find), batch))
-            new = {i: item for i, item in enumerate(found) if isinstance(item, Detection)}
-            built = reconstruct(list(new.values()), model, BATCH_SIZE)
-            made = dict(
-                zip(
-                    new,
-                    pool.map(partial(_attempt, finish), [batch[i] for i in new], built),
-                    strict=True,
-                )
-            )
-            outcomes = [
-                (made.get(i, item), not isinstance(item, Extraction))
-                for i, item in enumerate(found)
-            ]
-            del found, new, built  # Or two batches' arrays would be alive at once.
-            bar.update(len(batch))
-            yield from outcomes
+    with workers() as pool, tqdm(total=len(events), unit="event", disable=not progress) as bar:
+        for index, outcome in pool.run(jobs):
+            done[index] = outcome
+            bar.update()
+            while turn in done:
+                yield done.pop(turn)
+                turn += 1
 
 
 def _one_reader(event: Event | Failure, lock: threading.Lock) -> Event | Failure:
@@ -156,31 +139,29 @@ def _one_reader(event: Event | Failure, lock: threading.Lock) -> Event | Failure
     return replace(event, source=replace(event.source, fetch=fetch))
 
 
-def _attempt(step: Callable[..., Any], event: Event | Failure, *arguments: Any) -> Any:
+def _attempt(
+    keeper: Memory | Folder, model: Model, fit: bool | str, event: Event | Failure
+) -> tuple[Extraction | Failure, bool]:
     if isinstance(event, Failure):
-        return event
+        return event, True
     try:
-        return step(event, *arguments)
+        return _outcome(keeper, model, fit, event)
     except OSError:
         raise  # A full disk would fail every event that is left.
     except Exception as error:  # noqa: BLE001 (one event must not lose the others)
         logger.warning("the event at GPS %s failed: %s", event.trigger_time, error)
         # The traceback would keep the event's arrays alive.
-        return Failure(event.trigger_time, error.with_traceback(None))
+        return Failure(event.trigger_time, error.with_traceback(None)), True
 
 
-def _find(keeper: Memory | Folder, model: Model, fit: bool | str, event: Event) -> Any:
-    earlier = keeper.earlier(event, model)
-    if earlier is None:
-        return detect(event.source, event.trigger_time, event.settings)
-    fitted = earlier.with_fit(fit)
-    if fitted.fitted != earlier.fitted:
-        return keeper.keep(event, fitted, None)
-    return earlier
-
-
-def _finish(
-    keeper: Memory | Folder, fit: bool | str, event: Event, reconstruction: Reconstruction
-) -> Extraction:
-    result = report(reconstruction, event.source, event.settings).with_fit(fit)
-    return keeper.keep(event, replace(result, style=event.style), reconstruction)
+def _outcome(
+    keeper: Memory | Folder, model: Model, fit: bool | str, event: Event
+) -> tuple[Extraction, bool]:
+    if earlier := keeper.earlier(event, model):
+        fitted = earlier.with_fit(fit)
+        return earlier if fitted.fitted == earlier.fitted else keeper.keep(
+            event, fitted, None
+        ), False
+    made = reconstruct(detect(event.source, event.trigger_time, event.settings), model)
+    result = report(made, event.source, event.settings).with_fit(fit)
+    return keeper.keep(event, replace(result, style=event.style), made), True

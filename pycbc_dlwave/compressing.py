@@ -76,7 +76,8 @@ def compress(
         or not MISMATCH_RANGE[0] <= max_mismatch <= MISMATCH_RANGE[1]
     ):
         raise InputError(
-            f"the largest mismatch is {max_mismatch!r}; it must lie from {MISMATCH_RANGE[0]:g} to {MISMATCH_RANGE[1]:g}"
+            f"the largest mismatch is {max_mismatch!r}; it must lie from {MISMATCH_RANGE[0]:g} to "
+            f"{MISMATCH_RANGE[1]:g}"
         )
     curve = None if psd is None else read_noise_curve(psd)
     bank, results, files = _gather(waveforms)
@@ -150,7 +151,7 @@ def _gather(waveforms: Any) -> tuple[_Columns, list[Extraction], list[PathLike]]
         raise InputError(
             f"there are {len(items)} results; the limit is {MAX_RESULTS}, so make several sets"
         )
-    results, files = [], []  # type: ignore[var-annotated]
+    results, files = [], []
     for index, item in enumerate(items):
         label = f"result {index}"
         if isinstance(item, str | os.PathLike):
@@ -198,13 +199,12 @@ def _from_results(
     columns = {
         name: np.array([getattr(result, name) for result in results]) for name in RESULT_COLUMNS
     }
-    columns["to_one_megaparsec"] = columns["effective_distance"] / [
-        result.strain_scale for result in results
-    ]
     columns["channel"] = np.array([result.channel.encode(errors="replace") for result in results])
-    rows = [
-        (o.low, o.strain.sample_rate, len(o.strain.samples), r.span.start)
-        for o, r in zip(originals, results, strict=True)
-    ]
-    names = "f_lower", "sample_rate", "samples", "start_time"
-    return originals, columns, dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+    layout = {
+        "f_lower": [original.low for original in originals],
+        "sample_rate": [original.strain.sample_rate for original in originals],
+        "samples": [len(original.strain.samples) for original in originals],
+        "start_time": [result.span.start for result in results],
+        "to_one_megaparsec": [each.effective_distance / each.strain_scale for each in results],
+    }
+    return originals, columns, {name: np.array(values) for name, values in layout.items()}

@@ -105,7 +105,7 @@ def detect(source: StrainSource, trigger_time: float | None, settings: Settings)
 
 
 def _guided(found: Detection, mergers: Span, settings: Settings, guide: Guide) -> Detection:
-    """Return a detection of the guide's chirp: ``found`` if it is one, or else the chirp as it is."""
+    """Return ``found`` if it is the guide's signal, or else the guide's chirp as it is."""
     ours = {"end_time": found.merger_time, "chirp_mass": found.chirp.chirp_mass}
     if found.significance.detected and alike(ours, guide.table, *SAME_CHIRP).item():
         return found

@@ -26,7 +26,7 @@ LEAST_SECONDS = 16
 SAME_SIGNAL = (3.0, 0.03)
 """Seconds, and share of the chirp mass."""
 FOLLOWED_SECONDS = 60
-"""A signal is still subtracted this long after its merger, until its inspiral is too old to matter."""
+"""A signal is still subtracted this long after its merger."""
 
 
 @dataclass(frozen=True)

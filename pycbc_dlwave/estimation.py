@@ -135,7 +135,8 @@ def _doubts(event: Extraction) -> Iterator[str]:
     if event.reduced_chi_squared * CHI_SQUARED_DEGREES > NOISE_CHI_SQUARED:
         doubt = (
             f"the reduced chi-squared is {event.reduced_chi_squared:.1f}, so the signal is not a "
-            "circular binary with aligned spins, or the noise is not Gaussian; the errors assume both"
+            "circular binary with aligned spins, or the noise is not Gaussian; the errors assume "
+            "both"
         )
         logger.warning(doubt)
         yield doubt

@@ -119,7 +119,7 @@ class Bench:
         found = self._detect(injection, snr)
         if not found.significance.detected or not snr:
             return Trial(snr, found.significance.detected, found.significance.snr)
-        built = {name: reconstruct([found], model)[0] for name, model in self.models.items()}
+        built = {name: reconstruct(found, model) for name, model in self.models.items()}
         waveforms = {"reference": next(iter(built.values())).waveform("reference")}
         if self.fit:
             data = Heterodyne.of(found.chirp, found.data.weighting)
@@ -154,7 +154,7 @@ class Bench:
     ) -> Iterator[tuple[float, dict[str, dict[str, Strain]]]]:
         """Yield, at each of `EXAMPLE_SNRS`, the first model's bands and the signal in them."""
         for snr in EXAMPLE_SNRS:
-            (built,) = reconstruct([self._detect(injection, snr)], next(iter(self.models.values())))
+            built = reconstruct(self._detect(injection, snr), next(iter(self.models.values())))
             bands = {}
             for index, band in enumerate(BANDS * built.detection.significance.detected):
                 denoised, both = (built.band(index, stage) for stage in STAGES[1:])

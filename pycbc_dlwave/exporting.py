@@ -18,6 +18,7 @@ from pycbc_dlwave.io.banks import (
     Entry,
     check_bank_name,
     compress,
+    equal_masses,
     inspiral_options,
     write_banks,
 )
@@ -131,8 +132,7 @@ def _entry(result: Extraction, label: str, kind: str, approximant: str | None) -
     )
     parameters: dict[str, float | str]
     if kind == "stitched":
-        mass = result.chirp_mass * 2**0.2
-        parameters = {"mass1": mass, "mass2": mass, "spin1z": 0.0, "spin2z": 0.0}
+        parameters = equal_masses(result.chirp_mass)
     else:
         parameters = result.fit(approximant).parameters
     if kind == "parameters":

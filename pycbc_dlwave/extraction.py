@@ -109,8 +109,7 @@ def extract_from(
     """Do `extract`'s work on input that has been opened and checked."""
     networks = load_model(model)
     detection = detect(source, trigger_time, settings)
-    (reconstruction,) = reconstruct([detection], networks)
-    return report(reconstruction, source, settings)
+    return report(reconstruct(detection, networks), source, settings)
 
 
 def _extract_each(series: Mapping[Any, Any], channel: str | None, arguments: dict[str, Any]) -> Any:

@@ -114,7 +114,7 @@ class Memory:
         remake, model = made.detection.recipe(event.source, event.settings), made.model
 
         def again() -> Reconstruction:
-            return reconstruct([remake()], model)[0]
+            return reconstruct(remake(), model)
 
         parts: dict[str, Callable[[], Strain]] = {
             name: partial(self._part, again, name) for name in result.parts

@@ -61,28 +61,25 @@ class Posterior(Record):
             )
         if seconds is not None and not seconds > 0:
             raise InputError(f"seconds is {seconds}; give a positive number, or none for them all")
-        whole = Strain(
-            np.zeros(round(self.span.duration * self.sample_rate)),
-            self.sample_rate,
-            self.span.start,
-        )
+        size = round(self.span.duration * self.sample_rate)
+        whole = Strain(np.zeros(size), self.sample_rate, self.span.start)
         start = self.reference_time - seconds if seconds else self.span.start
         kept = whole.indices(Span(start, self.span.end))
         quantiles, rng = _quantiles(probability), np.random.default_rng(0)
         count = min(BAND_DRAWS, len(self.samples["tc"]))
         waveforms = np.empty((count, kept.stop - kept.start), np.float32)
         for index, row in enumerate(waveforms):
-            values = {name: float(column[index]) for name, column in self.samples.items()}
-            source = Source(*(values[name] for name in PARAMETERS))
-            delay, distance = values["tc"] - self.reference_time, values["distance"]
-            phase = drawn_phase(self.heterodyne, source, delay, distance, rng)
+            stars = {name: self.samples[name][index].item() for name in PARAMETERS}
+            time, distance = self.samples["tc"][index], self.samples["distance"][index]
+            delay = time - self.reference_time
+            phase = drawn_phase(self.heterodyne, Source(**stars), delay, distance, rng)
             fit = Fit(
                 APPROXIMANT,
-                *(values[name] for name in PARAMETERS),
-                values["tc"],
-                distance,
-                phase,
-                self.snr,
+                **stars,
+                merger_time=time,
+                effective_distance=distance,
+                phase=phase,
+                snr=self.snr,
             )
             row[:] = fitted_waveform(fit, whole).samples[kept]
         blocks = np.array_split(waveforms, BAND_BLOCKS, axis=1)

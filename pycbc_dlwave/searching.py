@@ -16,9 +16,10 @@ from tqdm import tqdm
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, check_output
 from pycbc_dlwave.common.versions import command_line, versions
+from pycbc_dlwave.common.workers import Workers, workers
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, merge_spans
+from pycbc_dlwave.io.detectors import as_network
 from pycbc_dlwave.io.segments import read_segments
-from pycbc_dlwave.io.strain_files import as_network
 from pycbc_dlwave.networks.presets import model_path
 from pycbc_dlwave.options import DEFAULT_SCAN_RATE, check_rate, for_detector, make_settings
 from pycbc_dlwave.scanning.chunks import Checkpoint, Outcome, chunks_of, search_chunk, usable_parts
@@ -29,7 +30,6 @@ from pycbc_dlwave.scanning.events import (
     rare_events,
     trigger_table,
 )
-from pycbc_dlwave.scanning.workers import Workers, workers
 from pycbc_dlwave.search.coincidence import TIMING_SECONDS
 from pycbc_dlwave.search.ranking import CANDIDATE, distinct
 from pycbc_dlwave.settings import Settings
@@ -232,7 +232,8 @@ def _search(
     if not any(outcome.searched for outcome in outcomes.values()):
         spans = ", ".join(f"{name} covers GPS {d.source.span}" for name, d in detectors.items())
         raise InputError(
-            f"nothing could be searched: no segment holds {MIN_SECONDS} s of usable strain ({spans})"
+            f"nothing could be searched: no segment holds {MIN_SECONDS} s of usable strain "
+            f"({spans})"
         )
     return found
 

@@ -23,6 +23,7 @@ from pycbc_dlwave.io.banks import (
     Compressed,
     Entry,
     check_bank_name,
+    equal_masses,
     inspiral_options,
     needed_points,
     write_banks,
@@ -129,51 +130,38 @@ class WaveformSet(Record):
         """Write the set, which `decompress` opens."""
         write_set(path, self)
 
-    def _entry(self, index: int) -> Entry:
+    def _points(self, index: int) -> Compressed:
+        """Return a waveform at 1 Mpc, at the points that linear interpolation needs."""
         carrier, envelope, low = self._parts(index)
         frequencies = np.union1d(BANK_HZ[low < BANK_HZ], [low])
-        slow, row = (
-            np.interp(frequencies, KNOTS, envelope),
-            {name: x[index].item() for name, x in self.parameters.items()},
-        )
-        scale = np.exp(carrier[LOG_SIZE]) * DYNAMIC_RANGE_FACTOR * row.pop("to_one_megaparsec", 1)
-        size = scale * abs(slow) * frequencies ** (-7 / 6)
-        phase = (
-            np.unwrap(np.angle(slow))
-            - load_family().phase(carrier[:PHASE], frequencies)
-            - carrier[PHASE]
-        )
-        tolerance = BANK_ERROR_SHARE * np.sqrt(2 * self.max_mismatch)
-        kept = needed_points(size, phase, tolerance * scale * frequencies ** (-7 / 6), frequencies)[
-            0
-        ]
+        slow = np.interp(frequencies, KNOTS, envelope)
+        size = np.exp(carrier[LOG_SIZE]) * DYNAMIC_RANGE_FACTOR * frequencies ** (-7 / 6)
+        if "to_one_megaparsec" in self.layout:
+            size *= self.layout["to_one_megaparsec"][index]
+        phase = np.unwrap(np.angle(slow)) - carrier[PHASE]
+        phase -= load_family().phase(carrier[:PHASE], frequencies)
+        allowed = BANK_ERROR_SHARE * np.sqrt(2 * self.max_mismatch) * size
+        kept, _ = needed_points(size * abs(slow), phase, allowed, frequencies)
         # PyCBC wants points from its own cutoff, which may lie below the template's start.
-        columns = ([1.0, low * (1 - 1e-9)], [0.0, 0.0], [phase[0]] * 2)
-        points = (
-            np.append(start, x[kept])
-            for start, x in zip(columns, (frequencies, size, phase), strict=True)
-        )
-        waveform = Compressed(*points, self.mismatches[index])  # type: ignore[call-arg]
-        if "mass1" not in row:
-            row = dict.fromkeys(("mass1", "mass2"), row["chirp_mass"] * 2**0.2) | {
-                "spin1z": 0.0,
-                "spin2z": 0.0,
-            }
-        row.pop("template_hash", None)
-        row |= {
-            "approximant": STORED_APPROXIMANT,
-            "f_lower": low,
-            "template_duration": self._duration(index),
-        }
-        return Entry(
-            {k: v.decode() if isinstance(v, bytes) else v for k, v in row.items()},
-            waveform,
-            {},
-            SAMPLE_RATE,
+        return Compressed(
+            np.append([1, low * (1 - 1e-9)], frequencies[kept]),
+            np.append([0, 0], (size * abs(slow))[kept]),
+            np.append(phase[[0, 0]], phase[kept]),
+            self.mismatches[index],
         )
 
+    def _entry(self, index: int) -> Entry:
+        row = {name: column[index].item() for name, column in self.parameters.items()}
+        if "mass1" not in row:
+            row = equal_masses(row["chirp_mass"])
+        row = {name: x.decode() if isinstance(x, bytes) else x for name, x in row.items()}
+        row.pop("template_hash", None)
+        row["approximant"], row["template_duration"] = STORED_APPROXIMANT, self._duration(index)
+        row["f_lower"] = self.layout["f_lower"][index].item()
+        return Entry(row, self._points(index), {}, SAMPLE_RATE)
+
     def write_bank(self, path: PathLike) -> list[str]:
-        """Write every waveform in PyCBC's compressed format; return ``pycbc_inspiral``'s options."""
+        """Write the set in PyCBC's compressed format; return ``pycbc_inspiral``'s options."""
         check_bank_name(Path(path))
         entries = {entry.hash: entry for entry in map(self._entry, range(len(self)))}
         provenance = {"versions": versions(), "command": command_line(), "set": self.provenance}
@@ -183,7 +171,8 @@ class WaveformSet(Record):
     def __str__(self) -> str:
         return (
             f"{len(self)} {'waveform' if len(self) == 1 else 'waveforms'} by the {self.codec_name} "
-            f"codec; mismatch at most {self.mismatches.max():.2g}, median {np.median(self.mismatches):.2g}"
+            f"codec; mismatch at most {self.mismatches.max():.2g}, median "
+            f"{np.median(self.mismatches):.2g}"
         )
 
     def __repr__(self) -> str:
@@ -194,4 +183,5 @@ def decompress(path: PathLike) -> WaveformSet:
     """Open a file that `compress` or ``pycbc_dlwave_compress`` wrote."""
     record = read_set(path)
     inputs = [*record.provenance["input_files"], str(Path(path).absolute())]
-    return WaveformSet(**vars(record) | {"provenance": record.provenance | {"input_files": inputs}})
+    record.provenance["input_files"] = inputs
+    return WaveformSet(**vars(record))

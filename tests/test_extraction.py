@@ -65,7 +65,7 @@ def test_the_networks_recover_what_the_family_lacks(make_event):
     event = make_event(80, source=ECCENTRIC)
     source = StrainSource.holding(event.simulator.strain(event.samples))
     detection = detect(source, event.time, Settings())
-    waveforms = map(reconstruct([detection], load_model("aligned"))[0].waveform, STAGES)
+    waveforms = map(reconstruct(detection, load_model("aligned")).waveform, STAGES)
     reference, denoised, both = event.simulator.scores(waveforms, event.signal, event.merger)
     assert detection.significance.detected
     assert reference.overlap < 0.97

@@ -30,11 +30,12 @@ def test_pycbc_finds_the_plugin_without_loading_keras():
 def test_help_and_a_missing_file_never_load_keras():
     code = """
 import contextlib, importlib
-for name in ("extract", "export", "demo", "make_dataset", "train", "evaluate", "scan", "estimate", "compress"):
+for name in "extract export demo make_dataset train evaluate scan estimate compress".split():
     for option in ("--help", "--version"):
         with contextlib.suppress(SystemExit):
             importlib.import_module(f"pycbc_dlwave.cli.{name}").main([option])
-for name, option in (("extract", "frame"), ("scan", "frame"), ("estimate", "frame"), ("compress", "input")):
+for name in ("extract", "scan", "estimate", "compress"):
+    option = "input" if name == "compress" else "frame"
     main = importlib.import_module(f"pycbc_dlwave.cli.{name}").main
     assert main([f"--{option}-files", "absent.gwf", "--output-file", "out.hdf"]) == 1
 """

@@ -54,7 +54,7 @@ class Heterodyne:
         return np.array([spline(np.log(frequencies), order) for order in range(3)])
 
     def on_nodes(self) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return terms and power at `NODES` for the amplitude ``unit * f ** (-7 / 6)``, and unit."""
+        """Return terms and power at `NODES` for an amplitude ``u * f ** (-7 / 6)``, and ``u``."""
         size = self.amplitude * self.frequencies ** (7 / 6)
         relative = size / size[0]
         values = self.terms / relative, self.power / relative**2

@@ -67,7 +67,8 @@ def _compress(options: argparse.Namespace) -> None:
         waveforms = waveforms.sample(options.sample, options.seed) if options.sample else waveforms
         options_text = " ".join(waveforms.write_bank(output))
         print(
-            f"{len(waveforms)} waveforms: {output}\npycbc_inspiral options: --bank-file {output} {options_text}"
+            f"{len(waveforms)} waveforms: {output}\npycbc_inspiral options: --bank-file {output} "
+            f"{options_text}"
         )
         return
     if is_kind(first, KIND):

@@ -47,8 +47,8 @@ def evaluate_search(
     """Run the scan on noise and on injections, print and draw the curves, and return the record."""
     from tqdm import tqdm
 
+    from pycbc_dlwave.common.workers import workers
     from pycbc_dlwave.scanning.evaluation import MERGERS, SIGNALS_PER_STRETCH, curves
-    from pycbc_dlwave.scanning.workers import workers
 
     quiet = int(min(math.ceil(options.background_seconds / MERGERS.duration), bench.most_stretches))
     loud, seconds = math.ceil(options.sources / SIGNALS_PER_STRETCH), quiet * MERGERS.duration

@@ -12,8 +12,9 @@ from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.conditioning.noise import NoiseCurve
 from pycbc_dlwave.conditioning.strain import Span, StrainSource
 from pycbc_dlwave.io import strain_edits
+from pycbc_dlwave.io.detectors import as_network
 from pycbc_dlwave.io.noise_curves import model_curve, read_noise_curve
-from pycbc_dlwave.io.strain_files import as_network, open_strain
+from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.settings import DEFAULT_BAND, Settings
 
 ZERO_NOISE = "zeroNoise"

@@ -11,8 +11,8 @@ from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.versions import versions
 from pycbc_dlwave.conditioning.strain import Span, StrainSource
+from pycbc_dlwave.io.detectors import by_prefix
 from pycbc_dlwave.io.segments import read_segments
-from pycbc_dlwave.io.strain_files import by_prefix
 from pycbc_dlwave.options import DEFAULT_ALERT_RATE, DEFAULT_SCAN_RATE
 
 if TYPE_CHECKING:
@@ -34,7 +34,8 @@ def _parser() -> argparse.ArgumentParser:
         "--false-alarm-rate",
         type=at_least(0.0),
         metavar="PER_DAY",
-        help=f"keep what is rarer; default: {DEFAULT_SCAN_RATE:g}, or {DEFAULT_ALERT_RATE:g} for alerts",
+        help=f"keep what is rarer; default: {DEFAULT_SCAN_RATE:g}, or {DEFAULT_ALERT_RATE:g} for "
+        "alerts",
     )
     add(
         "--segment-files",
@@ -131,7 +132,8 @@ def _replay(options: argparse.Namespace, detectors: Mapping[str, "Detector"], ra
         options.output_file, name, alerts, {"versions": versions(), "command": options.command}
     )
     print(
-        f"{len(alerts)} {'alert' if len(alerts) == 1 else 'alerts'} in {len(seconds)} s: {options.output_file}"
+        f"{len(alerts)} {'alert' if len(alerts) == 1 else 'alerts'} in {len(seconds)} s: "
+        f"{options.output_file}"
     )
 
 

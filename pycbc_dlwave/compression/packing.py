@@ -78,7 +78,7 @@ def _pack_carriers(
     """Return the mean, the basis and the codes, in a metric where distance is error of phase."""
     design = np.vstack([load_family().basis(KNOTS)[1:], np.ones(len(KNOTS))])
     root = np.eye(CARRIER_SIZE)
-    root[: PHASE + 1, : PHASE + 1] = np.linalg.qr((design * np.sqrt(weight)).T, "r").T
+    root[: PHASE + 1, : PHASE + 1] = np.linalg.qr((design * np.sqrt(weight)).T).R.T
     mean = misses.mean(axis=0)
     white = (misses - mean) @ root
     axes = _components(white)
@@ -153,7 +153,7 @@ def _rounded(
     )
     packed = replace(packed, envelope_codes=codes, halvings=halvings)
     for index, original in enumerate(originals):
-        for halvings[index] in range(MAX_HALVINGS):  # noqa: B020
+        for halvings[index] in range(MAX_HALVINGS):
             codes[index] = np.rint(exact[index] * 2.0 ** halvings[index])
             mismatches[index] = original.mismatch(carriers[index], packed.envelope(index))
             if mismatches[index] <= max_mismatch:

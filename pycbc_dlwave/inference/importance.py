@@ -17,6 +17,7 @@ WIDE_SHARE, WIDE_SCALE = 0.1, 1.7
 """Every proposal has a wide part, which bounds the weights in its tails."""
 COMPONENTS = 4
 FIT_STEPS = 12
+LEAST_SPREAD = 1e-3
 FIT_SAMPLES = 60
 """Least effective samples that a proposal is fitted to; weights are flattened to leave them."""
 MAX_SHARE = 0.01
@@ -62,6 +63,7 @@ class Mixture:
     def fitted(cls, points: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> "Mixture":
         """Fit weighted points by expectation and maximisation, held in by their overall scatter."""
         effective, scatter = 1 / (weights @ weights), np.cov(points.T, aweights=weights)
+        scatter += LEAST_SPREAD**2 * np.eye(len(scatter))
         count = int(np.clip(effective // FIT_SAMPLES, 1, COMPONENTS))
         starts = points[rng.choice(len(points), count, replace=False, p=weights)]
         mixture = cls(np.full(count, 1 / count), starts, np.tile(scatter, (count, 1, 1)))

@@ -25,6 +25,8 @@ COHERENT_HZ = 200.0
 NEWTON_STEPS = 2
 TAIL_DEGREES = 8
 """Of the Student's t from which chirp mass and time are drawn."""
+RIVAL_SNR = 7.0
+"""Noise near the merger raises rival peaks in time. (This over the SNR) squared looks for them."""
 HORIZON_SNR = 4.0
 """The prior ends at the distance where the finder's chirp would be this loud."""
 
@@ -37,6 +39,24 @@ class Draws(NamedTuple):
     log_likelihood: np.ndarray
     snr: np.ndarray
     log_weight: np.ndarray
+
+
+class _Peak(NamedTuple):
+    """A Student's t in two dimensions, for each source."""
+
+    centre: np.ndarray
+    root: np.ndarray
+    """Cholesky factors of the curvature."""
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        noise = rng.standard_normal(self.centre.shape)
+        noise /= np.sqrt(rng.chisquare(TAIL_DEGREES, (len(noise), 1)) / TAIL_DEGREES)
+        return self.centre + np.linalg.solve(self.root.swapaxes(1, 2), noise[..., None])[..., 0]
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        squares = np.sum(((points - self.centre)[:, None] @ self.root) ** 2, axis=(1, 2))
+        height = np.log(self.root[:, 0, 0] * self.root[:, 1, 1] / (2 * np.pi))
+        return height - (TAIL_DEGREES / 2 + 1) * np.log1p(squares / TAIL_DEGREES)
 
 
 @dataclass(frozen=True)
@@ -81,14 +101,14 @@ class Likelihood:
         steps -= 2 * np.pi * (turns - turns[:, anchor, None]) * sounding
         return abs(ratio), np.cumsum(np.pad(steps, ((0, 0), (1, 0))), axis=1, dtype=float)
 
-    def _peaks(self, size: np.ndarray, lag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the best change of log chirp mass and of time, (n, 2), and the curvature there."""
+    def _peaks(self, size: np.ndarray, lag: np.ndarray) -> tuple["_Peak", "_Peak"]:
+        """Return the likelihood's peak in log chirp mass and time, and the inspiral's wider one."""
         frequencies, terms, power, _ = self._nodes
         trusted = power / (1 + (frequencies / COHERENT_HZ) ** 6)
         basis = np.stack([self._carrier[1], 2 * np.pi * frequencies])
         basis -= (basis @ trusted / trusted.sum())[:, None]
         least = (basis * trusted) @ basis.T
-        peak = -lag @ (basis * trusted).T @ np.linalg.inv(least)
+        peak = start = -lag @ (basis * trusted).T @ np.linalg.inv(least)
 
         products = np.vstack(
             [np.ones(len(power)), basis, (basis[:, None] * basis).reshape(4, -1)]
@@ -104,20 +124,22 @@ class Likelihood:
             excess = curvature - least / 3
             sound = (excess[:, 0, 0] > 0) & (np.linalg.det(excess) > 0)
             curvature = np.where(sound[:, None, None], curvature, least)
-            peak += np.linalg.solve(curvature, gradient[..., None])[..., 0]
-        return peak, curvature
+            peak = peak + np.linalg.solve(curvature, gradient[..., None])[..., 0]
+        return _Peak(peak, np.linalg.cholesky(curvature)), _Peak(
+            start, np.linalg.cholesky(least / 2)[None]
+        )
 
     def draw(self, shape: Shape, rng: np.random.Generator) -> Draws:
         """Complete each shape to a source. The weights lack the shapes' own density."""
         frequencies, terms, power, _ = self._nodes
         size, lag = self._relative(shape)
-        peak, curvature = self._peaks(size, lag)
-        root = np.linalg.cholesky(curvature)
-        noise = rng.standard_normal(peak.shape)
-        noise /= np.sqrt(rng.chisquare(TAIL_DEGREES, (len(peak), 1)) / TAIL_DEGREES)
-        stretch, time = (peak + np.linalg.solve(root.swapaxes(1, 2), noise[..., None])[..., 0]).T
-        log_proposal = np.log(root[:, 0, 0] * root[:, 1, 1] / (2 * np.pi))
-        log_proposal -= (TAIL_DEGREES / 2 + 1) * np.log1p(np.sum(noise**2, axis=1) / TAIL_DEGREES)
+        narrow, wide = self._peaks(size, lag)
+        share = min(RIVAL_SNR**2 / power.sum(), 0.5)
+        points = np.where(rng.random((len(size), 1)) < share, wide.draw(rng), narrow.draw(rng))
+        log_proposal = np.logaddexp(
+            np.log(share) + wide.log_density(points), np.log1p(-share) + narrow.log_density(points)
+        )
+        stretch, time = points.T
 
         slope = np.gradient(lag, np.log(frequencies[1] / frequencies[0]), axis=1, edge_order=2)
         lag += stretch[:, None] * (

@@ -57,6 +57,12 @@ class Entry:
         return int.from_bytes(digest.digest()[:8]) >> 1
 
 
+def equal_masses(chirp_mass: float) -> dict[str, Any]:
+    """Return the columns that PyCBC's tools expect, for a waveform known only by its chirp mass."""
+    mass = chirp_mass * 2**0.2
+    return {"mass1": mass, "mass2": mass, "spin1z": 0.0, "spin2z": 0.0}
+
+
 def check_bank_name(path: Path) -> None:
     """Refuse a name that PyCBC would not take for an HDF5 bank."""
     if path.suffix not in (".hdf", ".h5", ".hdf5"):

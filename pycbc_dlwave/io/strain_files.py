@@ -5,7 +5,7 @@ import glob
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -19,7 +19,7 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError, MissingChoiceError
 from pycbc_dlwave.common.files import PathLike, hdf_datasets, reading_hdf, require_file
 from pycbc_dlwave.common.spool import Spool
-from pycbc_dlwave.conditioning.strain import UNKNOWN_DETECTOR, Span, StrainSource, detector_of
+from pycbc_dlwave.conditioning.strain import Span, StrainSource
 from pycbc_dlwave.io.choices import choose_channel, label_channel
 from pycbc_dlwave.io.series import SeriesStyle, check_real, rate_from_delta_t, source_from_series
 from pycbc_dlwave.io.tables import open_table
@@ -44,67 +44,12 @@ def as_source(strain: Any, channel: str | None = None) -> tuple[StrainSource, Se
     return source_from_series(strain, channel)
 
 
-def as_network(strain: Any, channel: str | Sequence[str] | None = None) -> dict[str, StrainSource]:
-    """Wrap what `as_source` takes, a dictionary of them, or files of several detectors."""
-    channels = [channel] if isinstance(channel, str) else list(channel or ())
-    paths = strain if isinstance(strain, list | tuple) else [strain]
-    if isinstance(strain, Mapping):
-        keys = [
-            key
-            for key in strain
-            if not channels or str(key) in channels or any(detector_of(c) == key for c in channels)
-        ]
-        sources = [_named(strain[key], str(key), channels) for key in keys]
-    elif all(isinstance(path, str | os.PathLike) for path in paths):
-        files, shared = by_prefix(paths)
-        sources = [_named(own, name, channels) for name, own in files.items()]
-        wanted = [each for each in channels if detector_of(each) not in files]
-        for each in (wanted or [None]) if shared else ():
-            parts = _open_parts(shared, each, skip_others=len(wanted) > 1)
-            names = dict.fromkeys(part.detector for part in parts)
-            sources += [_join([part for part in parts if part.detector == name]) for name in names]
-    else:
-        sources = [as_source(strain, each)[0] for each in channels or [None]]
-    names_of = [source.detector or UNKNOWN_DETECTOR for source in sources]
-    if len(set(names_of)) < max(len(sources), len(channels), 1) or (
-        len(sources) > 1 and UNKNOWN_DETECTOR in names_of
-    ):
-        raise InputError(
-            f"the strain is of the detectors [{', '.join(names_of)}]; give one strain for each, "
-            "named as in H1:FILE L1:FILE, or {'H1': series, 'L1': series} in Python"
-        )
-    return dict(sorted(zip(names_of, sources, strict=True)))
-
-
-def by_prefix(paths: Iterable[PathLike]) -> tuple[dict[str, list[str]], list[str]]:
-    """Sort PyCBC's ``H1:FILE`` by detector, apart from the names with no such prefix."""
-    files: dict[str, list[str]] = {}
-    for name in map(os.fspath, paths):
-        detector = "" if ":" not in name or Path(name).exists() else detector_of(name)
-        files.setdefault(detector, []).append(name.partition(":")[2] if detector else name)
-    shared = files.pop("", [])
-    return files, shared
-
-
-def _named(strain: Any, key: str, channels: Sequence[str]) -> StrainSource:
-    """Wrap the strain that was given under a detector's or a channel's name."""
-    named = (
-        channel
-        for channel in (key, *channels)
-        if ":" in channel and detector_of(channel) == detector_of(key)
-    )
-    source = as_source(strain, next(named, None))[0]
-    if source.detector and detector_of(key) not in ("", source.detector):
-        raise InputError(f"the strain that was given for {key} is of {source.channel}")
-    return source if source.detector else replace(source, channel=f"{detector_of(key)}:STRAIN")
-
-
 def open_strain(paths: Iterable[PathLike], channel: str | None = None) -> StrainSource:
     """Open frames, caches, HDF5 and text, given in any order, as one stretch of one channel."""
-    return _join(_open_parts(paths, channel))
+    return join(open_parts(paths, channel))
 
 
-def _open_parts(
+def open_parts(
     paths: Iterable[PathLike], channel: str | None, *, skip_others: bool = False
 ) -> list[StrainSource]:
     """Return each file's stretches. The first of a part's files holds it; a second lists that."""
@@ -224,7 +169,7 @@ def _open_text(path: Path, wanted: str | None) -> StrainSource:
     return StrainSource(spool.fetch, size, int(rate[1]), float(span[1]), channel)
 
 
-def _join(parts: list[StrainSource]) -> StrainSource:
+def join(parts: list[StrainSource]) -> StrainSource:
     """Lay parts end to end, with NaN in the gaps between them."""
     parts = sorted(parts, key=lambda part: part.start_time)
     head, rate = parts[0], parts[0].sample_rate

@@ -4,7 +4,7 @@ docs/scanning.md gives the layout.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -164,8 +164,8 @@ def read_triggers(path: PathLike) -> Record:
 
 def read_trigger_times(
     path: PathLike, detector: str, least_snr: float = 0.0
-) -> list[float] | list[Guide]:
-    """Return a scan's guides for a detector, or the times of another file's loudest in each second."""
+) -> Sequence[float | Guide]:
+    """Return a scan's guides, or the times of another file's loudest trigger in each second."""
     require_file(path)
     if not h5py.is_hdf5(path):
         raise InputError(

@@ -12,7 +12,14 @@ import h5py
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf, reading_hdf, require_file
+from pycbc_dlwave.common.files import (
+    PathLike,
+    create_hdf,
+    is_kind,
+    open_hdf,
+    reading_hdf,
+    require_file,
+)
 from pycbc_dlwave.compression.codecs import CODECS, Autoencoder, Codec, Linear
 from pycbc_dlwave.compression.packing import Packed
 
@@ -126,32 +133,27 @@ def read_bank(path: PathLike) -> dict[str, np.ndarray]:
     require_file(path)
     if h5py.is_hdf5(path):
         with reading_hdf(path) as file:
-            if (
-                "compressed_waveforms" in file
-                and "mass1" in file
-                and str(file.attrs.get("format")).startswith("pycbc_dlwave")
-            ):
-                raise InputError(
-                    f"{path} stores waveforms that its parameters do not give; compress the "
-                    "results that it was exported from"
-                )
-            shape = getattr(file.get("mass1"), "shape", ())
-            if len(shape) == 1 and shape[0] > MAX_WAVEFORMS:
-                raise InputError(
-                    f"{path} has {shape[0]} templates; the limit is {MAX_WAVEFORMS}, so split it"
-                )
-            columns = {
-                name: item[()]
-                for name, item in file.items()
-                if shape and getattr(item, "shape", None) == shape
-            }
+            columns = _read_hdf_bank(file, path)
     elif ".xml" in Path(path).suffixes:
         columns = _read_xml_bank(path)
     else:
         columns = {}
-    if not {"mass1", "mass2"} <= columns.keys() or columns["mass1"].ndim != 1:
+    if not {"mass1", "mass2"} <= columns.keys():
         raise InputError(f"{path} is neither a result nor a PyCBC bank with mass1 and mass2")
     return {name: x.astype("S") if x.dtype.kind in "OU" else x for name, x in columns.items()}
+
+
+def _read_hdf_bank(file: h5py.File, path: PathLike) -> dict[str, np.ndarray]:
+    if "compressed_waveforms" in file and is_kind(path, "bank"):
+        raise InputError(
+            f"{path} stores waveforms that its parameters do not give; compress the results "
+            "that it was exported from"
+        )
+    datasets = {name: item for name, item in file.items() if getattr(item, "ndim", 0) == 1}
+    count = len(datasets.get("mass1", ()))
+    if count > MAX_WAVEFORMS:
+        raise InputError(f"{path} has {count} templates; the limit is {MAX_WAVEFORMS}, so split it")
+    return {name: item[()] for name, item in datasets.items() if len(item) == count}
 
 
 def _read_xml_bank(path: PathLike) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ N_FEATURES = 106
 N_AXES = 5
 """Mass ratio; the spins' sum and the rest of them; the same for the tides."""
 N_TARGETS = N_AXES + 3
-"""The masses' ratio, the spins and the tides; chirp mass, merger time and amplitude."""
+"""Those, and the chirp mass, merger time and amplitude."""
 DEPTH = 3
 COUPLINGS = (
     ("affine", (1,)),

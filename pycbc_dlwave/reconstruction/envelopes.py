@@ -19,7 +19,7 @@ from pycbc_dlwave.reconstruction.base import STAGES, Reconstruction, Stage
 
 @on_device
 def corrected(envelopes: Envelopes, corrections: Tensor) -> tuple[Tensor, Tensor]:
-    """Return each band's envelope, (n, bands, points, 2), and the three stitched, (n, points, 2)."""
+    """Return each band's envelope, (n, bands, points, 2), and the stitched one, (n, points, 2)."""
     reference = ops.pad(envelopes.taper[:, None, :, None], [(0, 0), (0, 0), (0, 0), (0, 1)])
     bands = reference + spread(envelopes.pieces, corrections)
     return bands, stitched(bands, envelopes.times, envelopes.power)[0]

@@ -1,1 +1,1 @@
-"""The steps of a scan: one chunk, the network of detectors, and the workers that run them."""
+"""The steps of a scan: its chunks, the survey of one, and the network of detectors."""

@@ -62,7 +62,8 @@ class SearchBench:
             return np.inf
         if self.real_noise.span.duration < CHUNK_SECONDS:
             raise InputError(
-                f"the noise lasts {self.real_noise.span.duration:g} s; give {CHUNK_SECONDS} s or more"
+                f"the noise lasts {self.real_noise.span.duration:g} s; give {CHUNK_SECONDS} s or "
+                "more"
             )
         return (self.real_noise.span.duration - CHUNK_SECONDS) // MERGERS.duration + 1
 
@@ -77,10 +78,8 @@ class SearchBench:
             first = int(index % self.most_stretches * MERGERS.duration * rate)
             samples = self.real_noise.fetch(first, first + CHUNK_SECONDS * rate).astype(float)
         for _ in range(rng.poisson(self.glitches_per_minute * CHUNK_SECONDS / 60)):
-            first, snr = (
-                rng.integers((CHUNK_SECONDS - GLITCH_SECONDS) * rate),
-                _inverse_uniform(rng, *GLITCH_SNR_RANGE),
-            )
+            first = int(rng.integers((CHUNK_SECONDS - GLITCH_SECONDS) * rate))
+            snr = _inverse_uniform(rng, *GLITCH_SNR_RANGE)
             shape = glitch(short, rng.choice(GLITCH_KINDS), GLITCH_SECONDS / 2, snr, rng)
             samples[first : first + len(shape)] += shape
         return self.simulator.strain(samples[: CHUNK_SECONDS * rate])
@@ -168,7 +167,7 @@ def sensitive_distance(injections: np.ndarray, found: np.ndarray) -> np.ndarray:
 def curves(
     background: np.ndarray, seconds: float, injections: np.ndarray, values: np.ndarray
 ) -> dict[str, list[float]]:
-    """Return what one statistic finds above the loudest false alarm, the second loudest, and so on."""
+    """Return what one statistic finds above the loudest false alarm, the next, and so on."""
     counts = np.unique(np.geomspace(1, min(len(background), 2000), 60).round().astype(int))
     thresholds = np.sort(background)[::-1][counts - 1]
     found = values > thresholds[:, None]

@@ -75,7 +75,9 @@ def rare_events(
                     alone[name][index] = np.nan
     for name, table in tables.items():
         rare = np.flatnonzero(alone[name] <= most_per_day)
-        events += [Event({name: table[[i]]}, ranking(table[i]), alone[name][i]) for i in rare]
+        events += [
+            Event({name: table[[i]]}, float(ranking(table[i])), alone[name][i]) for i in rare
+        ]
     return sorted(events, key=lambda event: event.best["end_time"].item()), background, seconds
 
 

@@ -1,6 +1,6 @@
 """Find every signal in a stretch: subtract each loud one, and search round it again."""
 
-from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -27,14 +27,15 @@ def _reach(row: np.void) -> Span:
 
 def _loudest_apart(table: np.ndarray) -> list[int]:
     """Return the signals that lie beyond the reach of any louder one."""
-    statistic, chosen = reweighted_snr(table["snr"], table["chi_squared"]), []  # type: ignore[var-annotated]
+    statistic = reweighted_snr(table["snr"], table["chi_squared"])
+    chosen: list[int] = []
     for index in np.argsort(-statistic, kind="stable")[: np.sum(statistic >= PEELED_SNR)]:
         if not any(_reach(table[other]).overlaps(_reach(table[index])) for other in chosen):
             chosen.append(index)
     return chosen
 
 
-def _unshadowed(found: Candidates, signals: Sequence[np.void]) -> Candidates:
+def _unshadowed(found: Candidates, signals: np.ndarray) -> Candidates:
     kept = np.ones(len(found.table), bool)
     for signal in signals:
         kept &= ~alike(signal, found.table, SHADOW_SECONDS, SHADOW_MASS_SHARE)
@@ -45,7 +46,8 @@ def find_all(data: Conditioned, mergers: Span) -> Candidates:
     """Return the candidates that merge within a span of GPS times, signals and noise alike."""
     start = data.whitened.strain.start_time
     windows = windows_of(mergers)
-    pending, found, peeled = windows, {}, Candidates.joined([])
+    pending, peeled = windows, Candidates.joined([])
+    found: dict[Span, Candidates] = {}
     for _ in range(MAX_ROUNDS):
         found |= zip(
             pending, find_candidates(data, [w.shifted(-start) for w in pending]), strict=True
@@ -56,7 +58,7 @@ def find_all(data: Conditioned, mergers: Span) -> Candidates:
             break
         places = places_of(signals.table, start)
         chirps = (Chirp.measure(data, places[i : i + 1]) for i in range(len(places)))
-        data = data.without(sum(chirp.whitened(data) for chirp in chirps))
+        data = data.without(reduce(np.add, (chirp.whitened(data) for chirp in chirps)))
         peeled = Candidates.joined([peeled, signals])
         pending = [
             w for w in windows if any(w.widened(1).overlaps(_reach(row)) for row in signals.table)

@@ -45,8 +45,8 @@ class Guide(NamedTuple):
     @classmethod
     def of(cls, trigger: np.void) -> "Guide":
         """Take what is needed from a row of a trigger table."""
-        values = {name: trigger[name].tolist() for name in cls._fields}
-        return cls(**values | {"coordinates": tuple(values["coordinates"])})
+        time, mass, coordinates, kind, rate = (trigger[name].tolist() for name in cls._fields)
+        return cls(time, mass, tuple(coordinates), kind, rate)
 
     @property
     def table(self) -> np.ndarray:
@@ -57,7 +57,7 @@ class Guide(NamedTuple):
         return table
 
 
-def reweighted_snr(snr: np.ndarray, chi_squared: np.ndarray) -> np.ndarray:
+def reweighted_snr(snr: np.ndarray | float, chi_squared: np.ndarray | float) -> np.ndarray:
     """Return the SNR, less what an uncommon chi-squared says is not a chirp's."""
     excess = np.maximum(chi_squared - COMMON_CHI_SQUARED, 0)
     return np.sqrt(np.maximum(snr**2 - excess / MISMATCH_ALLOWANCE, 0))
@@ -85,7 +85,7 @@ def false_alarm_rate(statistic: np.ndarray) -> np.ndarray:
     return np.exp(LOG_RATE - TAIL_SLOPE * statistic**2)
 
 
-def alike(one: Any, others: np.ndarray, seconds: float, mass_share: float) -> np.ndarray:
+def alike(one: Any, others: Any, seconds: float, mass_share: float) -> np.ndarray:
     """Say which candidates lie that near one in time, and within that share of its chirp mass."""
     near = abs(others["end_time"] - one["end_time"]) < seconds
     return near & (abs(np.log(others["chirp_mass"] / one["chirp_mass"])) < mass_share)

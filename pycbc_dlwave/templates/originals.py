@@ -57,7 +57,8 @@ def bank_sources(columns: Mapping[str, np.ndarray], approximant: str | None) -> 
         low, high = limits[name[:4]]
         if len(bad := np.flatnonzero(~((values >= low) & (values <= high)))):
             raise InputError(
-                f"template {bad[0]} has {name} = {values[bad[0]]:g}; it must lie from {low:g} to {high:g}"
+                f"template {bad[0]} has {name} = {values[bad[0]]:g}; it must lie from {low:g} to "
+                f"{high:g}"
             )
     sources = [
         Source(**{k: v[i].item() for k, v in numbers.items()}, approximant=names[i])

@@ -57,7 +57,7 @@ def _glitch(rng: np.random.Generator) -> np.ndarray:
     return shape / np.linalg.norm(shape)
 
 
-def _signal(
+def whitened_source(
     weighting: Weighting, coordinates: np.ndarray, traits: np.ndarray, merger: float
 ) -> np.ndarray:
     """Return a source's whitened spectrum at an SNR of 1."""
@@ -100,7 +100,7 @@ def _stretch(dataset: Dataset | None, split: str, index: int) -> tuple[np.ndarra
     weighting = Weighting(whitener)
     for source, merger in zip(chosen, mergers, strict=True):
         size = log_uniform(rng, *SIGNAL_SNR) * np.exp(2j * np.pi * rng.random())
-        spectrum += size * _signal(
+        spectrum += size * whitened_source(
             weighting, coordinates[source].astype(float), traits[source], merger
         )
 
@@ -108,7 +108,7 @@ def _stretch(dataset: Dataset | None, split: str, index: int) -> tuple[np.ndarra
         Strain(samples, RATE, 0.0), whitener, spectrum, np.ones(len(samples)), (), (), ()
     )
     parts = find_candidates(Conditioned.from_whitened(whitened), windows_of(MERGERS))
-    truth = np.rec.fromarrays([mergers, chirp_mass_of(traits[chosen])], names="end_time,chirp_mass")
+    truth = {"end_time": mergers, "chirp_mass": chirp_mass_of(traits[chosen])}
     rows = [row for part in parts for row in part.table]
     signal, near = (
         np.array([alike(row, truth, *reach).any() for row in rows])

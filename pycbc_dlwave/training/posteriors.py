@@ -79,8 +79,8 @@ def _draw(
 
     size = amplitude(traits, NODES) * taper(traits, NODES)
     power = _power(rng, detectors, chirp_mass)
-    ranges = (log_uniform(rng, *limits, n) for limits in (COMMON_SNR_RANGE, SNR_RANGE))
-    snr = np.where(rng.random(n) < 0.8, *ranges)
+    common, rare = (log_uniform(rng, *limits, n) for limits in (COMMON_SNR_RANGE, SNR_RANGE))
+    snr = np.where(rng.random(n) < 0.8, common, rare)
     power *= (snr**2 / (power * size**2).sum(axis=1))[:, None]
     step = _stray(rng, coordinates, power * size**2)
     noise = rng.standard_normal((n, 2 * len(NODES)), np.float32).view(np.complex64)
@@ -88,7 +88,7 @@ def _draw(
 
     summary = summarise(terms, power, coordinates + step)
     points = ndtri(prior.to_cube(shape, summary.chirp_mass).clip(CUBE_EDGE, 1 - CUBE_EDGE))
-    targets = to_targets(prior, summary, shape, chirp_mass, np.ones(n))
+    targets = to_targets(summary, points, chirp_mass)
     return _Examples(summary.features, points.astype(np.float32), targets)
 
 

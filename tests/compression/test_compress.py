@@ -57,9 +57,7 @@ def test_any_set_keeps_the_mismatch_that_was_asked_for(count, seed, most):
     assert mismatch(found.template(worst, 1 / 256, len(PSD)), columns, worst, 30) <= most
 
 
-def test_results_come_back_on_their_own_samples(
-    result_file, result, nothing, make_event, program, tmp_path
-):
+def test_results_come_back_on_their_own_samples(result_file, result, nothing, make_event, tmp_path):
     eccentric = make_event(
         80, source=Source(1.4, 1.3, eccentricity=0.05, approximant="TaylorF2Ecc")
     )

@@ -17,9 +17,18 @@ def test_a_sharp_threshold_has_the_sensitive_distance_at_which_sources_reach_it(
 
 def test_a_classifier_of_either_variant_trains_and_is_scored(program, tmp_path):
     model = tmp_path / "convolutional.hdf"
-    words = "--preset classifier --variant convolutional --steps 60 --batch-size 32".split()
+    words = [
+        "--preset",
+        "classifier",
+        "--variant",
+        "convolutional",
+        "--steps",
+        "60",
+        "--batch-size",
+        "32",
+    ]
     assert program("train", *words, "--output-file", model)[0] == 0
-    words = "--search --sources 15 --background-seconds 300 --glitch-rate 1".split()
+    words = ["--search", "--sources", "15", "--background-seconds", "300", "--glitch-rate", "1"]
     words += ["--classifier", "classifier", model, "--plot-dir", tmp_path]
     assert program("evaluate", *words, "--output-file", tmp_path / "scores.json")[0] == 0
     record = json.loads((tmp_path / "scores.json").read_text())["search"]

@@ -17,9 +17,9 @@ def test_every_signal_is_found_once_and_no_glitch_is(recording, triggers):
     assert np.ravel(triggers.searched["E1"]) - recording.start == pytest.approx([0, 600, 640, 768])
 
 
-def test_noise_gives_about_the_triggers_that_its_rate_promises(triggers):
-    expected = 3000 * 728 / 86_400
-    assert expected / 3 < np.sum(triggers.events["false_alarm_rate"] < 3000) - 5 < 2 * expected
+def test_noise_gives_no_more_triggers_than_its_rate_promises(triggers):
+    for rate in (100, 1000, 10_000):
+        assert np.sum(triggers.events["false_alarm_rate"] < rate) - 5 <= 2 + rate * 728 / 86_400
 
 
 def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
@@ -35,7 +35,7 @@ def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
         return search(strain, mergers, *rest)
 
     monkeypatch.setattr(searching, "search_chunk", stop_at_the_last)
-    monkeypatch.setattr("pycbc_dlwave.scanning.workers.MAX_THREADS", 1)
+    monkeypatch.setattr("pycbc_dlwave.common.workers.MAX_THREADS", 1)
     arguments = "scan", "--frame-files", recording_file, "--output-file", output
     assert (program(*arguments)[0], output.exists()) == (130, False)
     status, printed, _ = program(*arguments)

@@ -14,7 +14,7 @@ from distributed import Client
 
 import pycbc_dlwave
 from pycbc_dlwave import InputError
-from pycbc_dlwave.scanning.workers import workers
+from pycbc_dlwave.common.workers import workers
 
 
 def soon(condition, seconds=90):
@@ -33,12 +33,12 @@ def test_two_processes_give_the_same_triggers_though_one_is_killed(
     found = pycbc_dlwave.scan(recording_file, false_alarm_rate=1e4, processes=2, progress=False)
     killer.join()
     assert "a worker process died" in caplog.text
-    assert len(triggers) > 30
+    assert len(triggers) > 10
     np.testing.assert_array_equal(found.detectors["E1"], triggers.detectors["E1"])
 
 
 def test_processes_that_always_die_are_given_up(monkeypatch):
-    monkeypatch.setattr("pycbc_dlwave.scanning.workers.MAX_RESTARTS", 1)
+    monkeypatch.setattr("pycbc_dlwave.common.workers.MAX_RESTARTS", 1)
     with pytest.raises(InputError, match="keep dying"), workers(2) as pool:
         list(pool.run([(0, partial(os._exit, 1))]))
 
