@@ -84,11 +84,16 @@ def read_around(source: StrainSource, merger_time: float) -> Strain:
     return source.read(Span(end - STRETCH_SECONDS, end))
 
 
+def is_one_stretch(source: StrainSource, trigger_time: float | None) -> bool:
+    """Say whether an extraction needs no search through chunks."""
+    return trigger_time is not None or source.span.duration <= 2 * STRETCH_SECONDS
+
+
 def read_stretch(source: StrainSource, trigger_time: float | None) -> Strain | None:
     """Read the one stretch that an extraction needs, unless the source must be searched for it."""
     if trigger_time is not None:
         return read_around(source, trigger_time)
-    return source.read(source.span) if source.span.duration <= 2 * STRETCH_SECONDS else None
+    return source.read(source.span) if is_one_stretch(source, trigger_time) else None
 
 
 def chunks(

@@ -105,11 +105,11 @@ class Family:
     def cubics(self, coordinates: np.ndarray) -> np.ndarray:
         """Return the phase's cubic in log frequency after each knot, small enough for float32.
 
-        The shape is (chirps, 4, knots - 1), with the highest power first.
+        The shape is (chirps, knots - 1, 4), with the highest power first.
         """
-        terms = self._spline.c
-        cubics = terms[..., 0] + np.einsum("ni,pki->npk", coordinates, terms[..., 1:])
-        cubics[:, -1] %= 2 * np.pi
+        terms = self._spline.c.swapaxes(0, 1)
+        cubics = terms[..., 0] + np.einsum("ni,kpi->nkp", coordinates, terms[..., 1:])
+        cubics[..., -1] %= 2 * np.pi
         return cubics
 
     @cached_property

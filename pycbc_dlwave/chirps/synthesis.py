@@ -45,7 +45,7 @@ def _synthesise(
     slow = envelopes * (amplitude(traits, POINTS, ops) * rise * rise)[..., None]
     rises = ops.pad(slow[:, 1:] - slow[:, :-1], [(0, 0), (0, 1), (0, 0)])
     slow = ops.take(slow, point, axis=1) + ops.take(rises, point, axis=1) * share
-    cubic, square, linear, constant = (ops.take(cubics[:, i], knot, axis=1) for i in range(4))
+    cubic, square, linear, constant = ops.unstack(ops.take(cubics, knot, axis=1), axis=2)
     phase = ((cubic * offset + square) * offset + linear) * offset + constant
     # The anchor's delay reaches a million radians, so it is wrapped in whole numbers.
     delay = ops.cast(ticks[:, None] % period * cycle % period, "float32") / ops.cast(

@@ -9,6 +9,7 @@ from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.networks.presets import PRIORS, model_path
 from pycbc_dlwave.options import DEFAULT_SAMPLES, METHODS, check_estimate_options
+from pycbc_dlwave.stretches import is_one_stretch, searched_span
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -37,8 +38,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _estimate(options: argparse.Namespace) -> None:
-    from pycbc_dlwave.stretches import searched_span
-
     check_estimate_options(options.method, options.samples)
     source = inputs.source_from_options(options)
     settings = inputs.settings_from_options(options, source)
@@ -48,12 +47,14 @@ def _estimate(options: argparse.Namespace) -> None:
     if options.plot_file and options.method == "point":
         raise InputError("the point method gives no errors to plot; drop --plot-file")
 
+    from pycbc_dlwave.common.backend import untraced
     from pycbc_dlwave.estimation import estimate
     from pycbc_dlwave.extraction import extract_from
 
-    event = extract_from(source, options.trigger_time, settings, "aligned")
     choices = {name: getattr(options, name) for name in ("prior", "method", "samples", "seed")}
-    posterior = estimate(event, **choices)
+    with untraced(wanted=is_one_stretch(source, options.trigger_time)):
+        event = extract_from(source, options.trigger_time, settings, "aligned")
+        posterior = estimate(event, **choices)
     posterior.write(options.output_file)
     print(posterior)
     for note in posterior.notes:

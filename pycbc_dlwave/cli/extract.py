@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
@@ -13,6 +14,10 @@ from pycbc_dlwave.io.triggers import read_trigger_times
 from pycbc_dlwave.networks.presets import model_path
 from pycbc_dlwave.options import check_fit_option
 from pycbc_dlwave.settings import Settings
+from pycbc_dlwave.stretches import is_one_stretch, searched_span
+
+if TYPE_CHECKING:
+    from pycbc_dlwave.result import Extraction
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -69,8 +74,6 @@ def _extract(options: argparse.Namespace) -> None:
 
 def _extract_one(options: argparse.Namespace, source: StrainSource, settings: Settings) -> None:
     # Refuse what can be refused before Keras takes its seconds to load.
-    from pycbc_dlwave.stretches import searched_span
-
     searched_span(source, options.trigger_time)
     files = [*inputs.input_files(options, source), model_path(options.model)]
     check_outputs(
@@ -83,11 +86,15 @@ def _extract_one(options: argparse.Namespace, source: StrainSource, settings: Se
     if options.output_frame_file and options.output_frame_file.suffix != ".gwf":
         raise InputError(f"end the name of the frame {options.output_frame_file} in .gwf")
 
+    from pycbc_dlwave.common.backend import untraced
     from pycbc_dlwave.extraction import extract_from
 
-    result = extract_from(source, options.trigger_time, settings, options.model).with_fit(
-        options.fit
-    )
+    with untraced(wanted=is_one_stretch(source, options.trigger_time)):
+        result = extract_from(source, options.trigger_time, settings, options.model)
+        _deliver(options, result.with_fit(options.fit))
+
+
+def _deliver(options: argparse.Namespace, result: "Extraction") -> None:
     result.write(options.output_file)
     print(result)
     for note in result.notes:

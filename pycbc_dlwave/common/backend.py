@@ -51,6 +51,22 @@ def to_host(tensors: Any) -> Any:
 
 
 @contextmanager
+def untraced(*, wanted: bool = True) -> Iterator[None]:
+    """Skip TensorFlow's tracing, which takes a second that a single event never earns back."""
+    if not wanted or keras.backend.backend() != "tensorflow":
+        yield
+        return
+    import tensorflow as tf
+
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)
+
+
+@contextmanager
 def precision(*, mixed: bool) -> Iterator[None]:
     """Build layers in float32, or to compute in bfloat16, whatever the caller's own policy."""
     policy = keras.config.dtype_policy()

@@ -34,7 +34,9 @@ def read_segments(segments: Any) -> tuple[Span, ...]:
             ) from None
     for span in spans:
         if not span.duration >= 0:
-            raise InputError(f"{where} has the segment {span}, which ends before it starts")
+            raise InputError(
+                f"{where} has the segment {span}, which is not a start and a later end"
+            )
     return merge_spans(spans)
 
 
@@ -44,10 +46,11 @@ def _read_file(path: Path) -> list[Span]:
         rows = np.concatenate(list(table.chunks))
     width = rows.shape[1]
     # GWOSC lists start, end and duration; segwizard puts a count in front.
-    start, end, *duration = rows.T[1:] if width == 4 else rows.T
-    if width > 4 or (duration and (abs(end - start - duration[0]) > DURATION_ROUNDING).any()):
+    rows = rows[:, 1:] if width == 4 else rows
+    misfit = abs(np.diff(rows[:, :2]) - rows[:, 2:3]) > DURATION_ROUNDING
+    if not 2 <= width <= 4 or misfit.any():
         raise InputError(
-            f"the {width} columns of {path} are not a segment list's: start and end, with a "
+            f"the columns of {path} are not a segment list's: start and end, with a "
             "duration after them, or a count before and a duration after"
         )
-    return list(map(Span, start.tolist(), end.tolist()))
+    return [Span(*row) for row in rows[:, :2].tolist()]

@@ -22,7 +22,9 @@ MAX_HEADER_LINES = 1000
 _CHUNK_LINES = 65_536
 _NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,' ]*([eEdD][-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _PLAIN = str.maketrans({"\ufeff": None, "\u2212": "-"})
-_COMMENTS = ("#", "%", "//")
+_REMARK = re.compile(r"#(?!N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL)!)")
+"""A spreadsheet's errors start with a hash too, and must not hide their row."""
+_COMMENT = re.compile(f"{_REMARK.pattern}|%|//")
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class _Dialect:
 
     def values(self, line: str) -> list[str]:
         """Return the numbers that a line starts with. Words after them are remarks."""
-        return list(takewhile(_NUMBER.fullmatch, self.cells(line.partition("#")[0])))
+        return list(takewhile(_NUMBER.fullmatch, self.cells(_REMARK.split(line)[0])))
 
     def number(self, cell: str) -> float:
         groups, point = (".", ",") if self.decimal_comma else (",", ".")
@@ -86,14 +88,16 @@ def _parse(lines: list[str], first: int, dialect: _Dialect, width: int, path: Pa
         try:
             # NumPy reads tidy lines fifty times faster than the loop below.
             delimiter = dialect.delimiter if dialect.delimiter != " " else None
-            if (tidy := np.loadtxt(lines, delimiter=delimiter, ndmin=2)).shape[1] == width:
+            if (tidy := np.loadtxt(lines, delimiter=delimiter, ndmin=2, comments=None)).shape[
+                1
+            ] == width:
                 return tidy
         except ValueError:
             pass
     rows = []
     for number, line in enumerate(lines, first):
         cells = dialect.cells(line)
-        if not cells or cells[0].startswith(_COMMENTS):
+        if not cells or _COMMENT.match(cells[0]):
             continue
         try:
             row = [dialect.number(value) for value in dialect.values(line)]
@@ -133,11 +137,11 @@ def open_table(path: Path, *, one_column: bool) -> Iterator[Table]:
             raise InputError(f"{path} is in no format that can be read here: it has no numbers")
         width = int(np.bincount(widths)[1:].argmax() + 1)
         start = widths.index(width)
-        above = dialect.cells(head[start - 1].partition("#")[0]) if start else []
+        above = dialect.cells(_REMARK.split(head[start - 1])[0]) if start else []
         if (
             width > 1
             and len(above) == width
-            and not above[0].startswith(_COMMENTS)
+            and not _COMMENT.match(above[0])
             and any(map(_NUMBER.fullmatch, above))
         ):
             start -= 1  # A damaged first row is not a title.

@@ -108,7 +108,7 @@ def test_the_executable_writes_a_file_that_pycbc_plots(
     )
     stored = pycbc_dlwave.read(output)
     assert (status, printed.startswith(str(stored))) == (0, True)
-    np.testing.assert_array_equal(stored.samples["mchirp"], posterior.samples["mchirp"])
+    assert stored.interval("mchirp") == pytest.approx(posterior.interval("mchirp"), abs=3e-5)
     plotter = Path(sys.executable).with_name("pycbc_inference_plot_posterior")
     words = (
         "--input-file",

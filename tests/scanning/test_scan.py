@@ -76,11 +76,18 @@ def test_segment_lists_of_each_layout_are_read(tmp_path, row):
     assert read_segments(tmp_path / "list.txt") == ((10, 20),)
 
 
+@pytest.mark.parametrize("text", ["10\n20\n", "10 20 3\n", "#DIV/0!,20\n30,40\n", "1,2\n#N/A,4\n"])
+def test_a_damaged_segment_list_is_refused(tmp_path, text):
+    (tmp_path / "list.txt").write_text(text)
+    with pytest.raises(InputError, match=r"list\.txt"):
+        read_segments(tmp_path / "list.txt")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"segments": [(0, 100)]}, "nothing could be searched"),
-        ({"segments": [(100, 0)]}, "ends before it starts"),
+        ({"segments": [(100, 0)]}, "not a start and a later end"),
         ({"segments": {"H1": [(0, 1)]}}, "the segments are for H1"),
         ({"false_alarm_rate": 0}, "positive number"),
         ({"processes": 0}, "whole number"),
