@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from pycbc_dlwave.batch import extract_many
     from pycbc_dlwave.common.errors import InputError
     from pycbc_dlwave.compressing import compress
-    from pycbc_dlwave.early_warning import Alert, EarlyWarning
+    from pycbc_dlwave.early_warning import EarlyWarning
     from pycbc_dlwave.estimation import estimate
     from pycbc_dlwave.exporting import export
     from pycbc_dlwave.extraction import extract
+    from pycbc_dlwave.io.alerts import Alert
     from pycbc_dlwave.keepers import Failure
     from pycbc_dlwave.posterior import Posterior
     from pycbc_dlwave.reading import read
@@ -45,7 +46,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Alert": "early_warning",
+    "Alert": "io.alerts",
     "EarlyWarning": "early_warning",
     "Extraction": "result",
     "Extractions": "result",

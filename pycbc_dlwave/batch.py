@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -71,6 +71,8 @@ def extract_many(
     )
     if trigger_times is None and not one_each:
         raise InputError("give trigger times, or a list of series with one event in each")
+    if isinstance(strain, Mapping):
+        raise InputError("extract_many takes one detector's strain; call it for each series")
     several = isinstance(channel, list | tuple)
     if several and (not one_each or len(channel or ()) != len(strain)):
         raise InputError("give one channel, or a list of series and a channel for each")

@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike, check_output, is_kind, require_file
+from pycbc_dlwave.common.files import PathLike, check_hdf_name, check_output, is_kind, require_file
 from pycbc_dlwave.common.versions import command_line, versions
 from pycbc_dlwave.compression.codecs import CODECS, Autoencoder, Codec, Linear
 from pycbc_dlwave.compression.envelopes import KNOTS, Original, noise_weight
@@ -84,6 +84,7 @@ def compress(
     files += [curve.origin] if curve and Path(curve.origin).is_file() else []
     predictor = _codec(codec, model, files)
     if output is not None:
+        check_hdf_name(output)
         check_output(output, files)
 
     def shown(items: Iterable[Any], step: str) -> Iterable[Any]:
@@ -120,6 +121,10 @@ def compress(
 
 def _codec(name: str, model: PathLike, files: list[PathLike]) -> Codec:
     if name == CODECS[0]:
+        if model != "autoencoder":
+            raise InputError(
+                f"the {name} codec uses no model; choose the codec {' or '.join(CODECS[1:])}"
+            )
         return Linear()
     from pycbc_dlwave.networks.model import load_model
 
@@ -128,17 +133,23 @@ def _codec(name: str, model: PathLike, files: list[PathLike]) -> Codec:
     return Autoencoder(networks, name)
 
 
+def _columns(bank: Mapping[str, Any]) -> _Columns:
+    """Return a dictionary's columns as arrays. A single value serves every template."""
+    columns, count = {}, np.size(bank["mass1"])
+    for name in ("mass2", *bank):
+        values = np.asarray(bank.get(name, []))
+        if values.shape not in ((), (count,)):
+            raise InputError(f"the bank has {count} of mass1, and {values.size} of {name}")
+        columns[str(name)] = np.resize(
+            values.astype("S") if values.dtype.kind in "OU" else values, count
+        )
+    return columns
+
+
 def _gather(waveforms: Any) -> tuple[_Columns, list[Extraction], list[PathLike]]:
     """Return a bank's columns or else the results, and the files that they came from."""
     if isinstance(waveforms, Mapping) and "mass1" in waveforms:
-        columns = {str(name): np.atleast_1d(values) for name, values in waveforms.items()}
-        if "mass2" not in columns or len({values.shape for values in columns.values()}) > 1:
-            raise InputError("a bank's columns must include mass2, and all be of one length")
-        return (
-            {name: x.astype("S") if x.dtype.kind in "OU" else x for name, x in columns.items()},
-            [],
-            [],
-        )
+        return _columns(waveforms), [], []
     single = isinstance(waveforms, Extraction | str | os.PathLike) or not isinstance(
         waveforms, Iterable
     )

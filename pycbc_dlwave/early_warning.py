@@ -1,7 +1,7 @@
 """Warn of a merger while its inspiral is still arriving."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ from pycbc_dlwave.common.errors import InputError, MissingDataError
 from pycbc_dlwave.conditioning.strain import Span, Strain
 from pycbc_dlwave.conditioning.subbands import Conditioned
 from pycbc_dlwave.conditioning.whitening import soft_start
-from pycbc_dlwave.io.series import Series, SeriesStyle
+from pycbc_dlwave.io.alerts import Alert
+from pycbc_dlwave.io.series import SeriesStyle
 from pycbc_dlwave.io.strain_files import as_source
 from pycbc_dlwave.options import DEFAULT_ALERT_RATE, check_rate, make_settings
 from pycbc_dlwave.search import early
 from pycbc_dlwave.search.candidates import places_of
-from pycbc_dlwave.search.ranking import CANDIDATE, alike
+from pycbc_dlwave.search.ranking import CANDIDATE, alike, distinct
 from pycbc_dlwave.settings import NARROWEST_BAND, Settings
 from pycbc_dlwave.stretches import STRETCH_SECONDS, check_sample_rate, cleaned
 
@@ -27,34 +28,6 @@ SAME_SIGNAL = (3.0, 0.03)
 """Seconds, and share of the chirp mass."""
 FOLLOWED_SECONDS = 60
 """A signal is still subtracted this long after its merger."""
-
-
-@dataclass(frozen=True)
-class Alert:
-    """A merger that is on its way. Times are GPS seconds."""
-
-    time: float
-    """The end of the data that it was raised on."""
-    merger_time: float
-    chirp_mass: float
-    snr: float
-    """Of the inspiral so far."""
-    false_alarm_rate: float
-    """Per day, in Gaussian noise."""
-    strain: Strain
-    style: SeriesStyle
-
-    @property
-    def waveform(self) -> Series:
-        """The early inspiral up to `time`, in strain, of the type and at the rate that came in."""
-        return self.style.series(self.strain)
-
-    def __str__(self) -> str:
-        return (
-            f"GPS {self.time:.0f}: merger in {self.merger_time - self.time:.1f} s, at GPS "
-            f"{self.merger_time:.2f}; chirp mass {self.chirp_mass:.4f}, SNR so far {self.snr:.1f}, "
-            f"{self.false_alarm_rate:.2g} false alerts a day"
-        )
 
 
 class EarlyWarning:
@@ -75,6 +48,7 @@ class EarlyWarning:
         check_rate(false_alarm_rate)
         self._rate = false_alarm_rate
         self._settings = make_settings("", psd=psd, **options)
+        self._detector = ""
         self._buffer: Strain | None = None
         self._signals = np.empty(0, CANDIDATE)
         self.latest: list[Alert] = []
@@ -94,6 +68,11 @@ class EarlyWarning:
         """
         source, style = as_source(strain)
         check_sample_rate(source.sample_rate)
+        if "" not in (self._detector, source.detector) and source.detector != self._detector:
+            raise InputError(
+                f"this watches {self._detector}, and was fed {source.channel}; make one for each"
+            )
+        self._detector = self._detector or source.detector
         last = Span(source.span.end - STRETCH_SECONDS, source.span.end)
         self._buffer = buffer = self._extended(source.read(last), source.start_time)
         self.latest = []
@@ -135,20 +114,15 @@ class EarlyWarning:
         gates = {*settled, *(gate for gate in self._settings.gates if gate.end > strain.start_time)}
         self._settings = replace(self._settings, gates=tuple(sorted(gates)))
 
-        self._signals, self.latest, alerts = known, [], []
-        for row in table[early.false_alarm_rate(table) <= self._rate]:
+        self._signals, alerts = known, []
+        coming = table[(early.false_alarm_rate(table) <= self._rate) & (table["end_time"] > now)]
+        for row in coming[distinct(coming, *SAME_SIGNAL)]:
             same = alike(row, self._signals, *SAME_SIGNAL)
-            if row["end_time"] > now and not any(
-                alike(row, _row(a), *SAME_SIGNAL) for a in self.latest
-            ):
-                self.latest.append(_alert(data, row[None], style))
-                alerts += self.latest[-1:] * (not same.any())
-                self._signals = np.concatenate([self._signals[~same], row[None]])
+            self._signals = np.concatenate([self._signals[~same], row[None]])
+            self.latest.append(_alert(data, row[None], style))
+            if not same.any():
+                alerts.append(self.latest[-1])
         return alerts
-
-
-def _row(alert: Alert) -> Any:
-    return {"end_time": alert.merger_time, "chirp_mass": alert.chirp_mass}
 
 
 def _alert(data: Conditioned, table: np.ndarray, style: SeriesStyle) -> Alert:

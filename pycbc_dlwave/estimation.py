@@ -16,17 +16,16 @@ from pycbc_dlwave.inference import methods
 from pycbc_dlwave.inference.likelihood import HORIZON_SNR, Likelihood
 from pycbc_dlwave.inference.prior import lighter_mass
 from pycbc_dlwave.io.posteriors import VARIABLE_PARAMETERS
-from pycbc_dlwave.networks.model import load_model
+from pycbc_dlwave.networks.model import Model, load_model
 from pycbc_dlwave.networks.presets import PRIORS
 from pycbc_dlwave.options import DEFAULT_SAMPLES, METHODS, check_estimate_options
 from pycbc_dlwave.posterior import Posterior
 from pycbc_dlwave.result import Extraction
+from pycbc_dlwave.simulation.waveforms import spectra
 
 logger = logging.getLogger(__name__)
 
-MAX_SNR_DEFICIT = 30.0
-"""The finder's free coordinates gain less than this in squared SNR over the true source."""
-SNR_DEFICIT_SHARE = 1e-3
+QUALITY = ("efficiency", "effective_samples", "log_evidence", "log_evidence_error")
 
 
 def estimate(
@@ -76,47 +75,26 @@ def estimate(
     if event.heterodyne is None:
         raise InputError(f"there are no parameters to estimate: {event}")
 
-    ranges, rng = methods.prior_of(model), np.random.default_rng(seed)
-    horizon = event.effective_distance * event.snr / HORIZON_SNR
-    quality = dict.fromkeys(
-        ("efficiency", "effective_samples", "log_evidence", "log_evidence_error"), np.nan
-    )
-    extra = {}
-    if method == "point":
-        rows = methods.by_point(model, event.heterodyne)
-    elif method == "bayesian":
-        rows = methods.by_weights(model, event.heterodyne, samples, rng)
-    else:
-        from pycbc_dlwave.simulation.waveforms import spectra
-
-        searched = event.provenance.searched_span.duration
-        likelihood = Likelihood(
-            event.heterodyne, event.chirp_mass, horizon, searched, ranges, spectra
+    ranges, horizon = methods.prior_of(model), event.effective_distance * event.snr / HORIZON_SNR
+    searched = event.provenance.searched_span.duration
+    likelihood = Likelihood(event.heterodyne, event.chirp_mass, horizon, searched, ranges, spectra)
+    drawn = _draw(model, method, likelihood, event, samples, np.random.default_rng(seed))
+    if drawn is None:
+        raise InputError(
+            f"no posterior that can be trusted was found for this signal (chirp mass "
+            f"{event.chirp_mass:.4f}, SNR {event.snr:.0f}): sources of the prior {prior} do "
+            "not fit it, or it is too loud"
         )
-        found = methods.by_flow(model, likelihood, samples, rng)
-        allowed = MAX_SNR_DEFICIT + SNR_DEFICIT_SHARE * event.snr**2
-        if found is None or found.draws.snr.max() ** 2 < event.snr**2 - allowed:
-            raise InputError(
-                f"no posterior that can be trusted was found for this signal (chirp mass "
-                f"{event.chirp_mass:.4f}, SNR {event.snr:.0f}): sources of the prior {prior} do "
-                "not fit it, or it is too loud; try a wider prior"
-            )
-        chosen, effective = found.resampled(samples, rng), found.effective_samples
-        rows, extra = found.draws.parameters[chosen], {"loglr": found.draws.log_likelihood[chosen]}
-        efficiency = effective / len(found.weights)
-        error = np.sqrt((1 - efficiency) / effective)
-        quality = dict(
-            zip(quality, (efficiency, effective, found.log_evidence, error), strict=True)
-        )
+    columns, quality = drawn
 
     waveform, origin = event.parts["waveform"](), event.provenance
     inputs = [*origin.input_files, model.path, *([str(event.path)] if event.path else [])]
     return Posterior(
-        samples=_named(rows, event.merger_time) | extra,
+        samples=columns,
         method=method,
         prior={name: list(ends) for name, ends in asdict(ranges).items()}
         | {"distance": [0, horizon]},
-        **quality,
+        **dict(zip(QUALITY, quality, strict=True)),
         snr=event.snr,
         channel=event.channel,
         notes=(*event.notes, *_doubts(event)),
@@ -129,6 +107,41 @@ def estimate(
         | {"input_files": inputs, "model": str(prior), "model_sha256": model.sha256, "seed": seed},
         style=event.style,
     )
+
+
+def _draw(
+    model: Model,
+    method: str,
+    likelihood: Likelihood,
+    event: Extraction,
+    count: int,
+    rng: np.random.Generator,
+) -> tuple[dict[str, np.ndarray], list[float]] | None:
+    """Return the samples and their `QUALITY`, or None if they could not be trusted."""
+    if method != "flow":
+        if not methods.prior_fits(model, likelihood, event.snr, rng):
+            return None
+        data = likelihood.data
+        rows = (
+            methods.by_point(model, data)
+            if method == "point"
+            else methods.by_weights(model, data, count, rng)
+        )
+        return _named(rows, event.merger_time), [np.nan] * len(QUALITY)
+    if (found := methods.by_flow(model, likelihood, event.snr, count, rng)) is None:
+        return None
+    chosen, effective = found.resampled(count, rng), found.effective_samples
+    columns = _named(found.draws.parameters[chosen], event.merger_time)
+    columns["loglr"], efficiency = (
+        found.draws.log_likelihood[chosen],
+        effective / len(found.weights),
+    )
+    return columns, [
+        efficiency,
+        effective,
+        found.log_evidence,
+        np.sqrt((1 - efficiency) / effective),
+    ]
 
 
 def _doubts(event: Extraction) -> Iterator[str]:

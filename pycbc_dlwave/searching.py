@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -14,7 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike, check_output
+from pycbc_dlwave.common.files import PathLike, check_hdf_name, check_output
 from pycbc_dlwave.common.versions import command_line, versions
 from pycbc_dlwave.common.workers import Workers, workers
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, merge_spans
@@ -94,17 +94,23 @@ def scan(
     if "false_alarm_probability" in options:
         raise InputError("a scan's threshold is false_alarm_rate, in false alarms a day")
     options["gates"] = list(options.get("gates", ()))
-    detectors = {
-        name: Detector(
-            source,
-            make_settings(source.detector, psd=psd, **options),
-            None if segments is None else read_segments(for_detector(segments, name, "segments")),
+    sources, detectors = as_network(strain, channel), {}
+    for name, source in sources.items():
+        curves = {"psd": _own(psd, name, sources), "asd": _own(options.get("asd"), name, sources)}
+        times = for_detector(_own(segments, name, sources), name, "segments")
+        settings = make_settings(source.detector, **options | curves)
+        detectors[name] = Detector(
+            source, settings, times if times is None else read_segments(times)
         )
-        for name, source in as_network(strain, channel).items()
-    }
     return scan_detectors(
         detectors, false_alarm_rate, output, classifier, processes, scheduler, progress=progress
     )
+
+
+def _own(values: Any, name: str, names: Collection[str]) -> Any:
+    """Return None for a detector that a dictionary by the scan's detectors leaves out."""
+    keys = {str(key).partition(":")[0] for key in values} if isinstance(values, Mapping) else {name}
+    return None if name not in keys and keys <= set(names) else values
 
 
 def scan_detectors(
@@ -125,6 +131,7 @@ def scan_detectors(
         *(name for d in detectors.values() for name in d.settings.input_files(d.source)),
     ]
     if output is not None:
+        check_hdf_name(output)
         check_output(output, names)
     digest = hashlib.sha256(weights.read_bytes()).hexdigest()
     checkpoint = Checkpoint(None if output is None else Path(f"{output}.checkpoint"), digest)

@@ -1,5 +1,6 @@
 """A compressed set of waveforms, and the ways to get them back."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -60,7 +61,7 @@ class WaveformSet(Record):
         return self.packed.carriers(self.codec)
 
     def _parts(self, index: int) -> tuple[np.ndarray, np.ndarray, float]:
-        if not isinstance(index, Integral) or not -len(self) <= index < len(self):
+        if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"there is no waveform {index!r}; the set has {len(self)}")
         return (
             self._carriers[index],
@@ -129,6 +130,12 @@ class WaveformSet(Record):
     def write(self, path: PathLike) -> None:
         """Write the set, which `decompress` opens."""
         write_set(path, self)
+        self._copies.append(Path(path).absolute())
+
+    @cached_property
+    def _copies(self) -> list[Path]:
+        """The files that hold this set, which a bank must not replace."""
+        return []
 
     def _points(self, index: int) -> Compressed:
         """Return a waveform at 1 Mpc, at the points that linear interpolation needs."""
@@ -165,7 +172,11 @@ class WaveformSet(Record):
         check_bank_name(Path(path))
         entries = {entry.hash: entry for entry in map(self._entry, range(len(self)))}
         provenance = {"versions": versions(), "command": command_line(), "set": self.provenance}
-        write_banks([(path, list(entries.values()))], provenance, self.provenance["input_files"])
+        write_banks(
+            [(path, list(entries.values()))],
+            provenance,
+            [*self.provenance["input_files"], *self._copies],
+        )
         return inspiral_options(list(entries.values()))
 
     def __str__(self) -> str:
@@ -181,7 +192,6 @@ class WaveformSet(Record):
 
 def decompress(path: PathLike) -> WaveformSet:
     """Open a file that `compress` or ``pycbc_dlwave_compress`` wrote."""
-    record = read_set(path)
-    inputs = [*record.provenance["input_files"], str(Path(path).absolute())]
-    record.provenance["input_files"] = inputs
-    return WaveformSet(**vars(record))
+    waveforms = WaveformSet(**vars(read_set(path)))
+    waveforms._copies.append(Path(path).absolute())
+    return waveforms

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from pycbc.types import load_timeseries
 
-from pycbc_dlwave import EarlyWarning, InputError
+from pycbc_dlwave import EarlyWarning, InputError, read
 from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.simulation.population import Source
 
@@ -48,4 +48,6 @@ def test_the_executable_replays_a_file_without_seeing_its_future(make_event, pro
             alerts.append([file[f"X1/{key}"][()] for key in ("alert_time", "end_time", "snr")])
     np.testing.assert_array_equal(*alerts)
     assert alerts[0][1] == pytest.approx([event.time], abs=0.5)
-    assert load_timeseries(str(tmp_path / "alerts.hdf"), "X1/waveforms/0").duration == 16
+    (stored,) = read(tmp_path / "alerts.hdf")
+    assert load_timeseries(str(tmp_path / "alerts.hdf"), "X1/waveforms/0") == stored.waveform
+    assert (stored.waveform.duration, stored.merger_time) == (16, alerts[0][1])

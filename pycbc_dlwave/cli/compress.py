@@ -61,15 +61,20 @@ def _compress(options: argparse.Namespace) -> None:
     check_outputs([output], [*options.input_files, *inputs.input_files(options, None)])
     require_file(first)
     if options.decompress or options.sample:
-        if len(options.input_files) > 1:
-            raise InputError("give one set to decompress")
+        given = (
+            options.approximant,
+            options.low_frequency_cutoff,
+            inputs.curve_from_options(options),
+        )
+        if len(options.input_files) > 1 or any(given):
+            raise InputError(
+                "give one set to decompress, and no approximant, cutoff or noise curve"
+            )
         waveforms = decompress(first)
         waveforms = waveforms.sample(options.sample, options.seed) if options.sample else waveforms
-        options_text = " ".join(waveforms.write_bank(output))
-        print(
-            f"{len(waveforms)} waveforms: {output}\npycbc_inspiral options: --bank-file {output} "
-            f"{options_text}"
-        )
+        words = waveforms.write_bank(output)
+        print(f"{waveforms}\nbank: {output}\npycbc_inspiral options:")
+        print("--bank-file", output, *words)
         return
     if is_kind(first, KIND):
         raise InputError(f"{first} is compressed already; add --decompress to make a bank of it")

@@ -7,6 +7,7 @@ from pathlib import Path
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import check_hdf_name
 from pycbc_dlwave.networks.presets import PRIORS, model_path
 from pycbc_dlwave.options import DEFAULT_SAMPLES, METHODS, check_estimate_options
 from pycbc_dlwave.stretches import is_one_stretch, searched_span
@@ -38,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _estimate(options: argparse.Namespace) -> None:
+    check_hdf_name(options.output_file)
     check_estimate_options(options.method, options.samples)
     source = inputs.source_from_options(options)
     settings = inputs.settings_from_options(options, source)

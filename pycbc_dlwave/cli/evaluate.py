@@ -13,6 +13,7 @@ import numpy as np
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.evaluate_search import add_search_options, evaluate_search
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run, snr_range
+from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import replacing
 from pycbc_dlwave.common.versions import versions
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
@@ -20,7 +21,7 @@ from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.networks.presets import PRESETS, model_path
 from pycbc_dlwave.settings import Settings
 from pycbc_dlwave.simulation.population import POPULATIONS, Source
-from pycbc_dlwave.stretches import SAMPLE_RATES
+from pycbc_dlwave.stretches import CHUNK_SECONDS, SAMPLE_RATES
 from pycbc_dlwave.training.dataset import PARAMETERS, Dataset, read_dataset
 
 if TYPE_CHECKING:
@@ -93,6 +94,10 @@ def _evaluate(options: argparse.Namespace) -> None:
     from pycbc_dlwave.scanning.evaluation import SearchBench
     from pycbc_dlwave.simulation.injection import Simulator
 
+    if noise and options.search and noise.span.duration < CHUNK_SECONDS:
+        raise InputError(
+            f"the noise lasts {noise.span.duration:g} s; give {CHUNK_SECONDS} s or more"
+        )
     if noise:
         simulator = real_noise_simulator(noise, curve, settings)
     else:

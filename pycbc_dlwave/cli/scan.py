@@ -1,14 +1,16 @@
 """Find the binary neutron stars in long strain, from one detector or several."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import check_hdf_name
 from pycbc_dlwave.common.versions import versions
 from pycbc_dlwave.conditioning.strain import Span, StrainSource
 from pycbc_dlwave.io.detectors import by_prefix
@@ -76,6 +78,7 @@ def _segments(names: Sequence[str], sources: Mapping[str, StrainSource]) -> dict
 def _scan(options: argparse.Namespace) -> None:
     from pycbc_dlwave.searching import Detector, scan_detectors
 
+    check_hdf_name(options.output_file)
     sources = inputs.sources_from_options(options)
     detectors = {}
     for name, files in _segments(options.segment_files, sources).items():
@@ -102,6 +105,8 @@ def _replay(options: argparse.Namespace, detectors: Mapping[str, "Detector"], ra
     from pycbc_dlwave.scanning.chunks import usable_parts
     from pycbc_dlwave.stretches import check_source
 
+    if options.classifier != "classifier":
+        raise InputError("early warning uses no classifier; drop --classifier")
     if len(detectors) > 1:
         raise InputError(f"early warning watches one detector; choose from {', '.join(detectors)}")
     ((name, detector),) = detectors.items()
@@ -117,24 +122,26 @@ def _replay(options: argparse.Namespace, detectors: Mapping[str, "Detector"], ra
     from pycbc_dlwave.io.alerts import write_alerts
 
     watch, alerts = EarlyWarning.with_settings(detector.settings, rate), []
-    seconds = [(part, second) for part in parts for second in range(int(part.span.duration))]
-    for part, second in tqdm(seconds, unit="s"):
-        if second % REPLAY_READ_SECONDS == 0:
-            held = StrainSource.holding(
-                part.read(Span(0, REPLAY_READ_SECONDS).shifted(part.start_time + second))
-            )
-        for alert in watch.feed(
-            StrainSource.holding(held.read(Span(0, 1).shifted(part.start_time + second)))
-        ):
+    total = sum(int((part.core or part.span).duration) for part in parts)
+    for second in tqdm(chain.from_iterable(map(_seconds, parts)), total=total, unit="s"):
+        for alert in watch.feed(second):
             tqdm.write(f"alert at {alert}")
             alerts.append(alert)
     write_alerts(
         options.output_file, name, alerts, {"versions": versions(), "command": options.command}
     )
-    print(
-        f"{len(alerts)} {'alert' if len(alerts) == 1 else 'alerts'} in {len(seconds)} s: "
-        f"{options.output_file}"
-    )
+    print(f"{len(alerts)} {'alert' if len(alerts) == 1 else 'alerts'} in {total} s")
+    print(f"alerts: {options.output_file}")
+
+
+def _seconds(source: StrainSource) -> Iterator[StrainSource]:
+    """Yield each whole second of the times that were asked for, read in longer blocks."""
+    span = source.core or source.span
+    for second in range(int(span.duration)):
+        start = span.start + second
+        if second % REPLAY_READ_SECONDS == 0:
+            block = StrainSource.holding(source.read(Span(start, start + REPLAY_READ_SECONDS)))
+        yield StrainSource.holding(block.read(Span(start, start + 1)))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -12,6 +12,7 @@ from pycbc_dlwave.common.errors import InputError
 
 PathLike = str | os.PathLike[str]
 PACKAGE_DATA = Path(__file__).parent.parent / "data"
+_OTHER_FORMATS = (".csv", ".dat", ".gwf", ".gz", ".json", ".npz", ".png", ".txt", ".xml")
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
@@ -25,6 +26,12 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         raise InputError(f"cannot write {target}: it is a folder or a device; name a file")
     if any(Path(source).exists() and target.samefile(source) for source in inputs):
         raise InputError(f"{target} is an input and would be overwritten; choose another name")
+
+
+def check_hdf_name(path: PathLike) -> None:
+    """Refuse to put HDF5 under a name that promises another format."""
+    if Path(path).suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"{path} would hold HDF5; end its name in .hdf")
 
 
 @contextmanager

@@ -17,6 +17,11 @@ from pycbc_dlwave.inference.summary import Summary, summarise
 from pycbc_dlwave.networks.estimators import N_AXES, N_TARGETS
 from pycbc_dlwave.networks.model import Model
 
+MAX_SNR_DEFICIT = 30.0
+"""The finder's free coordinates gain less than this in squared SNR over the true source."""
+SNR_DEFICIT_SHARE = 1e-3
+TRIED_SOURCES = 32
+
 
 @cache
 def _graph(method: Callable[..., Tensor]) -> Callable[..., np.ndarray]:
@@ -33,22 +38,41 @@ def _summary(data: Heterodyne) -> Summary:
     return summarise(terms[None], power[None], data.coordinates[None])
 
 
-def by_flow(
-    model: Model, likelihood: Likelihood, wanted: int, rng: np.random.Generator
-) -> Weighted | None:
-    """Draw from the flow, and weight the draws by the true likelihood."""
+def _completer(
+    model: Model, likelihood: Likelihood, rng: np.random.Generator
+) -> Callable[[np.ndarray], Draws]:
+    """Return the map from up to `BATCH` latent points to weighted sources."""
     summary, from_noise = _summary(likelihood.data), _graph(model.networks["flow"].from_noise)
 
     def complete(noise: np.ndarray) -> Draws:
-        points, log_jacobian = (
-            x.astype(float) for x in from_noise(summary.features, noise.astype("f4"))
-        )
+        mapped = from_noise(summary.features, np.resize(noise, (BATCH, N_AXES)).astype("f4"))
+        points, log_jacobian = (x[: len(noise)].astype(float) for x in mapped)
         shape, log_density = likelihood.prior.from_cube(ndtr(points), summary.chirp_mass.item())
         log_density += log_jacobian - np.sum(points**2 + np.log(2 * np.pi), axis=1) / 2
         draws = likelihood.draw(shape, rng)
         return draws._replace(log_weight=draws.log_weight + log_density)
 
-    return sample(complete, N_AXES, wanted, rng)
+    return complete
+
+
+def _explain(draws: Draws, snr: float) -> bool:
+    """Say whether any of these sources is in the prior and fits as the finder's chirp does."""
+    best = draws.snr[np.isfinite(draws.log_weight)].max(initial=0)
+    return bool(best**2 >= (1 - SNR_DEFICIT_SHARE) * snr**2 - MAX_SNR_DEFICIT)
+
+
+def by_flow(
+    model: Model, likelihood: Likelihood, snr: float, wanted: int, rng: np.random.Generator
+) -> Weighted | None:
+    """Draw from the flow, and weight by the true likelihood; None if that cannot be trusted."""
+    found = sample(_completer(model, likelihood, rng), N_AXES, wanted, rng)
+    return found if found and _explain(found.draws, snr) else None
+
+
+def prior_fits(model: Model, likelihood: Likelihood, snr: float, rng: np.random.Generator) -> bool:
+    """Say whether the prior holds a source like the signal. The quick networks cannot tell."""
+    few = _completer(model, likelihood, rng)(rng.standard_normal((TRIED_SOURCES, N_AXES)))
+    return _explain(few, snr) or by_flow(model, likelihood, snr, 1, rng) is not None
 
 
 def _parameters(

@@ -21,11 +21,14 @@ def as_network(strain: Any, channel: str | Sequence[str] | None = None) -> dict[
         sources = [_named(strain[key], str(key), channels) for key in strain if str(key) in wanted]
     elif all(isinstance(path, str | os.PathLike) for path in paths):
         sources = list(_open_files(paths, channels))
+    elif isinstance(strain, list | tuple):
+        raise InputError("give several series as a dictionary by detector, such as {'H1': series}")
     else:
         sources = [as_source(strain, next(iter(channels), None))[0]]
     names = [source.detector or UNKNOWN_DETECTOR for source in sources]
     unnamed = len(sources) > 1 and UNKNOWN_DETECTOR in names
     if unnamed or len(set(names)) < max(len(sources), len(channels), 1):
+        names = list(map(str, strain)) if isinstance(strain, Mapping) else names
         raise InputError(
             f"the strain is of the detectors [{', '.join(names)}]; give one strain for each, "
             "named as in H1:FILE L1:FILE, or {'H1': series, 'L1': series} in Python"

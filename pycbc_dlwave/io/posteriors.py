@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pycbc_dlwave.chirps.heterodyne import Heterodyne
-from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf
+from pycbc_dlwave.common.files import PathLike, check_hdf_name, create_hdf, open_hdf
 from pycbc_dlwave.conditioning.strain import Span
 
 KIND = "posterior"
@@ -49,6 +49,7 @@ _TEXTS = ("method", "prior", "channel", "notes", "span", "provenance")
 
 def write_posterior(path: PathLike, record: Record, approximant: str) -> None:
     """Write a posterior file, never over one of its own inputs."""
+    check_hdf_name(path)
     with create_hdf(path, KIND, FORMAT_VERSION, record.provenance["input_files"]) as file:
         file.attrs.update({name: getattr(record, name) for name in _SCALARS})
         file.attrs.update(

@@ -16,6 +16,7 @@ from pycbc_dlwave.chirps.significance import CHI_SQUARED_PIECES
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import (
     PathLike,
+    check_hdf_name,
     create_hdf,
     is_kind,
     open_hdf,
@@ -101,8 +102,16 @@ def write_series(group: h5py.Group, name: str, series: Strain) -> None:
     group[name].attrs.update(start_time=series.start_time, delta_t=1 / series.sample_rate)
 
 
+def read_series(dataset: h5py.Dataset) -> Strain:
+    """Invert `write_series`."""
+    return Strain(
+        dataset[()], round(1 / dataset.attrs["delta_t"]), float(dataset.attrs["start_time"])
+    )
+
+
 def write_triggers(path: PathLike, record: Record) -> None:
     """Write a trigger file, never over one of its own inputs."""
+    check_hdf_name(path)
     with create_hdf(path, KIND, FORMAT_VERSION, record.provenance["input_files"]) as file:
         file.attrs.update(
             ifos=" ".join(record.detectors), background_time=record.background_seconds
@@ -149,12 +158,7 @@ def read_triggers(path: PathLike) -> Record:
             events=read_columns(file["events"], EVENT),
             detectors={name: read_columns(file[name], TRIGGER) for name in names},
             searched={name: tuple(map(Span, *ends)) for name, ends in edges.items()},
-            series={
-                key: Strain(
-                    item[()], round(1 / item.attrs["delta_t"]), float(item.attrs["start_time"])
-                )
-                for key, item in _by_event(file, names, "snr_series").items()
-            },
+            series={key: read_series(x) for key, x in _by_event(file, names, "snr_series").items()},
             psds={key: item[()] for key, item in _by_event(file, names, "psds").items()},
             background=file["background/stat"][()],
             background_seconds=float(file.attrs["background_time"]),

@@ -14,6 +14,7 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import (
     PathLike,
+    check_hdf_name,
     create_hdf,
     is_kind,
     open_hdf,
@@ -86,6 +87,7 @@ def write_set(path: PathLike, record: Record) -> None:
     arrays["mismatches"] = np.ceil(
         record.mismatches / record.max_mismatch * MISMATCH_STEPS - 1e-9
     ).astype("u1")
+    check_hdf_name(path)
     with create_hdf(path, KIND, FORMAT_VERSION, record.provenance["input_files"]) as file:
         file.attrs.update(max_mismatch=record.max_mismatch, codec=record.codec_name)
         file["provenance"] = np.bytes_(json.dumps(record.provenance))
@@ -146,8 +148,8 @@ def read_bank(path: PathLike) -> dict[str, np.ndarray]:
 def _read_hdf_bank(file: h5py.File, path: PathLike) -> dict[str, np.ndarray]:
     if "compressed_waveforms" in file and is_kind(path, "bank"):
         raise InputError(
-            f"{path} stores waveforms that its parameters do not give; compress the results "
-            "that it was exported from"
+            f"{path} is a bank of stored waveforms; compress the results or the parameter bank "
+            "that it was made from"
         )
     datasets = {name: item for name, item in file.items() if getattr(item, "ndim", 0) == 1}
     count = len(datasets.get("mass1", ()))

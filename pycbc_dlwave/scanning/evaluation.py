@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 from scipy import fft
 
-from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource
 from pycbc_dlwave.scanning.survey import classified, survey
 from pycbc_dlwave.search.ranking import (
@@ -60,11 +59,6 @@ class SearchBench:
         """How many stretches of noise there are that share no merger time."""
         if self.real_noise is None:
             return np.inf
-        if self.real_noise.span.duration < CHUNK_SECONDS:
-            raise InputError(
-                f"the noise lasts {self.real_noise.span.duration:g} s; give {CHUNK_SECONDS} s or "
-                "more"
-            )
         return (self.real_noise.span.duration - CHUNK_SECONDS) // MERGERS.duration + 1
 
     def noise(self, index: int, rng: np.random.Generator) -> Strain:

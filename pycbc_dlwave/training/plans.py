@@ -28,24 +28,22 @@ def plan(
 ) -> tuple[dict[str, Task], dict[str, Any]]:
     """Return a task for each network that is to be trained, in order, and the card's entries."""
     preset = model.preset
+    described = _described(dataset) if dataset else {}
     if preset.name == "classifier":
-        return {preset.name: candidates.classifier_task(dataset, examples)}, {
-            "training_range": candidates.TRAINING_RANGE | (_described(dataset) if dataset else {})
-        }
+        task = candidates.classifier_task(dataset, examples)
+        return {preset.name: task}, {"training_range": candidates.TRAINING_RANGE | described}
     if preset.name == "autoencoder":
-        return autoencoder_tasks(dataset), {
-            "training_range": _described(dataset) if dataset else {"sources": "the family's"}
-        }
+        return autoencoder_tasks(dataset), {"training_range": described}
     if preset.name == "aligned":
-        ranges = envelopes.TRAINING_RANGE | (_described(dataset) if dataset else {})
-        return {preset.name: envelopes.envelope_task(dataset)}, {"training_range": ranges}
+        task = envelopes.envelope_task(dataset)
+        return {preset.name: task}, {"training_range": envelopes.TRAINING_RANGE | described}
     if dataset is None:
         raise InputError(
             f"the {preset.name} preset trains on a dataset; make one with "
             "pycbc_dlwave_make_dataset, and name it with --dataset-file"
         )
     if preset.name == "posterior":
-        ranges = _described(dataset) | posteriors.TRAINING_RANGE
+        ranges = described | posteriors.TRAINING_RANGE
         return posteriors.posterior_tasks(model, dataset), {"training_range": ranges}
     snr = snr_range or (20.0, 40.0) if preset.front_end == "samples" else snr_range or (14.0, 80.0)
     chosen = [BANDS[number - 1] for number in bands]
@@ -61,7 +59,7 @@ def plan(
     # A band that sat this run out still holds only where it did before.
     partly = len(tasks) < len(BANDS) and model.card
     return tasks, {
-        "training_range": _described(dataset) | {"snr": snr},
+        "training_range": described | {"snr": snr},
         "domain": model.card["domain"] if partly else asdict(domain),
         "trained_bands": sorted({*tasks, *model.card.get("trained_bands", ())}),
     }

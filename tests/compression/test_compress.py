@@ -139,7 +139,7 @@ def test_autoencoders_of_ones_own_train_and_travel_in_the_file(program, tmp_path
     [
         ({"spin1x": [0.3, 0]}, {}, "only aligned-spin"),
         ({"mass1": [1.4, np.nan]}, {}, "template 1 has mass1 = nan"),
-        ({"mass1": [1.4]}, {}, "one length"),
+        ({"mass1": [1.4]}, {}, "1 of mass1, and 2 of mass2"),
         ({"f_lower": [30, 5]}, {}, "starts at 5 Hz"),
         ({}, {"approximant": "Nothing"}, "cannot be used"),
         ({}, {"max_mismatch": 0}, "must lie from"),

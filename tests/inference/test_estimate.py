@@ -128,8 +128,10 @@ def test_no_posterior_is_given_for_noise_or_for_a_source_outside_the_prior(
     monkeypatch.setattr("pycbc_dlwave.inference.importance.MAX_DRAWS_PER_SAMPLE", 4)
     with pytest.raises(InputError, match="no signal detected"):
         estimate(nothing)
-    with pytest.raises(InputError, match="do not fit it"):
-        estimate(make_event(source=Source(1.5, 1.4, 0.8, 0.7)).extract(), prior="low-spin")
+    spinning = make_event(source=Source(1.5, 1.4, 0.8, 0.7)).extract()
+    for method in ("flow", "bayesian", "point"):
+        with pytest.raises(InputError, match="do not fit it"):
+            estimate(spinning, prior="low-spin", method=method)
 
 
 def test_a_prior_of_ones_own_trains_and_still_gives_the_true_posterior(

@@ -90,6 +90,7 @@ def test_a_damaged_segment_list_is_refused(tmp_path, text):
         ({"segments": [(100, 0)]}, "not a start and a later end"),
         ({"segments": {"H1": [(0, 1)]}}, "the segments are for H1"),
         ({"false_alarm_rate": 0}, "positive number"),
+        ({"output": "triggers.xml"}, "would hold HDF5"),
         ({"processes": 0}, "whole number"),
         ({"classifier": "aligned"}, "neither a file nor one of: classifier"),
         ({"psd": "aLIGOZeroDetHighPower"}, "does not fit the data"),
