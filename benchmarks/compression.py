@@ -50,18 +50,18 @@ def independent_mismatch(path: Path, columns: dict[str, np.ndarray]) -> float:
     return worst
 
 
-def peer(folder: Path, count: int, seed: int, tolerance: float) -> None:
+def peer(folder: Path, count: int, seed: int, tolerance: float, algorithm: str) -> None:
     """Print PyCBC's size and time for each template of a smaller bank."""
     write_bank(bank := folder / "few.hdf", count, seed)
+    output = folder / f"{algorithm}.hdf"
     options = {
         "--bank-file": bank,
-        "--output": folder / "pycbc.hdf",
+        "--output": output,
         "--approximant": APPROXIMANT,
         "--psd-model": EINSTEIN_TELESCOPE,
-        "--low-frequency-cutoff": 18,
         "--sample-rate": RATE,
         "--segment-length": 2 * SEGMENT_SECONDS,
-        "--compression-algorithm": "spa",
+        "--compression-algorithm": algorithm,
         "--tolerance": tolerance,
         "--precision": "single",
     }
@@ -69,13 +69,13 @@ def peer(folder: Path, count: int, seed: int, tolerance: float) -> None:
     subprocess.run(
         ["pycbc_compress_bank", *(str(w) for pair in options.items() for w in pair)], check=True
     )
-    seconds, size = time.perf_counter() - began, (folder / "pycbc.hdf").stat().st_size
-    with h5py.File(folder / "pycbc.hdf") as file:
+    seconds, size = time.perf_counter() - began, (output).stat().st_size
+    with h5py.File(output) as file:
         groups = list(file["compressed_waveforms"].values())
         payload = sum(item.id.get_storage_size() for group in groups for item in group.values())
         worst = max(group.attrs["mismatch"] for group in groups)
     print(
-        f"| pycbc_compress_bank, {count} | {tolerance:g} | {worst:.2g} | | {size / count:.0f} | "
+        f"| pycbc_compress_bank, {algorithm} | {tolerance:g} | {worst:.2g} | | {size / count:.0f} | "
         f"{payload / count:.0f} | {1e3 * seconds / count:.1f} |"
     )
 
@@ -84,8 +84,8 @@ def main() -> None:
     """Print one row for each codec and tolerance."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--waveforms", type=int, default=10_000)
-    parser.add_argument("--peer-waveforms", type=int, default=100, help="each takes a second")
-    parser.add_argument("--mismatches", type=float, nargs="+", default=[1e-2, 1e-3, 1e-4])
+    parser.add_argument("--peer-waveforms", type=int, default=50)
+    parser.add_argument("--mismatches", type=float, nargs="*", default=[1e-2, 1e-3, 1e-4])
     parser.add_argument("--codecs", nargs="+", default=CODECS)
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
@@ -110,8 +110,8 @@ def main() -> None:
                 print(
                     f"| {codec} | {tolerance:g} | {worst:.2g} | {checked:.2g} |", *sizes, flush=True
                 )
-        if options.peer_waveforms:
-            peer(Path(name), options.peer_waveforms, options.seed, 1e-3)
+        for algorithm in ("spa", "mchirp") if options.peer_waveforms else ():
+            peer(Path(name), options.peer_waveforms, options.seed, 1e-3, algorithm)
 
 
 if __name__ == "__main__":

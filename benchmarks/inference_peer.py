@@ -22,7 +22,8 @@ from pycbc_dlwave.simulation.population import APPROXIMANT, Population, Source
 from pycbc_dlwave.simulation.waveforms import time_domain
 
 MERGER = 116.3
-WALKS = 40
+WALKS = {20: 40, 30: 40, 50: 100}
+"""By SNR. A louder signal has a thinner posterior, which takes more steps to cross."""
 NOISE_CURVE_STEP_HZ = 0.625
 """PyCBC's sharp cutoff passes what our 1 Hz roll-off does when it is this much higher."""
 CASES = (
@@ -43,6 +44,7 @@ class Case:
 
     curve: str
     spin: float
+    snr: int
     source: Source
     distance: float
     strain: Strain
@@ -60,7 +62,7 @@ class Case:
         distance = np.linalg.norm(time_domain(face_on, 4096, 128, MERGER)) / np.linalg.norm(signal)
         strain = simulator.strain(signal + noise)
         padded = strain.starting_at(-len(noise), np.concatenate([noise, signal + noise, noise]))
-        return cls(curve, spin, source, distance, strain, padded)
+        return cls(curve, spin, snr, source, distance, strain, padded)
 
     @property
     def trigger(self) -> float:
@@ -126,7 +128,7 @@ def _configuration(case: Case, frame: Path, live_points: int) -> tuple[str, floa
             "name": "dynesty",
             "nlive": live_points,
             "sample": "rwalk",
-            "walks": WALKS,
+            "walks": WALKS[case.snr],
             "dlogz": 0.1,
         },
         "variable_params": dict.fromkeys(priors, ""),
