@@ -139,7 +139,7 @@ def main() -> None:
     parser.add_argument("--evaluation-file", type=Path, help="from pycbc_dlwave_evaluate --search")
     parser.add_argument("--proposals", type=int, default=400_000, help="for the bank; 0 for none")
     parser.add_argument(
-        "--sizes", nargs="*", default=["4096:4096", "40960:4096", "4096:16384", "40960:4096:2"]
+        "--sizes", nargs="*", default=["4096:4096", "40960:4096", "4096:16384", "4096:4096:2"]
     )
     options, rng = parser.parse_args(), np.random.default_rng(2027)
     with tempfile.TemporaryDirectory() as name:

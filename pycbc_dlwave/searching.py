@@ -20,6 +20,7 @@ from pycbc_dlwave.common.workers import Workers, workers
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, merge_spans
 from pycbc_dlwave.io.detectors import as_network
 from pycbc_dlwave.io.segments import read_segments
+from pycbc_dlwave.io.strain_edits import resampled
 from pycbc_dlwave.networks.presets import model_path
 from pycbc_dlwave.options import DEFAULT_SCAN_RATE, check_rate, for_detector, make_settings
 from pycbc_dlwave.scanning.chunks import Checkpoint, Outcome, chunks_of, search_chunk, usable_parts
@@ -33,7 +34,7 @@ from pycbc_dlwave.scanning.events import (
 from pycbc_dlwave.search.coincidence import TIMING_SECONDS
 from pycbc_dlwave.search.ranking import CANDIDATE, distinct
 from pycbc_dlwave.settings import Settings
-from pycbc_dlwave.stretches import MIN_SECONDS, check_source, read_around
+from pycbc_dlwave.stretches import MIN_SECONDS, SAMPLE_RATES, check_source, for_survey, read_around
 from pycbc_dlwave.triggers import Triggers
 
 logger = logging.getLogger(__name__)
@@ -48,6 +49,15 @@ class Detector:
     source: StrainSource
     settings: Settings
     segments: Sequence[Span] | None = None
+
+    def thinned(self) -> "Detector":
+        """Resample fast strain, of which a chunk would otherwise take several times the memory."""
+        rate, slow = self.source.sample_rate, SAMPLE_RATES[0]
+        if rate <= 2 * slow or rate % slow:
+            return self
+        return Detector(
+            resampled(self.source, slow), for_survey(self.settings, rate), self.segments
+        )
 
 
 def scan(
@@ -125,6 +135,7 @@ def scan_detectors(
 ) -> Triggers:
     """Do `scan`'s work on input that has been opened."""
     _check(detectors, false_alarm_rate, processes, scheduler)
+    detectors = {name: detector.thinned() for name, detector in detectors.items()}
     weights = model_path(classifier, ["classifier"])
     names = [
         str(weights),

@@ -61,6 +61,14 @@ def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
     )
 
 
+def test_fast_strain_gives_the_signals_time_and_snr(make_event):
+    event = make_event(30, sample_rate=16384, duration=32, merger=25.3)
+    found = pycbc_dlwave.scan(event.series(), high_frequency_cutoff=1800, progress=False).events
+    alone = event.extract(high_frequency_cutoff=800)
+    assert found["time"] == pytest.approx([alone.merger_time], abs=2e-3)
+    assert found["snr"] == pytest.approx([alone.snr], rel=0.01)
+
+
 def test_only_the_segments_are_searched(recording, tmp_path):
     (tmp_path / "segments.txt").write_text(
         "# start end\n1400000150 1400000300\n1400000700 1400000703\n"
