@@ -75,7 +75,8 @@ def peer(folder: Path, count: int, seed: int, tolerance: float, algorithm: str) 
         payload = sum(item.id.get_storage_size() for group in groups for item in group.values())
         worst = max(group.attrs["mismatch"] for group in groups)
     print(
-        f"| pycbc_compress_bank, {algorithm} | {tolerance:g} | {worst:.2g} | | {size / count:.0f} | "
+        f"| pycbc_compress_bank, {algorithm} | {tolerance:g} | {worst:.2g} | | {size / count:.0f} "
+        "| "
         f"{payload / count:.0f} | {1e3 * seconds / count:.1f} |"
     )
 
