@@ -146,11 +146,8 @@ def _rounded(
     max_mismatch: float,
 ) -> tuple[Packed, np.ndarray]:
     """Round each envelope's codes as coarsely as its mismatch allows."""
-    codes, halvings, mismatches = (
-        np.zeros(exact.shape, int),
-        np.zeros(len(exact), int),
-        np.zeros(len(exact)),
-    )
+    codes, halvings = np.zeros(exact.shape, int), np.zeros(len(exact), int)
+    mismatches = np.zeros(len(exact))
     packed = replace(packed, envelope_codes=codes, halvings=halvings)
     for index, original in enumerate(originals):
         for halvings[index] in range(MAX_HALVINGS):
@@ -159,5 +156,5 @@ def _rounded(
             if mismatches[index] <= max_mismatch:
                 break
         else:
-            break
+            break  # One failure is enough to need more components.
     return packed, mismatches

@@ -42,16 +42,8 @@ def _glitch(rng: np.random.Generator) -> np.ndarray:
     centre, kind = log_uniform(rng, 25, 350), rng.integers(5)
     width = log_uniform(rng, 0.2, 30) / centre if kind < 2 else log_uniform(rng, 0.03, 1.0)
     x = np.clip(t / width, -4, 4)
-    frequency = (
-        centre
-        * [
-            1 + 0 * x,
-            1 + 0 * x,
-            np.cos(x / 3),
-            1 + rng.uniform(-0.25, 0.25) * x,
-            (1 - x / 4.2) ** (-3 / 8),
-        ][kind]
-    )
+    steady, arch, whistle = np.ones(len(x)), np.cos(x / 3), 1 + rng.uniform(-0.25, 0.25) * x
+    frequency = centre * [steady, steady, arch, whistle, (1 - x / 4.2) ** (-3 / 8)][kind]
     carrier = np.cos(2 * np.pi * np.cumsum(frequency) / RATE + rng.uniform(0, 7))
     shape = (carrier if kind else rng.standard_normal(len(t))) * np.exp(-x * x / 2) * (abs(x) < 4)
     return shape / np.linalg.norm(shape)

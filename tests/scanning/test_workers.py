@@ -28,7 +28,12 @@ def soon(condition, seconds=90):
 def test_two_processes_give_the_same_triggers_though_one_is_killed(
     recording_file, triggers, caplog
 ):
-    killer = threading.Thread(target=lambda: soon(active_children)[0].kill())
+    def kill_a_worker():
+        soon(lambda: len(active_children()) == 2)
+        time.sleep(1)  # By now each has its chunk.
+        active_children()[0].kill()
+
+    killer = threading.Thread(target=kill_a_worker)
     killer.start()
     found = pycbc_dlwave.scan(recording_file, false_alarm_rate=1e4, processes=2, progress=False)
     killer.join()
