@@ -1,7 +1,7 @@
 """Run jobs on threads, on spawned processes or on a Dask cluster, through one loop."""
 
 import logging
-import multiprocessing
+import multiprocessing.context
 import os
 import signal
 import threading
@@ -68,9 +68,43 @@ class Workers:
 
     def stop(self) -> None:
         """Drop the jobs that have not begun, and let the executor go."""
-        if isinstance(self.executor, futures.ThreadPoolExecutor | futures.ProcessPoolExecutor):
+        if isinstance(self.executor, futures.ThreadPoolExecutor | _Processes):
             self.executor.shutdown(cancel_futures=True)
         self.executor = None
+
+
+class _Spawner(multiprocessing.context.SpawnContext):
+    """Spawns processes, since one forked after Keras has run hangs, and remembers them."""
+
+    def __init__(self) -> None:
+        self.children: list[multiprocessing.context.SpawnProcess] = []
+
+    def Process(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override] # noqa: N802
+        self.children.append(multiprocessing.context.SpawnProcess(*arguments, **options))
+        return self.children[-1]
+
+
+class _Processes(futures.ProcessPoolExecutor):
+    """A pool that ends its own processes.
+
+    Python's pool loses one that starts while another dies, and then waits for it at exit.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._spawner = _Spawner()
+        super().__init__(count, self._spawner, _prepare_process, (max(usable_cores() // count, 1),))
+
+    def submit(self, *arguments: Any, **options: Any) -> futures.Future[Any]:
+        try:
+            return super().submit(*arguments, **options)
+        except (OSError, ValueError) as error:  # The pool's pipes closed under a new process.
+            raise futures.BrokenExecutor(error) from error
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        for child in self._spawner.children:
+            if child.pid and child.is_alive():
+                child.kill()
+        super().shutdown(wait, cancel_futures=cancel_futures)
 
 
 def _prepare_process(threads: int) -> None:
@@ -115,15 +149,7 @@ def workers(processes: int = 1, scheduler: str | None = None) -> Iterator[Worker
         if scheduler:
             pool = stack.enter_context(_cluster(scheduler))
         elif processes > 1:
-            # A process forked after Keras has run hangs.
-            context, threads = (
-                multiprocessing.get_context("spawn"),
-                max(usable_cores() // processes, 1),
-            )
-            start = partial(
-                futures.ProcessPoolExecutor, processes, context, _prepare_process, (threads,)
-            )
-            pool = Workers(start, lambda: processes + 1)
+            pool = Workers(partial(_Processes, processes), lambda: processes + 1)
         else:
             count = min(usable_cores(), MAX_THREADS)
             pool = Workers(partial(futures.ThreadPoolExecutor, count), lambda: count)
