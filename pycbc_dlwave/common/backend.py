@@ -1,6 +1,7 @@
 """Run ``keras.ops`` functions as graphs on whichever backend Keras uses."""
 
 import functools
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,8 @@ from pycbc_dlwave.common.errors import InputError
 
 Tensor = Any
 """A tensor of the Keras backend, or a NumPy array."""
+_JAX_CPU_TURN = threading.RLock()
+"""JAX's batched linear algebra deadlocks on a CPU when two graphs share its threads."""
 
 
 def on_device(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,7 +33,15 @@ def on_device(function: Callable[..., Any]) -> Callable[..., Any]:
     if backend == "jax":
         import jax
 
-        return jax.jit(jax.default_matmul_precision("highest")(function))
+        graph = jax.jit(jax.default_matmul_precision("highest")(function))
+
+        def run(*arguments: Any) -> Any:
+            if jax.default_backend() != "cpu":
+                return graph(*arguments)
+            with _JAX_CPU_TURN:
+                return jax.block_until_ready(graph(*arguments))
+
+        return run
     raise InputError(f"the Keras backend is {backend}; set KERAS_BACKEND to tensorflow or jax")
 
 
