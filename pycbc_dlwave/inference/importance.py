@@ -110,10 +110,8 @@ def _normalised(log_weights: np.ndarray) -> np.ndarray:
 
 def _flattened(log_weights: np.ndarray) -> np.ndarray:
     """Return weights at the highest power, up to 1, that leaves enough effective samples."""
-    for power in 0.8 ** np.arange(60):
-        weights = _normalised(power * log_weights)
-        if weights @ weights < 1 / FIT_SAMPLES:
-            break
+    while (weights := _normalised(log_weights)) @ weights >= 1 / FIT_SAMPLES:
+        log_weights = 0.8 * log_weights
     return weights
 
 
@@ -144,7 +142,7 @@ def sample(
             Draws(*map(np.concatenate, zip(*made, strict=True))),
         )
         log_weights = draws.log_weight - log_pool
-        if np.isfinite(log_weights).sum() < FIT_SAMPLES:
+        if np.isfinite(log_weights).sum() <= FIT_SAMPLES or not log_weights.max() < np.inf:
             return None
         found = Weighted(draws, _normalised(log_weights), float(logsumexp(log_weights)))
         if found.suffices(wanted):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pycbc_dlwave.common.backend import compiled
-from pycbc_dlwave.inference.importance import sample
+from pycbc_dlwave.inference.importance import LEAST_SPREAD, sample
 from pycbc_dlwave.inference.likelihood import Draws
 from pycbc_dlwave.inference.prior import Prior
 from pycbc_dlwave.networks.flow import Flow
@@ -70,3 +70,13 @@ def test_a_poor_proposal_is_refined_until_the_evidence_and_moments_are_right():
 def test_weights_that_never_settle_give_no_posterior():
     rng = np.random.default_rng(0)
     assert sample(weighted(lambda x: rng.normal(0, 6, len(x))), 2, 500, rng) is None
+
+
+@pytest.mark.parametrize("width", [1e-2, 1e-5, 1e-8])
+def test_a_proposal_that_misses_by_far_never_gives_a_wrong_posterior(width):
+    def log_density(points):
+        return -np.sum((points - 1) ** 2, axis=1) / (2 * width**2)
+
+    found = sample(weighted(log_density), 2, 500, np.random.default_rng(0))
+    if found or width > LEAST_SPREAD:
+        assert found.log_evidence == pytest.approx(np.log(2 * np.pi * width**2), abs=0.15)
