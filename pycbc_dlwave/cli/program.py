@@ -13,6 +13,7 @@ from typing import TypeVar
 from pycbc_dlwave import __version__
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, check_output
+from pycbc_dlwave.common.quiet import hide_tensorflow_banner
 from pycbc_dlwave.common.threads import limited, thread_limit
 
 Number = TypeVar("Number", int, float)
@@ -103,8 +104,8 @@ def run(
 
 def _prepare_backend(device: str | None) -> None:
     """Set what the backends read once, when they are imported."""
+    hide_tensorflow_banner()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Its banner ignores the log level.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if device == "cpu":

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.quiet import hide_tensorflow_banner
 from pycbc_dlwave.common.threads import limited, usable_cores
 
 logger = logging.getLogger(__name__)
@@ -109,6 +110,7 @@ class _Processes(futures.ProcessPoolExecutor):
 
 def _prepare_process(threads: int) -> None:
     os.environ.update(limited(threads))
+    hide_tensorflow_banner()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent reports an interruption.
 
     def end_with_parent() -> None:

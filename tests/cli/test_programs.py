@@ -35,6 +35,7 @@ def test_the_installed_demo_runs_from_anywhere(tmp_path):
     lines = dict(line.split(": ", 1) for line in done.stdout.splitlines())
     assert float(lines["overlap with the injection"]) > 0.995
     assert all((tmp_path / lines[name]).exists() for name in ("frame", "result", "plot"))
+    assert "oneDNN" not in done.stderr
 
 
 def test_extract_writes_every_output_with_its_provenance(program, frame_file, tmp_path):
