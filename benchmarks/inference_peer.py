@@ -155,16 +155,16 @@ def _configuration(case: Case, frame: Path, live_points: int) -> tuple[str, floa
     return "\n".join(lines), float(delay)
 
 
-def peer_samples(index: int, folder: Path, live_points: int) -> tuple[dict, float]:
+def peer_samples(index: int, folder: Path, live_points: int, seed: int) -> tuple[dict, float]:
     """Run ``pycbc_inference``, unless the folder holds that run; return samples and CPU seconds."""
-    case, stem = Case.make(index), folder / f"pycbc-{index}-{live_points}"
+    case, stem = Case.make(index), folder / f"pycbc_{index}_{live_points}_{seed}"
     frame, settings, output, timing = (stem.with_suffix(s) for s in (".gwf", ".ini", ".hdf", ".s"))
     text, delay = _configuration(case, frame, live_points)
     if not timing.exists():
         write_frame(frame, {"H1:STRAIN": case.padded})
         settings.write_text(text)
         began = sum(os.times()[2:4])
-        words = "--config-file", settings, "--output-file", output, "--seed", "1", "--force"
+        words = "--config-file", settings, "--output-file", output, "--seed", str(seed), "--force"
         subprocess.run(["pycbc_inference", *words], check=True)
         timing.write_text(json.dumps(sum(os.times()[2:4]) - began))
     with loadfile(str(output), "r") as file:

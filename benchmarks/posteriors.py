@@ -4,7 +4,7 @@ import argparse
 import tempfile
 import time
 from collections.abc import Iterator
-from itertools import cycle, islice
+from itertools import combinations, cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -136,11 +136,16 @@ def divergence(first: np.ndarray, second: np.ndarray) -> float:
     return float(jensenshannon(*densities) ** 2)
 
 
-def comparison(folder: Path, live_points: int) -> None:
-    """Print the divergence from pycbc_inference on each of `CASES`, and both times."""
+def comparison(folder: Path, live_points: int, runs: int) -> None:
+    """Print the divergence from pycbc_inference on each of `CASES`, and both times.
+
+    Its runs are pooled, and their divergence from one another shows its own scatter.
+    """
     print("| case | " + " | ".join(VARIABLE_PARAMETERS) + " | our seconds | PyCBC's | efficiency |")
     for index, (curve, spin, snr) in enumerate(CASES):
-        case, (theirs, seconds) = Case.make(index), peer_samples(index, folder, live_points)
+        case = Case.make(index)
+        peers = [peer_samples(index, folder, live_points, seed + 1) for seed in range(runs)]
+        theirs, seconds = zip(*peers, strict=True)
         prior, times = next(name for name, most in SPINS.items() if most == spin), []
         band = {"low_frequency_cutoff": case.low_frequency_cutoff}
         for _ in range(3):
@@ -149,14 +154,20 @@ def comparison(folder: Path, live_points: int) -> None:
                 StrainSource.holding(case.strain), round(case.trigger), curve, prior=prior, **band
             )
             times.append(time.perf_counter() - began)
-        cells = (
-            f"{divergence(theirs[name], ours.samples[name]):.4f} |" for name in VARIABLE_PARAMETERS
-        )
+        pooled = {n: np.concatenate([run[n] for run in theirs]) for n in VARIABLE_PARAMETERS}
         print(
             f"| {curve}, {prior}, SNR {snr} |",
-            *cells,
-            f"{max(times[1:]):.2f} | {seconds:.0f} | {ours.efficiency:.0%} |",
+            *_cells([(pooled, ours.samples)]),
+            f"{max(times[1:]):.2f} | {np.mean(seconds):.0f} | {ours.efficiency:.0%} |",
         )
+        if runs > 1:
+            print("| worst single run |", *_cells([(run, ours.samples) for run in theirs]))
+            print("| worst pair of its runs |", *_cells(list(combinations(theirs, 2))))
+
+
+def _cells(pairs: list[tuple[dict, dict]]) -> Iterator[str]:
+    for name in VARIABLE_PARAMETERS:
+        yield f"{max(divergence(first[name], second[name]) for first, second in pairs):.4f} |"
 
 
 def main() -> None:
@@ -169,12 +180,13 @@ def main() -> None:
     parser.add_argument("--plot-file", type=Path)
     parser.add_argument("--peer-dir", type=Path, help="keeps PyCBC's runs, which take minutes each")
     parser.add_argument("--live-points", type=int, default=600)
+    parser.add_argument("--peer-runs", type=int, default=3)
     options = parser.parse_args()
     if options.check == "calibration":
         calibration(options.prior, options.injections, options.seed, options.plot_file)
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            comparison(options.peer_dir or Path(scratch), options.live_points)
+            comparison(options.peer_dir or Path(scratch), options.live_points, options.peer_runs)
 
 
 if __name__ == "__main__":
