@@ -20,7 +20,7 @@ from pycbc_dlwave.conditioning.screening import mark_missing
 from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource
 from pycbc_dlwave.conditioning.subbands import Conditioned
 from pycbc_dlwave.search.candidates import places_of
-from pycbc_dlwave.search.ranking import SECONDS_PER_DAY, Guide, alike
+from pycbc_dlwave.search.ranking import SAME_CHIRP, SECONDS_PER_DAY, Guide, alike
 from pycbc_dlwave.settings import Settings
 from pycbc_dlwave.stretches import (
     TRIGGER_WINDOW_SECONDS,
@@ -39,8 +39,6 @@ logger = logging.getLogger(__name__)
 EDGE_SECONDS = 0.15
 """A poor fit this near the end of the times searched is searched for again, centred."""
 RECENTRED_SECONDS = 0.6
-SAME_CHIRP = (0.1, 0.01)
-"""Seconds, and share of the chirp mass."""
 MAX_NEIGHBOURS = 3
 MAX_SUSPECTS = 6
 NEIGHBOUR_SNR = 12.0
@@ -112,7 +110,7 @@ def _guided(found: Detection, mergers: Span, settings: Settings, guide: Guide) -
     strain = found.strain
     others = (*found.neighbours, *([_as_neighbour(found)] if found.significance.detected else []))
     measure = partial(Chirp.measure, place=places_of(guide.table, strain.start_time))
-    data, chirp = cleaned(_without(strain, others), mergers, settings, measure, _whitened)
+    data, chirp = cleaned(_without(strain, others), mergers, settings, measure, Chirp.whitened)
     chance = -np.expm1(-guide.false_alarm_rate * found.searched.duration / SECONDS_PER_DAY)
     verdict = Significance(
         chirp.snr, chirp.chi_squared, float(chance), settings.false_alarm_probability
@@ -167,7 +165,7 @@ def _search_once(strain: Strain, mergers: Span, searched: Span, settings: Settin
 
 def _search_window(strain: Strain, mergers: Span, searched: Span, settings: Settings) -> Detection:
     find = partial(find_chirp, mergers=mergers.shifted(-strain.start_time))
-    data, chirp = cleaned(strain, mergers, settings, find, _whitened)
+    data, chirp = cleaned(strain, mergers, settings, find, Chirp.whitened)
     merger = strain.start_time + chirp.merger_time
     at_edge = min(merger - mergers.start, mergers.end - merger) < EDGE_SECONDS
     return Detection(strain, data, chirp, _judge(chirp, searched, settings, at_edge), searched)
@@ -181,10 +179,6 @@ def _judge(chirp: Chirp, searched: Span, settings: Settings, at_edge: bool) -> S
         settings.false_alarm_probability,
         cut_short=at_edge and chirp.chi_squared > NOISE_CHI_SQUARED,
     )
-
-
-def _whitened(data: Conditioned, chirp: Chirp) -> np.ndarray:
-    return chirp.whitened(data)
 
 
 def _as_neighbour(other: Detection) -> Neighbour:

@@ -104,7 +104,7 @@ class EarlyWarning:
             Span(now, now),
             settings,
             lambda data: early.watch(data, known, self._rate),
-            lambda _, found: found[1],
+            lambda found, _: found[1],
         )
         # Gates are remembered, or each glitch would be found again every second. The newest are
         # not: they may yet turn out to be a signal.

@@ -13,6 +13,7 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.physics import seconds_before_merger
 from pycbc_dlwave.common.versions import command_line, versions
+from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.io.banks import (
     STORED_APPROXIMANT,
     Entry,
@@ -102,7 +103,9 @@ def export(
                 "remove the earlier banks, or choose another name"
             )
     if len(names) > len(ordered):
-        raise InputError(f"{len(names)} banks were named for {len(ordered)} templates; name fewer")
+        raise InputError(
+            f"{len(names)} banks were named for {counted(len(ordered), 'template')}; name fewer"
+        )
     shares = np.array_split(np.arange(len(ordered)), len(names))
     banks = {name: [ordered[i] for i in share] for name, share in zip(names, shares, strict=True)}
     provenance = {"versions": versions(), "command": command_line(), "template": template}

@@ -1,63 +1,34 @@
 """Find the signals in any length of strain, in one detector or several."""
 
 import hashlib
-import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, check_hdf_name, check_output
 from pycbc_dlwave.common.versions import command_line, versions
-from pycbc_dlwave.common.workers import Workers, workers
-from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource, merge_spans
+from pycbc_dlwave.common.workers import workers
+from pycbc_dlwave.conditioning.strain import Span, merge_spans
 from pycbc_dlwave.io.detectors import as_network
 from pycbc_dlwave.io.segments import read_segments
-from pycbc_dlwave.io.strain_edits import resampled
 from pycbc_dlwave.networks.presets import model_path
 from pycbc_dlwave.options import DEFAULT_SCAN_RATE, check_rate, for_detector, make_settings
-from pycbc_dlwave.scanning.chunks import Checkpoint, Outcome, chunks_of, search_chunk, usable_parts
+from pycbc_dlwave.scanning.chunks import Checkpoint
 from pycbc_dlwave.scanning.events import (
-    Event,
     event_table,
-    flight_seconds,
     rare_events,
     trigger_table,
 )
-from pycbc_dlwave.search.coincidence import TIMING_SECONDS
-from pycbc_dlwave.search.ranking import CANDIDATE, distinct
-from pycbc_dlwave.settings import Settings
-from pycbc_dlwave.stretches import MIN_SECONDS, SAMPLE_RATES, check_source, for_survey, read_around
+from pycbc_dlwave.scanning.jobs import Detector, follow_ups, merged, search_chunks
+from pycbc_dlwave.stretches import check_source
 from pycbc_dlwave.triggers import Triggers
 
-logger = logging.getLogger(__name__)
-
 MAX_PROCESSES = 256
-
-
-@dataclass(frozen=True)
-class Detector:
-    """One detector's part in a scan."""
-
-    source: StrainSource
-    settings: Settings
-    segments: Sequence[Span] | None = None
-
-    def thinned(self) -> "Detector":
-        """Resample fast strain, of which a chunk would otherwise take several times the memory."""
-        rate, slow = self.source.sample_rate, SAMPLE_RATES[0]
-        if rate <= 2 * slow or rate % slow:
-            return self
-        return Detector(
-            resampled(self.source, slow), for_survey(self.settings, rate), self.segments
-        )
 
 
 def scan(
@@ -150,14 +121,14 @@ def scan_detectors(
     classifier = classifier if classifier == "classifier" else weights.absolute()
 
     with workers(processes, scheduler) as pool:
-        outcomes = _search(detectors, classifier, checkpoint, pool, progress=progress)
+        outcomes = search_chunks(detectors, classifier, checkpoint, pool, progress=progress)
         searched = {
             name: merge_spans((s for o in found for s in o.searched), 1e-3)
             for name, found in outcomes.items()
         }
-        tables = {name: _merged(found) for name, found in outcomes.items()}
+        tables = {name: merged(found) for name, found in outcomes.items()}
         events, background, seconds = rare_events(tables, list(searched.values()), false_alarm_rate)
-        followed = dict(pool.run(_follow_ups(detectors, events))) if len(detectors) > 1 else {}
+        followed = dict(pool.run(follow_ups(detectors, events))) if len(detectors) > 1 else {}
     followed = {key: followed[key] for key in sorted(followed) if followed[key]}
     for (index, name), found in followed.items():
         events[index].followed[name] = found.table
@@ -204,79 +175,3 @@ def _check(
             ours, theirs = (d.source.read(middle).samples for d in (first, second))
             if ours.any() and np.array_equal(ours, theirs):
                 raise InputError(f"{a} and {b} were given the same strain; give each its own")
-
-
-def _search(
-    detectors: Mapping[str, Detector],
-    classifier: PathLike,
-    checkpoint: Checkpoint,
-    pool: Workers,
-    *,
-    progress: bool,
-) -> dict[str, list[Outcome]]:
-    """Return every chunk's outcome, in order of time."""
-    plan = [
-        (name, chunk) for name, d in detectors.items() for chunk in chunks_of(d.source, d.segments)
-    ]
-    outcomes: dict[int, Outcome] = {}
-    total = sum(round(chunk.mergers.duration) for _, chunk in plan)
-    with tqdm(total=total, unit="s", unit_scale=True, disable=not progress) as bar:
-
-        def record(index: int, outcome: Outcome) -> None:
-            outcomes[index] = outcome
-            bar.update(round(plan[index][1].mergers.duration))
-
-        def jobs() -> Iterator[tuple[tuple[int, Path | None], Callable[[], Outcome]]]:
-            for index, (name, chunk) in enumerate(plan):
-                given = chunk.source.read(chunk.span), chunk.mergers, detectors[name].settings
-                path = checkpoint.path(*given)
-                if np.isnan(given[0].samples).all():
-                    record(index, Outcome(np.empty(0, CANDIDATE), ()))
-                elif earlier := checkpoint.load(path):
-                    logger.info("%s, GPS %s: done earlier", name, chunk.mergers)
-                    record(index, earlier)
-                else:
-                    yield (index, path), partial(search_chunk, *given, classifier)
-
-        for (index, path), outcome in pool.run(jobs()):
-            checkpoint.save(path, outcome)
-            record(index, outcome)
-
-    found: dict[str, list[Outcome]] = {name: [] for name in detectors}
-    for index, (name, chunk) in enumerate(plan):
-        found[name].append(outcomes[index])
-        if outcomes[index].problem:
-            logger.warning("skipped %s at GPS %s: %s", name, chunk.mergers, outcomes[index].problem)
-    if not any(outcome.searched for outcome in outcomes.values()):
-        spans = ", ".join(f"{name} covers GPS {d.source.span}" for name, d in detectors.items())
-        raise InputError(
-            f"nothing could be searched: no segment holds {MIN_SECONDS} s of usable strain "
-            f"({spans})"
-        )
-    return found
-
-
-def _merged(outcomes: Sequence[Outcome]) -> np.ndarray:
-    table = np.concatenate([np.empty(0, CANDIDATE), *(outcome.table for outcome in outcomes)])
-    return table[distinct(table)]
-
-
-def _follow_up(strain: Strain, table: np.ndarray, reach: float, settings: Settings) -> Any:
-    from pycbc_dlwave.scanning.following import follow_up
-
-    return follow_up(strain, table, reach, settings)
-
-
-def _follow_ups(
-    detectors: Mapping[str, Detector], events: Sequence[Event]
-) -> Iterator[tuple[tuple[int, str], Callable[[], Any]]]:
-    for name, detector in detectors.items():
-        parts = list(usable_parts(detector.source, detector.segments))
-        for index, event in enumerate(events):
-            time = event.best["end_time"].item()
-            reach = flight_seconds(event.loudest, name) + TIMING_SECONDS
-            if part := next(
-                (p for p in parts if p.span.widened(1).overlaps(Span(time, time))), None
-            ):
-                given = read_around(part, time), event.best, reach, detector.settings
-                yield (index, name), partial(_follow_up, *given)

@@ -140,7 +140,7 @@ def cleaned(
     mergers: Span,
     settings: Settings,
     find: Callable[[Conditioned], Found],
-    whitened_spectrum: Callable[[Conditioned, Found], np.ndarray],
+    whitened_spectrum: Callable[[Found, Conditioned], np.ndarray],
 ) -> tuple[Conditioned, Found]:
     """Condition a stretch and ``find`` its signal, gating what that signal does not explain.
 
@@ -150,7 +150,7 @@ def cleaned(
     data = condition(strain, mergers, settings)
     found = find(data)
     for share in () if settings.noise_free else GATING_ROUNDS:
-        faults = inspect(data, partial(whitened_spectrum, data, found))
+        faults = inspect(data, partial(whitened_spectrum, found, data))
         gates = faults.gates(data.whitened.gates, share)
         if gates != data.whitened.gates:
             logger.info("gating GPS %s", describe_spans(gates))

@@ -5,6 +5,7 @@ from typing import Any
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.io.series import SeriesStyle
 from pycbc_dlwave.io.triggers import Record, write_triggers
 
@@ -27,8 +28,8 @@ class Triggers(Record):
         """
         if not -len(self) <= event < len(self) or len(self.detectors) < 2:
             raise InputError(
-                f"there is no SNR series of event {event}: the scan has {len(self)} events, and "
-                "only a scan of several detectors stores series"
+                f"there is no SNR series of event {event}: the scan has "
+                f"{counted(len(self), 'event')}; only a scan of several detectors stores series"
             )
         found = self.series.items()
         return {name: SeriesStyle().series(x) for (i, name), x in found if i == event % len(self)}
@@ -42,7 +43,7 @@ class Triggers(Record):
             f"{sum(span.duration for span in spans):.0f} s of {name}"
             for name, spans in self.searched.items()
         )
-        lines = [f"{len(self)} {'trigger' if len(self) == 1 else 'triggers'} in {searched}"]
+        lines = [f"{counted(len(self), 'trigger')} in {searched}"]
         for index in sorted(self.events["ranking"].argsort()[::-1][:MAX_LISTED]):
             event = self.events[index]
             rows = {name: table[table["event"] == index] for name, table in self.detectors.items()}

@@ -14,6 +14,7 @@ from pycbc_dlwave.chirps.family import load_family
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.versions import command_line, versions
+from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.compression.codecs import Linear
 from pycbc_dlwave.compression.envelopes import KNOTS, LOG_SIZE, PHASE, spectrum, synthesised
 from pycbc_dlwave.compression.sampling import drawn_like
@@ -181,7 +182,7 @@ class WaveformSet(Record):
 
     def __str__(self) -> str:
         return (
-            f"{len(self)} {'waveform' if len(self) == 1 else 'waveforms'} by the {self.codec_name} "
+            f"{counted(len(self), 'waveform')} by the {self.codec_name} "
             f"codec; mismatch at most {self.mismatches.max():.2g}, median "
             f"{np.median(self.mismatches):.2g}"
         )

@@ -16,6 +16,7 @@ from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run, s
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import replacing
 from pycbc_dlwave.common.versions import versions
+from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.networks.presets import PRESETS, model_path
@@ -176,7 +177,7 @@ def _draw(folder: Path, tables: dict[str, list["Trial"]], bench: "Bench", exampl
             for part, values in parts.items():
                 by_part.setdefault(part, {})[method] = values
         if by_part:
-            figure = plot_histograms(by_part, f"{len(trials)} sources at SNR {snr}")
+            figure = plot_histograms(by_part, f"{counted(len(trials), 'source')} at SNR {snr}")
             save_figure(figure, folder / f"overlaps-snr-{snr}.png")
     if examples := dict(bench.examples(example)):
         save_figure(plot_examples(examples), folder / "examples.png")

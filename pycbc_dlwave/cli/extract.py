@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.conditioning.strain import StrainSource
 from pycbc_dlwave.io.series import SeriesStyle
 from pycbc_dlwave.io.triggers import read_trigger_times
@@ -130,11 +131,10 @@ def _extract_many(options: argparse.Namespace, source: StrainSource, settings: S
         failed += isinstance(outcome, Failure)
         detected += outcome.detected
         earlier += not is_new
-    print(
-        f"{len(events)} events in {options.output_dir}: {detected} detected, {earlier} done earlier"
-    )
+    every = counted(len(events), "event")
+    print(f"{every} in {options.output_dir}: {detected} detected, {earlier} done earlier")
     if failed:
-        raise InputError(f"{failed} of {len(events)} events failed; the others' results are whole")
+        raise InputError(f"{failed} of {every} failed; the others' results are whole")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -12,13 +12,14 @@ from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import check_hdf_name
 from pycbc_dlwave.common.versions import versions
+from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.conditioning.strain import Span, StrainSource
 from pycbc_dlwave.io.detectors import by_prefix
 from pycbc_dlwave.io.segments import read_segments
 from pycbc_dlwave.options import DEFAULT_ALERT_RATE, DEFAULT_SCAN_RATE
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.searching import Detector
+    from pycbc_dlwave.scanning.jobs import Detector
 
 REPLAY_READ_SECONDS = 256
 
@@ -76,7 +77,8 @@ def _segments(names: Sequence[str], sources: Mapping[str, StrainSource]) -> dict
 
 
 def _scan(options: argparse.Namespace) -> None:
-    from pycbc_dlwave.searching import Detector, scan_detectors
+    from pycbc_dlwave.scanning.jobs import Detector
+    from pycbc_dlwave.searching import scan_detectors
 
     check_hdf_name(options.output_file)
     sources = inputs.sources_from_options(options)
@@ -130,7 +132,7 @@ def _replay(options: argparse.Namespace, detectors: Mapping[str, "Detector"], ra
     write_alerts(
         options.output_file, name, alerts, {"versions": versions(), "command": options.command}
     )
-    print(f"{len(alerts)} {'alert' if len(alerts) == 1 else 'alerts'} in {total} s")
+    print(f"{counted(len(alerts), 'alert')} in {total} s")
     print(f"alerts: {options.output_file}")
 
 

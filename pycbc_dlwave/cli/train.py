@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run, snr_range
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.networks.presets import (
     CLASSIFIER_VARIANTS,
     MODEL_NAMES,
@@ -135,9 +136,10 @@ def _train(options: argparse.Namespace) -> None:
     checkpoint.unlink()
     for network, leg in model.card["runs"].items():
         step, _, loss, score = leg["history"][-1]
+        rate = step * schedule.batch_size / leg["seconds"]
         print(
-            f"{network}: {step} steps at {step * schedule.batch_size / leg['seconds']:.1f} "
-            f"examples a second; validation loss {loss:.4f}, median {leg['figure']} {score:.4f}"
+            f"{network}: {counted(step, 'step')} at {rate:.1f} examples a second; "
+            f"validation loss {loss:.4f}, median {leg['figure']} {score:.4f}"
         )
     print(f"model: {options.output_file}")
     if options.plot_file:

@@ -11,6 +11,7 @@ from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource
 from pycbc_dlwave.scanning.survey import classified, survey
 from pycbc_dlwave.search.ranking import (
     CANDIDATE,
+    SAME_CHIRP,
     SECONDS_PER_DAY,
     adjusted,
     alike,
@@ -33,8 +34,6 @@ SNR_RANGE = (5.0, 60.0)
 ROC_SNR_RANGE = (7.0, 12.0)
 GLITCH_SNR_RANGE = (5.0, 100.0)
 GLITCH_SECONDS = 16
-FOUND_WITHIN = (0.1, 0.01)
-"""Seconds, and share of the chirp mass."""
 _MERGER = STRETCH_SECONDS - 8
 INJECTION = np.dtype(
     [(name, "f8") for name in ("end_time", "chirp_mass", "snr", "horizon", *PARAMETERS)]
@@ -142,7 +141,7 @@ def _inverse_uniform(rng: np.random.Generator, low: float, high: float) -> float
 def _matched(injections: np.ndarray, table: np.ndarray) -> np.ndarray:
     rows = np.zeros(len(injections), CANDIDATE)
     for index, injection in enumerate(injections):
-        if len(near := table[alike(injection, table, *FOUND_WITHIN)]):
+        if len(near := table[alike(injection, table, *SAME_CHIRP)]):
             rows[index] = near[np.argmax(near["snr"])]
     return rows
 

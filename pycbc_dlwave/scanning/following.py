@@ -64,7 +64,7 @@ def follow_up(
             Span(time, time),
             for_survey(settings, strain.sample_rate),
             lambda data: _loudest(data, place, reach),
-            lambda data, chirps: chirps[0].whitened(data),
+            lambda chirps, data: chirps[0].whitened(data),
         )
     except MissingDataError:
         return None

@@ -39,7 +39,7 @@ def survey(strain: Strain, mergers: Span, settings: Settings) -> tuple[Condition
     """Return the cleaned data, and the candidates that merge in or near a span of GPS times."""
     settings = for_survey(settings, strain.sample_rate)
     data, _ = cleaned(
-        strain, mergers, settings, lambda _: None, lambda data, _: _loud_signals(data)
+        strain, mergers, settings, lambda _: None, lambda _, data: _loud_signals(data)
     )
     wide = mergers.widened(LOOK_ROUND_SECONDS)
     return data, find_all(

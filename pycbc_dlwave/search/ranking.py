@@ -24,6 +24,8 @@ CANDIDATE = np.dtype(
 """``coordinates`` are those of the chirp family, with the merger at time zero."""
 
 SECONDS_PER_DAY = 86_400
+SAME_CHIRP = (0.1, 0.01)
+"""Two fits of one signal agree to these seconds, and this share of the chirp mass."""
 COMMON_CHI_SQUARED = 51.0
 """Gaussian noise exceeds this once in 100."""
 

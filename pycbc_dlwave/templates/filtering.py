@@ -66,7 +66,7 @@ def _match(template: Template, data: Conditioned) -> _Match:
     return _Match(snr, template, scale * spectrum, peak / strain.sample_rate)
 
 
-def _loudest(data: Conditioned, match: _Match) -> np.ndarray:
+def _loudest(match: _Match, data: Conditioned) -> np.ndarray:
     """Return the whitened signal at the peak, so that it is not taken for a glitch or for drift."""
     frequencies, spectrum = data.whitened.whitener.frequencies, match.spectrum.copy()
     # The signal began long before the template does; leading order is enough for that part.

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 import pycbc_dlwave
-from pycbc_dlwave import InputError, searching
+from pycbc_dlwave import InputError
 from pycbc_dlwave.io.segments import read_segments
+from pycbc_dlwave.scanning import jobs
 
 
 @pytest.mark.network
@@ -26,7 +27,7 @@ def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
     recording, recording_file, triggers, program, tmp_path, monkeypatch
 ):
     output, searched = tmp_path / "triggers.hdf", []
-    search = searching.search_chunk
+    search = jobs.search_chunk
 
     def stop_at_the_last(strain, mergers, *rest):
         searched.append(mergers.start - recording.start)
@@ -34,7 +35,7 @@ def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
             raise KeyboardInterrupt
         return search(strain, mergers, *rest)
 
-    monkeypatch.setattr(searching, "search_chunk", stop_at_the_last)
+    monkeypatch.setattr(jobs, "search_chunk", stop_at_the_last)
     monkeypatch.setattr("pycbc_dlwave.common.workers.MAX_THREADS", 1)
     arguments = "scan", "--frame-files", recording_file, "--output-file", output
     assert (program(*arguments)[0], output.exists()) == (130, False)
