@@ -1,13 +1,18 @@
-"""Files that release 0.1.0 wrote. Its model format is that of the shipped `aligned` weights."""
+"""A file of each released format. The model format is that of the shipped weights."""
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+from pycbc.waveform import get_fd_waveform
 
 import pycbc_dlwave
+from pycbc_dlwave.chirps.family import chirp_mass_of
+from pycbc_dlwave.search.candidates import places_of
 from pycbc_dlwave.training.dataset import read_dataset
 
 HERE = Path(__file__).parent
+MERGER, CHIRP_MASS = 1400000028, 1.1747
 
 
 def test_a_result_of_format_1_opens_whole_and_serves_later_features(tmp_path):
@@ -26,3 +31,32 @@ def test_a_dataset_of_format_1_opens_whole():
     dataset = read_dataset(HERE / "dataset-1.hdf")
     assert [len(split.coordinates) for split in dataset.splits.values()] == [8, 1, 1]
     assert dataset.card["mass"] == [1, 2]
+
+
+def test_triggers_of_format_1_open_whole_and_their_coordinates_keep_their_meaning():
+    triggers = pycbc_dlwave.read(HERE / "triggers-1.hdf")
+    assert triggers.events["time"] == pytest.approx([MERGER], abs=0.01)
+    assert list(triggers.snr_series(0)) == ["E1", "E2"]
+    traits = places_of(triggers.detectors["E2"], MERGER - 28).traits
+    assert chirp_mass_of(traits) == pytest.approx([CHIRP_MASS], abs=1e-3)
+
+
+def test_alerts_of_format_1_open_whole():
+    (alert,) = pycbc_dlwave.read(HERE / "alerts-1.hdf")
+    assert alert.merger_time == pytest.approx(MERGER, abs=0.5)
+    assert float(alert.waveform.end_time) == alert.time == MERGER - 12
+
+
+def test_a_posterior_of_format_1_opens_whole():
+    posterior = pycbc_dlwave.read(HERE / "posterior-1.hdf")
+    assert posterior.median["mchirp"] == pytest.approx(CHIRP_MASS, abs=1e-3)
+    low, _, high = (side.numpy()[:1024] for side in posterior.waveform_band(seconds=1))
+    assert 0 < np.mean(high - low) < np.std(high) / 2
+
+
+def test_a_waveform_set_of_format_1_still_decodes_to_its_templates():
+    decoded = pycbc_dlwave.read(HERE / "waveform-set-1.hdf").template(1, 1 / 8, 4097).numpy()
+    stars = {"mass1": 1.9, "mass2": 1.1, "spin1z": 0.4, "f_lower": 20, "f_ref": 20}
+    true = get_fd_waveform(approximant="IMRPhenomD_NRTidal", delta_f=1 / 8, **stars)[0].numpy()
+    band = slice(30 * 8, 300 * 8)
+    assert np.linalg.norm((decoded[band] - true[band]) / np.linalg.norm(true[band])) < 0.05
