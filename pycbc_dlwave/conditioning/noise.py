@@ -103,7 +103,8 @@ def estimate_noise(
     rank = (len(starts) + 1) // 2
     # Mean and scatter of that order statistic of unit exponentials.
     spacings = 1 / np.arange(len(starts), len(starts) - rank, -1)
-    psd = power[:, rank - 1] / spacings.sum() * 2 / (sample_rate * (window @ window))
+    # Not a dot product: one so long wakes BLAS's threads, which then spin on every other core.
+    psd = power[:, rank - 1] / spacings.sum() * 2 / (sample_rate * np.sum(window**2))
     frequencies = np.arange(bins.start, bins.stop) / seconds
     if not (psd > 0).all():
         raise InputError("the strain holds no noise to measure; give a PSD, and noise_free=True")
