@@ -25,24 +25,48 @@ def on_device(function: Callable[..., Any]) -> Callable[..., Any]:
     scramble phases of thousands of radians.
     """
     backend = keras.backend.backend()
-    if backend == "tensorflow":
-        import tensorflow as tf
+    if backend not in ("tensorflow", "jax"):
+        raise InputError(f"the Keras backend is {backend}; set KERAS_BACKEND to tensorflow or jax")
+    return _on_jax(function) if backend == "jax" else _on_tensorflow(function)
 
-        tf.config.experimental.enable_tensor_float_32_execution(False)
-        return tf.function(function, autograph=False)
-    if backend == "jax":
-        import jax
 
-        graph = jax.jit(jax.default_matmul_precision("highest")(function))
+def _on_jax(function: Callable[..., Any]) -> Callable[..., Any]:
+    import jax
 
-        def run(*arguments: Any) -> Any:
-            if jax.default_backend() != "cpu":
-                return graph(*arguments)
-            with _JAX_CPU_TURN:
-                return jax.block_until_ready(graph(*arguments))
+    graph = jax.jit(jax.default_matmul_precision("highest")(function))
 
-        return run
-    raise InputError(f"the Keras backend is {backend}; set KERAS_BACKEND to tensorflow or jax")
+    def run(*arguments: Any) -> Any:
+        if jax.default_backend() != "cpu":
+            return graph(*arguments)
+        with _JAX_CPU_TURN:
+            return jax.block_until_ready(graph(*arguments))
+
+    return run
+
+
+def _on_tensorflow(function: Callable[..., Any]) -> Callable[..., Any]:
+    import tensorflow as tf
+
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    tracer, graphs = tf.function(function, autograph=False), {}
+
+    def run(*arguments: Any) -> Any:
+        if tf.config.functions_run_eagerly() or not tf.executing_eagerly():
+            return tracer(*arguments)
+        # Calling the tracer would check every type again, for a tenth of an extraction's time.
+        tensors = [tf.convert_to_tensor(each) for each in tf.nest.flatten(arguments)]
+        key = tuple((each.dtype, *each.shape) for each in tensors)
+        if key not in graphs:
+            graphs[key] = tracer.get_concrete_function(
+                *tf.nest.pack_sequence_as(arguments, tensors)
+            )
+        graph = graphs[key]
+        outputs = tf.raw_ops.StatefulPartitionedCall(
+            args=tensors + graph.captured_inputs, Tout=[x.dtype for x in graph.outputs], f=graph
+        )
+        return tf.nest.pack_sequence_as(graph.structured_outputs, outputs)
+
+    return run
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
