@@ -1,4 +1,4 @@
-"""PyCBC's way to a posterior, for benchmarks/posteriors.py: relative binning and dynesty."""
+"""PyCBC's way to a posterior, for benchmarks/posteriors.py: relative binning, nested sampling."""
 
 import json
 import math
@@ -6,6 +6,7 @@ import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from astropy.utils import iers
@@ -22,20 +23,38 @@ from pycbc_dlwave.simulation.population import APPROXIMANT, Population, Source
 from pycbc_dlwave.simulation.waveforms import time_domain
 
 MERGER = 116.3
-WALKS = {20: 40, 30: 40, 50: 100}
-"""By SNR. A louder signal has a thinner posterior, which takes more steps to cross."""
 NOISE_CURVE_STEP_HZ = 0.625
 """PyCBC's sharp cutoff passes what our 1 Hz roll-off does when it is this much higher."""
-CASES = (
-    (EINSTEIN_TELESCOPE, 0.05, 30),
-    ("aLIGOZeroDetHighPower", 0.05, 20),
-    ("aLIGOZeroDetHighPower", 0.05, 50),
-)
-"""The noise curve, the prior's largest spin and the SNR of each injection.
+DYNESTY = {"name": "dynesty", "nlive": 600, "sample": "rwalk", "walks": 40, "dlogz": 0.1}
+NESSAI = {
+    "name": "nessai",
+    "nlive": 2000,
+    "plot": False,
+    "reset_flow": 16,
+    "volume_fraction": 0.98,
+    "flow_config": {"n_blocks": 6, "n_neurons": 32},
+}
 
-With spins up to 0.998 the posterior is so thin and curved that dynesty's runs disagree among
-themselves.
-"""
+
+class Plan(NamedTuple):
+    """An injection, and how PyCBC samples it."""
+
+    curve: str
+    spin: float
+    """The prior's largest."""
+    snr: int
+    sampler: dict
+    runs: int
+
+
+CASES = (
+    Plan(EINSTEIN_TELESCOPE, 0.05, 30, DYNESTY, 3),
+    Plan("aLIGOZeroDetHighPower", 0.05, 20, DYNESTY, 3),
+    # A louder signal has a thinner posterior, which takes more steps to cross.
+    Plan("aLIGOZeroDetHighPower", 0.05, 50, DYNESTY | {"walks": 100}, 3),
+    # This posterior is so thin and curved that dynesty's runs disagree among themselves.
+    Plan("aLIGOZeroDetHighPower", 0.998, 20, NESSAI, 1),
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +63,6 @@ class Case:
 
     curve: str
     spin: float
-    snr: int
     source: Source
     distance: float
     strain: Strain
@@ -54,7 +72,7 @@ class Case:
     @classmethod
     def make(cls, index: int) -> "Case":
         """Make one of `CASES`."""
-        curve, spin, snr = CASES[index]
+        curve, spin, snr, *_ = CASES[index]
         rng, simulator = np.random.default_rng([808, index]), Simulator(model_curve(curve))
         source = Population((1, 3), (-spin, spin), (0, 5000)).draw(rng)
         signal, noise = simulator.signal(source, MERGER, snr, 1.0), simulator.noise(rng)
@@ -62,7 +80,7 @@ class Case:
         distance = np.linalg.norm(time_domain(face_on, 4096, 128, MERGER)) / np.linalg.norm(signal)
         strain = simulator.strain(signal + noise)
         padded = strain.starting_at(-len(noise), np.concatenate([noise, signal + noise, noise]))
-        return cls(curve, spin, snr, source, distance, strain, padded)
+        return cls(curve, spin, source, distance, strain, padded)
 
     @property
     def trigger(self) -> float:
@@ -75,7 +93,7 @@ class Case:
         return max(math.ceil(frequency_before_merger(self.source.chirp_mass, 88)), 20)
 
 
-def _configuration(case: Case, frame: Path, live_points: int) -> tuple[str, float]:
+def _configuration(case: Case, frame: Path, sampler: dict) -> tuple[str, float]:
     """Return the configuration, and the delay from the Earth's centre to the detector."""
     source, detector = case.source, Detector("H1")
     with iers.conf.set_temp("auto_download", False):
@@ -124,13 +142,7 @@ def _configuration(case: Case, frame: Path, live_points: int) -> tuple[str, floa
             **{f"{name}_ref": getattr(source, name) for name in ("spin1z", "spin2z")},
             **{f"{name}_ref": getattr(source, name) / 3 for name in ("lambda1", "lambda2")},
         },
-        "sampler": {
-            "name": "dynesty",
-            "nlive": live_points,
-            "sample": "rwalk",
-            "walks": WALKS[case.snr],
-            "dlogz": 0.1,
-        },
+        "sampler": sampler,
         "variable_params": dict.fromkeys(priors, ""),
         "static_params": {
             "approximant": APPROXIMANT,
@@ -155,11 +167,11 @@ def _configuration(case: Case, frame: Path, live_points: int) -> tuple[str, floa
     return "\n".join(lines), float(delay)
 
 
-def peer_samples(index: int, folder: Path, live_points: int, seed: int) -> tuple[dict, float]:
+def peer_samples(index: int, folder: Path, seed: int) -> tuple[dict, float]:
     """Run ``pycbc_inference``, unless the folder holds that run; return samples and CPU seconds."""
-    case, stem = Case.make(index), folder / f"pycbc_{index}_{live_points}_{seed}"
+    case, stem = Case.make(index), folder / f"pycbc_{index}_{seed}"
     frame, settings, output, timing = (stem.with_suffix(s) for s in (".gwf", ".ini", ".hdf", ".s"))
-    text, delay = _configuration(case, frame, live_points)
+    text, delay = _configuration(case, frame, CASES[index].sampler)
     if not timing.exists():
         write_frame(frame, {"H1:STRAIN": case.padded})
         settings.write_text(text)

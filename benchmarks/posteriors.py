@@ -136,15 +136,15 @@ def divergence(first: np.ndarray, second: np.ndarray) -> float:
     return float(jensenshannon(*densities) ** 2)
 
 
-def comparison(folder: Path, live_points: int, runs: int) -> None:
+def comparison(folder: Path) -> None:
     """Print the divergence from pycbc_inference on each of `CASES`, and both times.
 
     Its runs are pooled, and their divergence from one another shows its own scatter.
     """
     print("| case | " + " | ".join(VARIABLE_PARAMETERS) + " | our seconds | PyCBC's | efficiency |")
-    for index, (curve, spin, snr) in enumerate(CASES):
+    for index, (curve, spin, snr, _, runs) in enumerate(CASES):
         case = Case.make(index)
-        peers = [peer_samples(index, folder, live_points, seed + 1) for seed in range(runs)]
+        peers = [peer_samples(index, folder, seed + 1) for seed in range(runs)]
         theirs, seconds = zip(*peers, strict=True)
         prior, times = next(name for name, most in SPINS.items() if most == spin), []
         band = {"low_frequency_cutoff": case.low_frequency_cutoff}
@@ -179,14 +179,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--plot-file", type=Path)
     parser.add_argument("--peer-dir", type=Path, help="keeps PyCBC's runs, which take minutes each")
-    parser.add_argument("--live-points", type=int, default=600)
-    parser.add_argument("--peer-runs", type=int, default=3)
     options = parser.parse_args()
     if options.check == "calibration":
         calibration(options.prior, options.injections, options.seed, options.plot_file)
     else:
         with tempfile.TemporaryDirectory() as scratch:
-            comparison(options.peer_dir or Path(scratch), options.live_points, options.peer_runs)
+            comparison(options.peer_dir or Path(scratch))
 
 
 if __name__ == "__main__":
