@@ -6,7 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pycbc_dlwave.cli import inputs
-from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
+from pycbc_dlwave.cli.program import (
+    at_least,
+    check_outputs,
+    new_parser,
+    run,
+    share_cores_among_jobs,
+)
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.conditioning.strain import StrainSource
@@ -115,6 +121,7 @@ def _extract_many(options: argparse.Namespace, source: StrainSource, settings: S
     times = options.trigger_times or read_trigger_times(
         options.trigger_file, source.detector, options.trigger_snr_threshold
     )
+    share_cores_among_jobs()
 
     from tqdm import tqdm
 

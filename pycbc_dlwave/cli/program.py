@@ -14,7 +14,13 @@ from pycbc_dlwave import __version__
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, check_output
 from pycbc_dlwave.common.quiet import hide_tensorflow_banner
-from pycbc_dlwave.common.threads import limited, thread_limit
+from pycbc_dlwave.common.threads import (
+    OPERATION_VARIABLE,
+    jobs_at_once,
+    limited,
+    thread_limit,
+    usable_cores,
+)
 
 Number = TypeVar("Number", int, float)
 
@@ -100,6 +106,11 @@ def run(
         print(f"{parser.prog}: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def share_cores_among_jobs() -> None:
+    """Keep jobs that run side by side from each splitting its operations over every core."""
+    os.environ[OPERATION_VARIABLE] = str(usable_cores() // jobs_at_once())
 
 
 def _prepare_backend(device: str | None) -> None:

@@ -8,7 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pycbc_dlwave.cli import inputs
-from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
+from pycbc_dlwave.cli.program import (
+    at_least,
+    check_outputs,
+    new_parser,
+    run,
+    share_cores_among_jobs,
+)
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import check_hdf_name
 from pycbc_dlwave.common.versions import versions
@@ -96,6 +102,7 @@ def _scan(options: argparse.Namespace) -> None:
     if options.early_warning:
         _replay(options, detectors, DEFAULT_ALERT_RATE if rate is None else rate)
         return
+    share_cores_among_jobs()
     how = options.output_file, options.classifier, options.processes, options.scheduler
     print(
         scan_detectors(detectors, DEFAULT_SCAN_RATE if rate is None else rate, *how, progress=True)

@@ -14,13 +14,11 @@ from typing import Any, TypeVar
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.quiet import hide_tensorflow_banner
-from pycbc_dlwave.common.threads import limited, usable_cores
+from pycbc_dlwave.common.threads import jobs_at_once, limited, usable_cores
 
 logger = logging.getLogger(__name__)
 Key = TypeVar("Key")
 
-MAX_THREADS = 4
-"""More gain little, because of Python's lock, and each holds a chunk in memory."""
 MAX_RESTARTS = 3
 """A pool that dies this often with no job done between is given up."""
 CONNECT_SECONDS = 20
@@ -153,7 +151,7 @@ def workers(processes: int = 1, scheduler: str | None = None) -> Iterator[Worker
         elif processes > 1:
             pool = Workers(partial(_Processes, processes), lambda: processes + 1)
         else:
-            count = min(usable_cores(), MAX_THREADS)
+            count = jobs_at_once()
             pool = Workers(partial(futures.ThreadPoolExecutor, count), lambda: count)
         stack.callback(pool.stop)
         yield pool

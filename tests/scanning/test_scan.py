@@ -36,7 +36,7 @@ def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
         return search(strain, mergers, *rest)
 
     monkeypatch.setattr(jobs, "search_chunk", stop_at_the_last)
-    monkeypatch.setattr("pycbc_dlwave.common.workers.MAX_THREADS", 1)
+    monkeypatch.setattr("pycbc_dlwave.common.threads.MAX_THREADS", 1)
     arguments = "scan", "--frame-files", recording_file, "--output-file", output
     assert (program(*arguments)[0], output.exists()) == (130, False)
     status, printed, _ = program(*arguments)
