@@ -176,8 +176,8 @@ def _search(
     steps = ops.matmul(trials, _trial_axes(problem, curvature))
     scores = _log_posterior(problem, steps[:, :TRIALS], steps[:, TRIALS:])[0]
     row, column = (ops.argmax(ops.max(scores, axis=axis), axis=1) for axis in (2, 1))
-    best = ops.stack([row, column + TRIALS], axis=1)[..., None]
-    return newton(problem, ops.sum(ops.take_along_axis(steps, best, axis=1), axis=1))
+    best = ops.one_hot(row, 2 * TRIALS) + ops.one_hot(column + TRIALS, 2 * TRIALS)
+    return newton(problem, ops.sum(steps * best[..., None], axis=1))
 
 
 def search(

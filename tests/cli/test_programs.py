@@ -29,7 +29,8 @@ def injection_file(tmp_path_factory):
     return path
 
 
-def test_the_installed_demo_runs_from_anywhere(tmp_path):
+def test_the_installed_demo_runs_quietly_from_anywhere(tmp_path, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)  # TensorFlow's import sets it.
     demo = Path(sys.executable).with_name("pycbc_dlwave_demo")
     done = subprocess.run([demo], cwd=tmp_path, capture_output=True, text=True, check=True)
     lines = dict(line.split(": ", 1) for line in done.stdout.splitlines())
