@@ -15,7 +15,7 @@ from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
 from pycbc_dlwave import Extraction, InputError, estimate, extract
-from pycbc_dlwave.conditioning.strain import StrainSource
+from pycbc_dlwave.conditioning.strain import Span, StrainSource
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.posteriors import VARIABLE_PARAMETERS
 from pycbc_dlwave.options import METHODS
@@ -45,7 +45,9 @@ def truth(source: Source, merger: float, distance: float) -> np.ndarray:
     )
 
 
-def injections(prior: str, rng: np.random.Generator) -> Iterator[tuple[Extraction, np.ndarray]]:
+def injections(
+    prior: str, seconds: int, rng: np.random.Generator
+) -> Iterator[tuple[Extraction, np.ndarray]]:
     """Yield events and their true parameters, in each curve by turns, as the prior draws them.
 
     The prior is uniform in volume, which would put nearly every event near SNR 12. Choosing by what
@@ -58,16 +60,18 @@ def injections(prior: str, rng: np.random.Generator) -> Iterator[tuple[Extractio
         snr, merger = np.exp(rng.uniform(*np.log(DRAWN_SNRS))), 116 + rng.uniform(-1, 1)
         signal, horizon = simulator.signal_and_horizon(source, merger, rng.uniform(0, 2 * np.pi))
         strain = StrainSource.holding(simulator.strain(snr * signal + simulator.noise(rng)))
+        if seconds < simulator.duration:
+            strain = StrainSource.holding(strain.read(Span(4 - seconds, 4).shifted(trigger)))
         event, distance = extract(strain, trigger), horizon / snr
         chance = (distance / event.effective_distance) ** 3 / MOST_CUBE
         if SNR_RANGE[0] <= event.snr <= SNR_RANGE[1] and rng.random() < chance:
             yield event, truth(source, simulator.start_time + merger, distance)
 
 
-def calibration(prior: str, count: int, seed: int, plot: Path | None) -> None:
+def calibration(prior: str, count: int, seconds: int, seed: int, plot: Path | None) -> None:
     """Print each method's errors and coverage."""
     ranks, errors, efficiencies = {m: [] for m in METHODS}, {m: [] for m in METHODS}, []
-    events = islice(injections(prior, np.random.default_rng([seed, 4])), count)
+    events = islice(injections(prior, seconds, np.random.default_rng([seed, 4])), count)
     for index, (event, true) in enumerate(events):
         try:
             posteriors = {m: estimate(event, prior=prior, method=m, seed=index) for m in METHODS}
@@ -176,12 +180,15 @@ def main() -> None:
     parser.add_argument("check", choices=["calibration", "comparison"])
     parser.add_argument("--prior", choices=SPINS, default="high-spin")
     parser.add_argument("--injections", type=int, default=300)
+    parser.add_argument("--seconds", type=int, default=128, help="of strain")
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--plot-file", type=Path)
     parser.add_argument("--peer-dir", type=Path, help="keeps PyCBC's runs, which take minutes each")
     options = parser.parse_args()
     if options.check == "calibration":
-        calibration(options.prior, options.injections, options.seed, options.plot_file)
+        calibration(
+            options.prior, options.injections, options.seconds, options.seed, options.plot_file
+        )
     else:
         with tempfile.TemporaryDirectory() as scratch:
             comparison(options.peer_dir or Path(scratch))

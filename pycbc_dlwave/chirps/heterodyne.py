@@ -17,6 +17,9 @@ _CENTRES = np.sqrt(_EDGES[:-1] * _EDGES[1:])
 _BIN_OF_POINT = np.searchsorted(_EDGES[1:], POINTS, "right")
 NODES = np.geomspace(POINTS[0], POINTS[-1] + 1, 128)
 """Waveforms that fit the data differ so smoothly that these frequencies, 4% apart, tell it."""
+LEAST_RELIABILITY = 0.05
+"""A point with less of its power left is missing. The finder keeps a trace of power there, which
+before short data would seem to pin the chirp mass far better than the data do."""
 
 
 def to_nodes(frequencies: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -64,10 +67,12 @@ class Heterodyne:
     @classmethod
     def of(cls, chirp: "Chirp", weighting: Weighting, strain_scale: float = 1.0) -> "Heterodyne":
         """Bin the data along a chirp. The data are strain times ``strain_scale``."""
-        terms = (chirp.track.real + 1j * chirp.track.imag) * chirp.scale.conjugate()
+        track = chirp.track
+        terms = (track.real + 1j * track.imag) * chirp.scale.conjugate()
+        present = track.power > LEAST_RELIABILITY * track.full_power
         real, imag, power, full_power = (
             np.bincount(_BIN_OF_POINT, values)
-            for values in (terms.real, terms.imag, chirp.track.power, chirp.track.full_power)
+            for values in (terms.real, terms.imag, track.power * present, track.full_power)
         )
         kept = slice(*np.flatnonzero(full_power)[[0, -1]] + [0, 1])
         frequencies = _CENTRES[kept]

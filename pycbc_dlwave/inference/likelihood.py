@@ -22,7 +22,9 @@ Waveforms = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 COHERENT_HZ = 200.0
 """Every likely source stays in phase with the carrier up to here."""
-NEWTON_STEPS = 2
+TIME_TRIALS = np.linspace(-4, 4, 17)
+"""In the inspiral's standard deviations. The merger's peak is sought at each before it is climbed."""
+NEWTON_STEPS = 4
 TAIL_DEGREES = 8
 """Of the Student's t from which chirp mass and time are drawn."""
 RIVAL_SNR = 7.0
@@ -57,6 +59,35 @@ class _Peak(NamedTuple):
         squares = np.sum(((points - self.centre)[:, None] @ self.root) ** 2, axis=(1, 2))
         height = np.log(self.root[:, 0, 0] * self.root[:, 1, 1] / (2 * np.pi))
         return height - (TAIL_DEGREES / 2 + 1) * np.log1p(squares / TAIL_DEGREES)
+
+
+def _climb(
+    terms: np.ndarray, basis: np.ndarray, least: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the step along ``basis`` to each matched filter's peak, and the curvature there.
+
+    ``least`` is the inspiral's curvature, which stands in wherever the filter's own is too flat.
+    """
+    spread = np.linalg.inv(least)[1]
+    trials = TIME_TRIALS[:, None] * spread / np.sqrt(spread[1])
+    peak = trials[np.argmax(abs(terms @ phasor(trials @ basis).T), axis=1)]
+    products = np.vstack([np.ones(len(basis.T)), basis, (basis[:, None] * basis).reshape(4, -1)]).T
+    step, height, at_peak = 0 * peak, np.full(len(peak), -1.0), np.empty((len(peak), 2, 2))
+    for _ in range(NEWTON_STEPS):
+        total, first, second = np.split(
+            (terms * phasor((peak + step) @ basis)) @ products, [1, 3], 1
+        )
+        curvature = (second * total.conj()).real.reshape(-1, 2, 2)
+        curvature -= (first[:, None] * first[..., None].conj()).real
+        excess = curvature - least / 3
+        curvature[(excess[:, 0, 0] <= 0) | (np.linalg.det(excess) <= 0)] = least
+        # A step from a flat shoulder can leap the peak; it is then taken back, and shortened.
+        rose = abs(total[:, 0]) > height
+        peak[rose] += step[rose]
+        height[rose], at_peak[rose] = abs(total[rose, 0]), curvature[rose]
+        newton = np.linalg.solve(curvature, -(first * total.conj()).imag[..., None])[..., 0]
+        step = np.where(rose[:, None], newton, step / 5)
+    return peak, at_peak
 
 
 @dataclass(frozen=True)
@@ -108,26 +139,11 @@ class Likelihood:
         basis = np.stack([self._carrier[1], 2 * np.pi * frequencies])
         basis -= (basis @ trusted / trusted.sum())[:, None]
         least = (basis * trusted) @ basis.T
-        peak = start = -lag @ (basis * trusted).T @ np.linalg.inv(least)
-
-        products = np.vstack(
-            [np.ones(len(power)), basis, (basis[:, None] * basis).reshape(4, -1)]
-        ).T
-        weighted, norm = size * terms.astype(np.complex64), size**2 @ power
-        for _ in range(NEWTON_STEPS):
-            sums = (weighted * phasor(lag + peak @ basis)) @ products
-            total, first, second = sums[:, :1], sums[:, 1:3], sums[:, 3:]
-            gradient = -(first * total.conj()).imag / norm[:, None]
-            curvature = (second * total.conj()).real.reshape(-1, 2, 2)
-            curvature -= (first[:, None] * first[..., None].conj()).real
-            curvature /= norm[:, None, None]
-            excess = curvature - least / 3
-            sound = (excess[:, 0, 0] > 0) & (np.linalg.det(excess) > 0)
-            curvature = np.where(sound[:, None, None], curvature, least)
-            peak = peak + np.linalg.solve(curvature, gradient[..., None])[..., 0]
-        return _Peak(peak, np.linalg.cholesky(curvature)), _Peak(
-            start, np.linalg.cholesky(least / 2)[None]
-        )
+        start = -lag @ (basis * trusted).T @ np.linalg.inv(least)
+        weighted = size * terms.astype(np.complex64) * phasor(lag + start @ basis)
+        offset, curvature = _climb(weighted / np.sqrt(size**2 @ power)[:, None], basis, least)
+        narrow = _Peak(start + offset, np.linalg.cholesky(curvature))
+        return narrow, _Peak(start, np.linalg.cholesky(least / 2)[None])
 
     def draw(self, shape: Shape, rng: np.random.Generator) -> Draws:
         """Complete each shape to a source. The weights lack the shapes' own density."""
