@@ -10,8 +10,8 @@ DEFAULT_FALSE_ALARM_PROBABILITY = 5e-4
 # Gaussian noise gives chirps louder than an SNR x at a rate, per second searched, of
 # exp(LOG_RATE - TAIL_SLOPE * x**2). benchmarks/calibrate.py fits both; these are for the
 # Einstein Telescope, whose curve gives the most false alarms of the three that it tries.
-LOG_RATE = 10.12
-TAIL_SLOPE = 0.305
+LOG_RATE = 10.09
+TAIL_SLOPE = 0.298
 
 CHI_SQUARED_PIECES = 16
 CHI_SQUARED_DEGREES = 2 * CHI_SQUARED_PIECES - 2
