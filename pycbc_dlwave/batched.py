@@ -51,10 +51,8 @@ class Batch:
 
         The arguments are those of `extract`, with one strain for each trigger time.
         """
-        if not 0 < len(strains) == len(trigger_times):
-            raise InputError(
-                f"there are {len(strains)} series and {len(trigger_times)} trigger times"
-            )
+        if not isinstance(strains, list | tuple) or np.shape(trigger_times) != (len(strains),):
+            raise InputError("give a list of series, and a list with a trigger time for each")
         settings, stretches, mergers = make_settings("", **options), [], []
         for strain, time in zip(strains, map(seconds_from, trigger_times), strict=True):
             searched = searched_span(source := as_source(strain)[0], time)
@@ -63,7 +61,7 @@ class Batch:
             mergers.append(searched.shifted(-stretch.start_time))
         whiteners = [data.whitened.whitener for data in stretches]
         if len({(each.band, each.sample_rate, each.duration) for each in whiteners}) != 1:
-            raise InputError("the stretches of a batch must share one length, rate and band")
+            raise InputError("a batch needs stretches that share one length, rate and band")
         amplitude = stretches[0].weighting.amplitude
         shape = ops.convert_to_tensor(
             (amplitude / amplitude[0] * whiteners[0].roll_off).astype("f4")
@@ -94,6 +92,8 @@ def _to_time(first: int, size: int) -> Any:
 
 def aligned_waveforms(batch: Batch, model: Model) -> Waveforms:
     """Find and extract the signal in each stretch, with a model of the `aligned` preset."""
+    if model.preset.name != "aligned":
+        raise InputError(f"the model is of the preset {model.preset.name}; give an aligned one")
     chirps = find_chirps(batch.stack, batch.mergers)
     significance = [
         Significance(snr, scatter, false_alarm_probability(snr, span.duration), batch.threshold)
@@ -113,6 +113,8 @@ def aligned_waveforms(batch: Batch, model: Model) -> Waveforms:
 
 def bank_free_graph(model: Model) -> Any:
     """Return the map from whitened frames, as `bands.windows` lays them, to stitched waveforms."""
+    if model.preset.name == "aligned":
+        raise InputError("an aligned model needs the finder; use aligned_waveforms")
     return on_device(partial(_bank_free, model))
 
 

@@ -63,7 +63,7 @@ def estimate(
         sampled well.
 
     """
-    check_estimate_options(method, samples)
+    check_estimate_options(method, samples, seed)
     if isinstance(strain, Mapping):
         raise InputError("estimate takes one detector's strain; give one series of the dictionary")
     if isinstance(strain, Extraction) and (trigger_time, psd, options) != (None, None, {}):
@@ -78,12 +78,15 @@ def estimate(
     ranges, horizon = methods.prior_of(model), event.effective_distance * event.snr / HORIZON_SNR
     searched = event.provenance.searched_span.duration
     likelihood = Likelihood(event.heterodyne, event.chirp_mass, horizon, searched, ranges, spectra)
-    drawn = _draw(model, method, likelihood, event, samples, np.random.default_rng(seed))
-    if drawn is None:
+    rng = np.random.default_rng(seed)
+    signal = f"this signal (chirp mass {event.chirp_mass:.4f}, SNR {event.snr:.0f})"
+    if not methods.prior_fits(model, likelihood, event.snr, rng):
+        wider = "" if prior == PRIORS[0] else f"; try the prior {PRIORS[0]}"
+        raise InputError(f"sources of the prior {prior} do not fit {signal}{wider}")
+    if (drawn := _draw(model, method, likelihood, event, samples, rng)) is None:
         raise InputError(
-            f"no posterior that can be trusted was found for this signal (chirp mass "
-            f"{event.chirp_mass:.4f}, SNR {event.snr:.0f}): sources of the prior {prior} do "
-            "not fit it, or it is too loud"
+            f"the posterior of {signal} could not be sampled well: it may lie at the edge of the "
+            f"prior {prior}, or be too loud"
         )
     columns, quality = drawn
 
@@ -119,8 +122,6 @@ def _draw(
 ) -> tuple[dict[str, np.ndarray], list[float]] | None:
     """Return the samples and their `QUALITY`, or None if they could not be trusted."""
     if method != "flow":
-        if not methods.prior_fits(model, likelihood, event.snr, rng):
-            return None
         data = likelihood.data
         rows = (
             methods.by_point(model, data)

@@ -79,12 +79,19 @@ def check_rate(false_alarm_rate: float) -> None:
         )
 
 
-def check_estimate_options(method: str, samples: int) -> None:
-    """Refuse a method or a number of samples that `pycbc_dlwave.estimate` does not take."""
+def check_estimate_options(method: str, samples: int, seed: int) -> None:
+    """Refuse a method, a number of samples or a seed that `pycbc_dlwave.estimate` does not take."""
     if method not in METHODS:
         raise InputError(f"the method is {method!r}; choose from {', '.join(METHODS)}")
     if not isinstance(samples, Integral) or not 1 <= samples <= MAX_SAMPLES:
         raise InputError(f"samples is {samples!r}; give a whole number from 1 to {MAX_SAMPLES}")
+    check_seed(seed)
+
+
+def check_seed(seed: int) -> None:
+    """Refuse a seed that NumPy would."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"the seed is {seed!r}; give a whole number from 0")
 
 
 def check_fit_option(fit: bool | str) -> None:

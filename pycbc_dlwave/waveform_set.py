@@ -32,6 +32,7 @@ from pycbc_dlwave.io.banks import (
 )
 from pycbc_dlwave.io.series import Series, SeriesStyle
 from pycbc_dlwave.io.waveform_sets import MAX_WAVEFORMS, Record, read_set, write_set
+from pycbc_dlwave.options import check_seed
 
 SAMPLE_RATE = 4096
 SECONDS_AFTER_MERGER = 1.0
@@ -111,6 +112,7 @@ class WaveformSet(Record):
             raise InputError(
                 f"the count is {count!r}; give a whole number from 1 to {MAX_WAVEFORMS}"
             )
+        check_seed(seed)
         parents, packed, masses = drawn_like(
             self.codec, self.packed.latent, count, np.random.default_rng(seed)
         )

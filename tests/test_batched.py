@@ -29,3 +29,10 @@ def test_a_batch_of_unlike_stretches_is_refused(make_event):
     events = [make_event(), make_event(sample_rate=2048)]
     with pytest.raises(InputError, match="one length, rate and band"):
         Batch.of([event.series() for event in events], [event.time for event in events])
+
+
+def test_a_batch_needs_a_time_for_each_series_and_a_model_of_its_kind(event):
+    with pytest.raises(InputError, match="a trigger time for each"):
+        Batch.of([event.series()] * 2, event.time)
+    with pytest.raises(InputError, match="of the preset blind"):
+        aligned_waveforms(Batch.of([event.series()], [event.time]), load_model("blind"))

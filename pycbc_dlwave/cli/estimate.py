@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _estimate(options: argparse.Namespace) -> None:
     check_hdf_name(options.output_file)
-    check_estimate_options(options.method, options.samples)
+    check_estimate_options(options.method, options.samples, options.seed)
     source = inputs.source_from_options(options)
     settings = inputs.settings_from_options(options, source)
     searched_span(source, options.trigger_time)

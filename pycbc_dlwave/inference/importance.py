@@ -1,6 +1,6 @@
 """Correct a flow by importance sampling, and refine it in its own latent space where it is poor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -118,7 +118,16 @@ def _flattened(log_weights: np.ndarray) -> np.ndarray:
 def sample(
     complete: Callable[[np.ndarray], Draws], size: int, wanted: int, rng: np.random.Generator
 ) -> Weighted | None:
-    """Draw until there are ``wanted`` effective samples; None if that takes too many.
+    """Draw until there are ``wanted`` effective samples; None if that takes too many."""
+    return next(
+        (each for each in rounds(complete, size, wanted, rng) if each.suffices(wanted)), None
+    )
+
+
+def rounds(
+    complete: Callable[[np.ndarray], Draws], size: int, wanted: int, rng: np.random.Generator
+) -> Iterator[Weighted]:
+    """Yield all the draws so far after each round, and refine the proposal for the next.
 
     ``complete`` turns latent points into sources, with weights that lack only the points' density.
     Each draw is weighted against the mixture of all the proposals, so none is wasted.
@@ -143,10 +152,8 @@ def sample(
         )
         log_weights = draws.log_weight - log_pool
         if np.isfinite(log_weights).sum() <= FIT_SAMPLES or not log_weights.max() < np.inf:
-            return None
-        found = Weighted(draws, _normalised(log_weights), float(logsumexp(log_weights)))
-        if found.suffices(wanted):
-            return found
+            return
+        yield (found := Weighted(draws, _normalised(log_weights), float(logsumexp(log_weights))))
         efficiency = found.effective_samples / len(points)
         if efficiency < GOOD_EFFICIENCY:
             weights = _flattened(log_weights)
@@ -156,4 +163,3 @@ def sample(
             ).widened()
         needed = (wanted - found.effective_samples) / max(efficiency, GOOD_EFFICIENCY)
         count = BATCH * int(np.ceil(np.clip(needed, len(points) / 8, len(points)) / BATCH))
-    return None

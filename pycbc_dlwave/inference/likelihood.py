@@ -23,7 +23,7 @@ Waveforms = Callable[[np.ndarray, np.ndarray], np.ndarray]
 COHERENT_HZ = 200.0
 """Every likely source stays in phase with the carrier up to here."""
 TIME_TRIALS = np.linspace(-4, 4, 17)
-"""In the inspiral's standard deviations. The merger's peak is sought at each before it is climbed."""
+"""In the inspiral's standard deviations. The peak is sought at each, and then climbed."""
 NEWTON_STEPS = 4
 TAIL_DEGREES = 8
 """Of the Student's t from which chirp mass and time are drawn."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from itertools import islice
 
 import numpy as np
 from scipy.special import ndtr
@@ -9,7 +10,7 @@ from scipy.special import ndtr
 from pycbc_dlwave.chirps.heterodyne import Heterodyne
 from pycbc_dlwave.common.backend import Tensor, compiled
 from pycbc_dlwave.common.physics import effective_distance
-from pycbc_dlwave.inference.importance import BATCH, Weighted, sample
+from pycbc_dlwave.inference.importance import BATCH, Weighted, rounds, sample
 from pycbc_dlwave.inference.likelihood import Draws, Likelihood
 from pycbc_dlwave.inference.prior import Prior
 from pycbc_dlwave.inference.quick import from_targets
@@ -21,6 +22,8 @@ MAX_SNR_DEFICIT = 30.0
 """The finder's free coordinates gain less than this in squared SNR over the true source."""
 SNR_DEFICIT_SHARE = 1e-3
 TRIED_SOURCES = 32
+TRIED_ROUNDS = 4
+"""Of refining the flow, if none of those few fits."""
 
 
 @cache
@@ -70,9 +73,12 @@ def by_flow(
 
 
 def prior_fits(model: Model, likelihood: Likelihood, snr: float, rng: np.random.Generator) -> bool:
-    """Say whether the prior holds a source like the signal. The quick networks cannot tell."""
-    few = _completer(model, likelihood, rng)(rng.standard_normal((TRIED_SOURCES, N_AXES)))
-    return _explain(few, snr) or by_flow(model, likelihood, snr, 1, rng) is not None
+    """Say whether the prior holds a source like the signal. The networks cannot tell."""
+    complete = _completer(model, likelihood, rng)
+    if _explain(complete(rng.standard_normal((TRIED_SOURCES, N_AXES))), snr):
+        return True
+    tries = islice(rounds(complete, N_AXES, BATCH, rng), TRIED_ROUNDS)
+    return any(_explain(found.draws, snr) for found in tries)
 
 
 def _parameters(

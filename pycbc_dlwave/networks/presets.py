@@ -186,5 +186,5 @@ def model_path(name: PathLike, names: Collection[str] = tuple(PRESETS)) -> Path:
             "dataset.hdf --output-file paper.hdf`, and then give paper.hdf as the model"
         )
     if not path.is_file():
-        raise InputError(f"the model {name} is neither a file nor one of: {', '.join(names)}")
+        raise InputError(f"{name} is neither a model file nor one of: {', '.join(names)}")
     return path

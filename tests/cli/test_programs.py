@@ -126,7 +126,7 @@ def test_resampling_and_a_gating_file_are_applied(program, result, frame_file, t
         (("--gps-start-time", 1399999000), "reaches outside the data"),
         (("--sample-rate", 3000), "not a whole fraction"),
         (("--psd-file", "absent.txt"), "absent.txt does not exist"),
-        (("--model", "absent"), "neither a file"),
+        (("--model", "absent"), "neither a model file"),
         (("--plot-file", "absent/plot.png"), "the folder absent does not exist"),
         (("--plot-file", "plot.docx"), "name a .png"),
         (("--plot-file", "out.hdf"), "two outputs"),

@@ -122,16 +122,24 @@ def test_the_executable_writes_a_file_that_pycbc_plots(
     assert all((tmp_path / name).stat().st_size > 10_000 for name in ("ours.png", "theirs.png"))
 
 
-def test_no_posterior_is_given_for_noise_or_for_a_source_outside_the_prior(
-    nothing, make_event, monkeypatch
-):
-    monkeypatch.setattr("pycbc_dlwave.inference.importance.MAX_DRAWS_PER_SAMPLE", 4)
+def test_no_posterior_is_given_for_noise_or_for_a_source_outside_the_prior(nothing, make_event):
     with pytest.raises(InputError, match="no signal detected"):
         estimate(nothing)
+    with pytest.raises(InputError, match="the seed is -1"):
+        estimate(nothing, seed=-1)
     spinning = make_event(source=Source(1.5, 1.4, 0.8, 0.7)).extract()
     for method in ("flow", "bayesian", "point"):
-        with pytest.raises(InputError, match="do not fit it"):
+        with pytest.raises(InputError, match=r"do not fit this signal .* try the prior high-spin"):
             estimate(spinning, prior="low-spin", method=method)
+
+
+@pytest.mark.parametrize("seconds", [12, 20])
+def test_short_data_are_sampled_about_as_well_as_long(make_event, seconds):
+    event = make_event(30, source=Source(1.4, 1.3, 0, 0, 400, 500))
+    found = estimate(event.series()[(120 - seconds) * 4096 : 120 * 4096], event.time, samples=500)
+    low, high = found.interval("mchirp", 0.99)
+    assert low < event.source.chirp_mass < high
+    assert found.efficiency > 0.2
 
 
 def test_a_prior_of_ones_own_trains_and_still_gives_the_true_posterior(

@@ -74,5 +74,5 @@ def test_a_model_that_cannot_be_trusted_is_refused(tmp_path, spoil, message):
 def test_another_kind_of_file_is_not_a_model(result_file):
     with pytest.raises(InputError, match="not a pycbc_dlwave model"):
         load_model(result_file)
-    with pytest.raises(InputError, match="neither a file nor one of: aligned"):
+    with pytest.raises(InputError, match="neither a model file nor one of: aligned"):
         load_model("alined")

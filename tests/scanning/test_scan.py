@@ -101,7 +101,7 @@ def test_a_damaged_segment_list_is_refused(tmp_path, text):
         ({"false_alarm_rate": 0}, "positive number"),
         ({"output": "triggers.xml"}, "would hold HDF5"),
         ({"processes": 0}, "whole number"),
-        ({"classifier": "aligned"}, "neither a file nor one of: classifier"),
+        ({"classifier": "aligned"}, "neither a model file nor one of: classifier"),
         ({"psd": "aLIGOZeroDetHighPower"}, "does not fit the data"),
     ],
 )
