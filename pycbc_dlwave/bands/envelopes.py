@@ -10,18 +10,11 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.bands.layout import BANDS
-from pycbc_dlwave.common.backend import Tensor
+from pycbc_dlwave.common.backend import Tensor, pick
 
 PIECES = 128
 ENVELOPE_CHANNELS = 5
 """Residual (real, imaginary), amplitude as observed and in full, and the reference's cut-off."""
-
-
-def _pick(values: Tensor, index: Tensor) -> Tensor:
-    """Return ``values[i, j, index[i, j, k]]``. It traces far faster than `ops.take_along_axis`."""
-    rows, columns, size, *rest = values.shape
-    firsts = np.arange(rows * columns, dtype="int32").reshape(rows, columns, 1) * size
-    return ops.take(ops.reshape(values, (-1, *rest)), ops.clip(index, 0, size - 1) + firsts, axis=0)
 
 
 def cut(frequencies: np.ndarray, times: Tensor, power: Tensor, starts: Tensor) -> Tensor:
@@ -42,7 +35,7 @@ def cut(frequencies: np.ndarray, times: Tensor, power: Tensor, starts: Tensor) -
 
     progress = 0.0
     for measure in (ops.cumsum(power, axis=1), np.log(frequencies, dtype="float32") + 0 * power):
-        limits = _pick(
+        limits = pick(
             measure[:, None], ops.reshape(ends - np.array([0, 1], "int32"), (-1, 1, 2 * len(BANDS)))
         )
         limits = ops.reshape(limits, (-1, len(BANDS), 2))
@@ -91,8 +84,8 @@ def spread(pieces: Tensor, values: Tensor) -> Tensor:
     for side in (-1, 1):
         # The nearest piece that holds a point; past the band's end that is this one again.
         outside = ops.cast(ops.round(centres + side * (counts + 1) / 2), "int32")[..., 0]
-        change = _pick(table, _pick(pieces, outside)) - table
+        change = pick(table, pick(pieces, outside)) - table
         slopes.append(side * change[..., 1:] / ops.maximum(side * change[..., :1], 1))
-    rows = _pick(ops.concatenate([table, *slopes], axis=-1), pieces)
+    rows = pick(ops.concatenate([table, *slopes], axis=-1), pieces)
     offsets, (middle, before, after) = index - rows[..., :1], ops.split(rows[..., 1:], 3, axis=-1)
     return middle + ops.minimum(offsets, 0) * before + ops.maximum(offsets, 0) * after

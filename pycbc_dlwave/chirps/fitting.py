@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.chirps.family import N_COORDINATES, load_family
-from pycbc_dlwave.common.backend import Tensor, compiled, rotate
+from pycbc_dlwave.common.backend import Tensor, compiled, pick, rotate
 from pycbc_dlwave.conditioning.subbands import POINTS
 
 POINTS_PER_BIN = 64
@@ -176,8 +176,8 @@ def _search(
     steps = ops.matmul(trials, _trial_axes(problem, curvature))
     scores = _log_posterior(problem, steps[:, :TRIALS], steps[:, TRIALS:])[0]
     row, column = (ops.argmax(ops.max(scores, axis=axis), axis=1) for axis in (2, 1))
-    best = ops.one_hot(row, 2 * TRIALS) + ops.one_hot(column + TRIALS, 2 * TRIALS)
-    return newton(problem, ops.sum(steps * best[..., None], axis=1))
+    best = ops.stack([row, column + TRIALS], axis=1)
+    return newton(problem, ops.sum(pick(steps[:, None], best[:, None]), axis=(1, 2)))
 
 
 def search(

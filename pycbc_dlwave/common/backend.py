@@ -124,6 +124,13 @@ def multiply(
     return a_real * b_real - a_imag * b_imag, a_real * b_imag + a_imag * b_real
 
 
+def pick(values: Tensor, index: Tensor) -> Tensor:
+    """Return ``values[i, j, index[i, j, k]]``. It traces far faster than `ops.take_along_axis`."""
+    rows, columns, size, *rest = values.shape
+    firsts = np.arange(rows * columns, dtype="int32").reshape(rows, columns, 1) * size
+    return ops.take(ops.reshape(values, (-1, *rest)), ops.clip(index, 0, size - 1) + firsts, axis=0)
+
+
 def gpu_is_visible() -> bool:
     """Say whether the backend will compute on a GPU."""
     if keras.backend.backend() == "tensorflow":

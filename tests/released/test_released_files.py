@@ -1,4 +1,4 @@
-"""A file of each released format. The model format is that of the shipped weights."""
+"""Files in the released formats. The model format is that of the shipped weights."""
 
 from pathlib import Path
 
