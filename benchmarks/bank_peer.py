@@ -10,14 +10,14 @@ from functools import cache
 import numpy as np
 from scipy import fft, optimize
 
-from pycbc_dlwave.chirps.family import amplitude, chirp_mass_of, load_family, taper
 from pycbc_dlwave.common.phasor import phasor
-from pycbc_dlwave.common.physics import SNR_SECONDS, frequency_before_merger
+from pycbc_dlwave.detection.settings import DEFAULT_BAND
+from pycbc_dlwave.family.basis import amplitude, chirp_mass_of, load_family, taper
+from pycbc_dlwave.family.post_newtonian import SNR_SECONDS, frequency_before_merger
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
-from pycbc_dlwave.settings import DEFAULT_BAND
-from pycbc_dlwave.simulation.dataset import make_dataset, projector
 from pycbc_dlwave.simulation.family import decompose
 from pycbc_dlwave.simulation.population import POPULATIONS, Source
+from pycbc_dlwave.training.make_dataset import make_dataset, projector
 
 MINIMAL_MATCH = 0.97
 NODES = np.geomspace(18, 1024, 256)

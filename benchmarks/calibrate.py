@@ -4,17 +4,18 @@ import argparse
 
 import numpy as np
 
-from pycbc_dlwave.chirps.finder import find_chirp
-from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
-from pycbc_dlwave.conditioning.strain import Span, StrainSource
-from pycbc_dlwave.early_warning import SAME_SIGNAL
+from pycbc_dlwave.detection.segments import STRETCH_SECONDS, TRIGGER_WINDOW_SECONDS, condition
+from pycbc_dlwave.detection.settings import NARROWEST_BAND, Settings
+from pycbc_dlwave.evaluation.search import MERGERS, SearchBench
+from pycbc_dlwave.finder.finder import find_chirp
+from pycbc_dlwave.finder.ranking import CANDIDATE, SECONDS_PER_DAY, distinct, ranking
+from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
-from pycbc_dlwave.scanning.evaluation import MERGERS, SearchBench
-from pycbc_dlwave.search.early import watch
-from pycbc_dlwave.search.ranking import CANDIDATE, SECONDS_PER_DAY, distinct, ranking
-from pycbc_dlwave.settings import NARROWEST_BAND, Settings
+from pycbc_dlwave.search.early_warning.api import SAME_SIGNAL
+from pycbc_dlwave.search.early_warning.finder import watch
 from pycbc_dlwave.simulation.injection import Simulator
-from pycbc_dlwave.stretches import STRETCH_SECONDS, TRIGGER_WINDOW_SECONDS, condition
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import StrainSource
 
 CURVES = (EINSTEIN_TELESCOPE, "aLIGOZeroDetHighPower", "CosmicExplorerP1600143")
 WINDOW_SECONDS = 2 * TRIGGER_WINDOW_SECONDS

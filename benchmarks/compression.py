@@ -13,11 +13,10 @@ from pycbc.psd import EinsteinTelescopeP1600143
 from pycbc.waveform import get_fd_waveform
 
 from pycbc_dlwave import compress, decompress
-from pycbc_dlwave.common.physics import frequency_before_merger
 from pycbc_dlwave.compression.codecs import CODECS
+from pycbc_dlwave.family.post_newtonian import frequency_before_merger
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE
-from pycbc_dlwave.simulation.population import APPROXIMANT, POPULATIONS
-from pycbc_dlwave.training.dataset import PARAMETERS
+from pycbc_dlwave.simulation.population import APPROXIMANT, PARAMETERS, POPULATIONS
 
 SEGMENT_SECONDS, RATE = 128, 4096
 CHECKED = 20

@@ -20,12 +20,12 @@ from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.bands.windows import FRAME_MERGER, FRAME_SECONDS, STITCHED_RATE
 from pycbc_dlwave.batched import Batch, aligned_waveforms, bank_free_graph
 from pycbc_dlwave.common.backend import gpu_is_visible, to_host
-from pycbc_dlwave.conditioning.strain import Strain, StrainSource
-from pycbc_dlwave.conditioning.subbands import Weighting
+from pycbc_dlwave.conditioning.multiband import Weighting
 from pycbc_dlwave.conditioning.whitening import Whitener
 from pycbc_dlwave.networks.model import load_model
-from pycbc_dlwave.training.candidates import whitened_source
 from pycbc_dlwave.training.dataset import read_dataset
+from pycbc_dlwave.training.tasks.classifier import whitened_source
+from pycbc_dlwave.types.strain import Strain, StrainSource
 
 RATE, SNR = 4096, 30
 SCORED = slice((FRAME_MERGER - 94) * RATE, (FRAME_MERGER + 1) * RATE)

@@ -6,11 +6,12 @@ import time
 import numpy as np
 
 from pycbc_dlwave import EarlyWarning
-from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
-from pycbc_dlwave.search.early import LEAD_SECONDS
+from pycbc_dlwave.search.early_warning.finder import LEAD_SECONDS
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import POPULATIONS
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import Strain, StrainSource
 
 SNR = 20
 LEAST_LEAD = 15

@@ -14,13 +14,13 @@ from pycbc import conversions
 from pycbc.detector import Detector
 from pycbc.inference.io import loadfile
 
-from pycbc_dlwave.common.physics import frequency_before_merger
-from pycbc_dlwave.conditioning.strain import Strain
+from pycbc_dlwave.family.post_newtonian import frequency_before_merger
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import APPROXIMANT, Population, Source
 from pycbc_dlwave.simulation.waveforms import time_domain
+from pycbc_dlwave.types.strain import Strain
 
 MERGER = 116.3
 NOISE_CURVE_STEP_HZ = 0.625

@@ -15,8 +15,8 @@ from pycbc.live import snr_optimizer
 from pycbc.types import TimeSeries
 from pycbc.waveform import get_fd_waveform
 
-from pycbc_dlwave.conditioning.strain import Strain
 from pycbc_dlwave.simulation.population import APPROXIMANT, Source
+from pycbc_dlwave.types.strain import Strain
 
 LOW_HZ, HIGH_HZ = 24, 2048
 # pycbc_optimize_snr's own defaults, for neutron stars.

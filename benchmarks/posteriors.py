@@ -15,13 +15,14 @@ from scipy import stats
 from scipy.spatial.distance import jensenshannon
 
 from pycbc_dlwave import Extraction, InputError, estimate, extract
-from pycbc_dlwave.conditioning.strain import Span, StrainSource
+from pycbc_dlwave.common.plotting import house_style, save_figure
+from pycbc_dlwave.detection.options import METHODS
+from pycbc_dlwave.inference.file import VARIABLE_PARAMETERS
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
-from pycbc_dlwave.io.posteriors import VARIABLE_PARAMETERS
-from pycbc_dlwave.options import METHODS
-from pycbc_dlwave.plots.style import house_style, save_figure
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import Population, Source
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import StrainSource
 
 SPINS = {"high-spin": 0.998, "low-spin": 0.05}
 CURVES = (EINSTEIN_TELESCOPE, "aLIGOZeroDetHighPower")

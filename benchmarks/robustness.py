@@ -8,12 +8,12 @@ import numpy as np
 from pycbc.waveform import get_td_waveform
 
 from pycbc_dlwave import extract
-from pycbc_dlwave.conditioning.strain import StrainSource
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.simulation.glitches import GLITCH_KINDS, glitch
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import POPULATIONS
+from pycbc_dlwave.types.strain import StrainSource
 
 TRIGGER = 116.0
 SIMULATOR = Simulator(model_curve(EINSTEIN_TELESCOPE))

@@ -10,13 +10,12 @@ import numpy as np
 from bank_peer import Bank
 from measuring import run_command
 
+from pycbc_dlwave.evaluation.search import INJECTION, sensitive_distance
+from pycbc_dlwave.finder.ranking import LOG_RATE, TAIL_SLOPE
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
-from pycbc_dlwave.scanning.evaluation import INJECTION, sensitive_distance
-from pycbc_dlwave.search.ranking import LOG_RATE, TAIL_SLOPE
 from pycbc_dlwave.simulation.injection import Simulator
-from pycbc_dlwave.simulation.population import APPROXIMANT, Source
-from pycbc_dlwave.training.dataset import PARAMETERS
+from pycbc_dlwave.simulation.population import APPROXIMANT, PARAMETERS, Source
 
 PEER_SECONDS = 2048
 PEER_TEMPLATES = (10, 110)

@@ -18,17 +18,17 @@ from peers import optimised_waveform, template_job
 from scipy import fft
 
 from pycbc_dlwave import compress, estimate, export, extract, extract_many
-from pycbc_dlwave.conditioning.strain import Strain, StrainSource
-from pycbc_dlwave.detection import detect
+from pycbc_dlwave.detection.detect import detect
+from pycbc_dlwave.detection.settings import Settings
+from pycbc_dlwave.extraction.reconstruction.denoise import reconstruct
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.series import SeriesStyle
 from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.networks.presets import PRESETS
-from pycbc_dlwave.reconstruction.running import reconstruct
-from pycbc_dlwave.settings import Settings
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import POPULATIONS, Source
+from pycbc_dlwave.types.strain import Strain, StrainSource
 
 SNR = 30
 DEPENDENCIES = "import keras, scipy.signal, scipy.interpolate, h5py, lalframe"

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from pycbc_dlwave import extract
-from pycbc_dlwave.conditioning.strain import Strain, StrainSource
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import POPULATIONS
 from pycbc_dlwave.templates.fitting import fit_waveform, fitted_waveform
+from pycbc_dlwave.types.strain import Strain, StrainSource
 
 SIMULATOR = Simulator(model_curve(EINSTEIN_TELESCOPE))
 TRIGGER = 116.0

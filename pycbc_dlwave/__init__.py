@@ -7,21 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.batch import extract_many
     from pycbc_dlwave.common.errors import InputError
-    from pycbc_dlwave.compressing import compress
-    from pycbc_dlwave.early_warning import EarlyWarning
-    from pycbc_dlwave.estimation import estimate
-    from pycbc_dlwave.exporting import export
-    from pycbc_dlwave.extraction import extract
-    from pycbc_dlwave.io.alerts import Alert
-    from pycbc_dlwave.keepers import Failure
-    from pycbc_dlwave.posterior import Posterior
+    from pycbc_dlwave.compression.api import compress
+    from pycbc_dlwave.compression.result import WaveformSet, decompress
+    from pycbc_dlwave.extraction.api import extract
+    from pycbc_dlwave.extraction.export import export
+    from pycbc_dlwave.extraction.many import extract_many
+    from pycbc_dlwave.extraction.result import Extraction, Extractions
+    from pycbc_dlwave.extraction.stores import Failure
+    from pycbc_dlwave.inference.api import estimate
+    from pycbc_dlwave.inference.result import Posterior
     from pycbc_dlwave.reading import read
-    from pycbc_dlwave.result import Extraction, Extractions
-    from pycbc_dlwave.searching import scan
-    from pycbc_dlwave.triggers import Triggers
-    from pycbc_dlwave.waveform_set import WaveformSet, decompress
+    from pycbc_dlwave.search.api import scan
+    from pycbc_dlwave.search.early_warning.alerts import Alert
+    from pycbc_dlwave.search.early_warning.api import EarlyWarning
+    from pycbc_dlwave.search.result import Triggers
 
 __version__ = "0.2.0"
 __all__ = [
@@ -46,23 +46,23 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Alert": "io.alerts",
-    "EarlyWarning": "early_warning",
-    "Extraction": "result",
-    "Extractions": "result",
-    "Failure": "keepers",
+    "Alert": "search.early_warning.alerts",
+    "EarlyWarning": "search.early_warning.api",
+    "Extraction": "extraction.result",
+    "Extractions": "extraction.result",
+    "Failure": "extraction.stores",
     "InputError": "common.errors",
-    "Posterior": "posterior",
-    "Triggers": "triggers",
-    "WaveformSet": "waveform_set",
-    "compress": "compressing",
-    "decompress": "waveform_set",
-    "estimate": "estimation",
-    "export": "exporting",
-    "extract": "extraction",
-    "extract_many": "batch",
+    "Posterior": "inference.result",
+    "Triggers": "search.result",
+    "WaveformSet": "compression.result",
+    "compress": "compression.api",
+    "decompress": "compression.result",
+    "estimate": "inference.api",
+    "export": "extraction.export",
+    "extract": "extraction.api",
+    "extract_many": "extraction.many",
     "read": "reading",
-    "scan": "searching",
+    "scan": "search.api",
 }
 
 

@@ -13,24 +13,21 @@ from keras import ops
 
 from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
 from pycbc_dlwave.bands.windows import join, split
-from pycbc_dlwave.chirps.chirp import Chirps
-from pycbc_dlwave.chirps.finder import find_chirps
-from pycbc_dlwave.chirps.significance import (
-    Significance,
-    false_alarm_probability,
-)
-from pycbc_dlwave.chirps.synthesis import synthesise
-from pycbc_dlwave.chirps.tracks import Stack
 from pycbc_dlwave.common.backend import Tensor, on_device
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.conditioning.strain import Span
-from pycbc_dlwave.conditioning.subbands import Conditioned
+from pycbc_dlwave.conditioning.multiband import Conditioned
+from pycbc_dlwave.detection.options import make_settings
+from pycbc_dlwave.detection.segments import condition, read_around, searched_span
+from pycbc_dlwave.extraction.reconstruction.aligned import corrected
+from pycbc_dlwave.finder.finder import find_chirps
+from pycbc_dlwave.finder.matches import Chirps
+from pycbc_dlwave.finder.significance import Significance, false_alarm_probability
+from pycbc_dlwave.finder.synthesis import synthesise
+from pycbc_dlwave.finder.tracks import Stack
 from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.io.strain_files import as_source
 from pycbc_dlwave.networks.model import Model
-from pycbc_dlwave.options import make_settings
-from pycbc_dlwave.reconstruction.envelopes import corrected
-from pycbc_dlwave.stretches import condition, read_around, searched_span
+from pycbc_dlwave.types.span import Span
 
 
 @dataclass(frozen=True)

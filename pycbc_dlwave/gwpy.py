@@ -14,9 +14,9 @@ from gwpy.timeseries import TimeSeries, TimeSeriesDict
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import is_kind
-from pycbc_dlwave.conditioning.strain import Span
-from pycbc_dlwave.io.results import IN_STRAIN_UNITS, KIND, read_result
+from pycbc_dlwave.extraction.file import IN_STRAIN_UNITS, KIND, read_result
 from pycbc_dlwave.io.series import SeriesStyle
+from pycbc_dlwave.types.span import Span
 
 FORMAT = "dlwave"
 _PRIORITY = 10

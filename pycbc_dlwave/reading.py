@@ -9,23 +9,23 @@ def read(path: PathLike) -> Any:
     """Read an `Extraction`, `Triggers`, a list of `Alert`, a `Posterior` or a `WaveformSet`."""
     require_file(path)
     if is_kind(path, "triggers"):
-        from pycbc_dlwave.io.triggers import read_triggers
-        from pycbc_dlwave.triggers import Triggers
+        from pycbc_dlwave.search.file import read_triggers
+        from pycbc_dlwave.search.result import Triggers
 
         return Triggers(**vars(read_triggers(path)))
     if is_kind(path, "alerts"):
-        from pycbc_dlwave.io.alerts import read_alerts
+        from pycbc_dlwave.search.early_warning.alerts import read_alerts
 
         return read_alerts(path)
     if is_kind(path, "posterior"):
-        from pycbc_dlwave.io.posteriors import read_posterior
-        from pycbc_dlwave.posterior import Posterior
+        from pycbc_dlwave.inference.file import read_posterior
+        from pycbc_dlwave.inference.result import Posterior
 
         return Posterior(**vars(read_posterior(path)))
     if is_kind(path, "waveform set"):
-        from pycbc_dlwave.waveform_set import decompress
+        from pycbc_dlwave.compression.result import decompress
 
         return decompress(path)
-    from pycbc_dlwave.result import read as read_extraction
+    from pycbc_dlwave.extraction.result import read as read_extraction
 
     return read_extraction(path)

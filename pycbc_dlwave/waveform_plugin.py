@@ -7,14 +7,14 @@ No length estimator is registered: PyCBC loops for ever on one that ignores ``f_
 
 def time_domain(**parameters: object) -> tuple[object, object]:
     """Serve ``get_td_waveform``."""
-    from pycbc_dlwave.polarisations import polarisations_in_time
+    from pycbc_dlwave.extraction.polarisations import polarisations_in_time
 
     return polarisations_in_time(parameters)
 
 
 def frequency_domain(**parameters: object) -> tuple[object, object]:
     """Serve ``get_fd_waveform``."""
-    from pycbc_dlwave.polarisations import polarisations_in_frequency
+    from pycbc_dlwave.extraction.polarisations import polarisations_in_frequency
 
     return polarisations_in_frequency(parameters)
 

@@ -6,7 +6,7 @@ from pycbc_dlwave.batched import Batch, aligned_waveforms
 from pycbc_dlwave.networks.model import load_model
 from pycbc_dlwave.simulation.population import Source
 
-pytestmark = pytest.mark.network
+pytestmark = pytest.mark.keras
 
 
 def test_a_batch_gives_what_extracting_each_event_does(make_event):

@@ -42,7 +42,7 @@ for name in ("extract", "scan", "estimate", "compress"):
     assert not loaded_by(code) & HEAVY
 
 
-@pytest.mark.network
+@pytest.mark.keras
 def test_training_and_everything_after_whitening_need_no_gravitational_wave_library(
     dataset_file, tmp_path
 ):
@@ -50,7 +50,7 @@ def test_training_and_everything_after_whitening_need_no_gravitational_wave_libr
 import numpy as np
 from pycbc_dlwave import extract
 from pycbc_dlwave.cli.train import main
-from pycbc_dlwave.conditioning.strain import Strain, StrainSource
+from pycbc_dlwave.types.strain import Strain, StrainSource
 options = "--preset blind --width 0.05 --no-transformer --bands 3 --steps 1 --batch-size 1".split()
 options += ["--dataset-file", r"{dataset_file}", "--output-file", r"{tmp_path / "m"}"]
 assert main(options) == 0

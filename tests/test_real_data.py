@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pycbc_dlwave import InputError, extract, read
-from pycbc_dlwave.conditioning.strain import Span
 from pycbc_dlwave.io.noise_curves import read_noise_curve
 from pycbc_dlwave.io.strain_files import open_strain
+from pycbc_dlwave.types.span import Span
 
 GW170817 = "strain/{0}-{0}1_GWOSC_4KHZ_R1-1187008867-32.hdf5"
 ET_TABLE = "ET-0000A-18_ETDSensitivityCurveTxtFile.txt"

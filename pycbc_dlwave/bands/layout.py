@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycbc_dlwave.conditioning.strain import Span
+from pycbc_dlwave.types.span import Span
 
 WINDOW_SAMPLES = 40960
 BUTTERWORTH_ORDER = 8

@@ -8,10 +8,10 @@ from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import is_kind, require_file
-from pycbc_dlwave.compressing import DEFAULT_MISMATCH, compress
+from pycbc_dlwave.compression.api import DEFAULT_MISMATCH, compress
 from pycbc_dlwave.compression.codecs import CODECS
-from pycbc_dlwave.io.waveform_sets import KIND
-from pycbc_dlwave.waveform_set import decompress
+from pycbc_dlwave.compression.file import KIND
+from pycbc_dlwave.compression.result import decompress
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -8,9 +8,9 @@ from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import check_hdf_name
+from pycbc_dlwave.detection.options import DEFAULT_SAMPLES, METHODS, check_estimate_options
+from pycbc_dlwave.detection.segments import is_one_stretch, searched_span
 from pycbc_dlwave.networks.presets import PRIORS, model_path
-from pycbc_dlwave.options import DEFAULT_SAMPLES, METHODS, check_estimate_options
-from pycbc_dlwave.stretches import is_one_stretch, searched_span
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -50,8 +50,8 @@ def _estimate(options: argparse.Namespace) -> None:
         raise InputError("the point method gives no errors to plot; drop --plot-file")
 
     from pycbc_dlwave.common.backend import untraced
-    from pycbc_dlwave.estimation import estimate
-    from pycbc_dlwave.extraction import extract_from
+    from pycbc_dlwave.extraction.api import extract_from
+    from pycbc_dlwave.inference.api import estimate
 
     choices = {name: getattr(options, name) for name in ("prior", "method", "samples", "seed")}
     with untraced(wanted=is_one_stretch(source, options.trigger_time)):

@@ -15,18 +15,18 @@ from pycbc_dlwave.cli.evaluate_search import add_search_options, evaluate_search
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run, snr_range
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import replacing
-from pycbc_dlwave.common.versions import versions
+from pycbc_dlwave.common.provenance import versions
 from pycbc_dlwave.common.words import counted
+from pycbc_dlwave.detection.segments import CHUNK_SECONDS, SAMPLE_RATES
+from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.networks.presets import PRESETS, model_path
-from pycbc_dlwave.settings import Settings
-from pycbc_dlwave.simulation.population import POPULATIONS, Source
-from pycbc_dlwave.stretches import CHUNK_SECONDS, SAMPLE_RATES
-from pycbc_dlwave.training.dataset import PARAMETERS, Dataset, read_dataset
+from pycbc_dlwave.simulation.population import PARAMETERS, POPULATIONS, Source
+from pycbc_dlwave.training.dataset import Dataset, read_dataset
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.evaluation import Bench, Trial
+    from pycbc_dlwave.evaluation.extraction import Bench, Trial
 
 FORMAT_VERSION = 1
 
@@ -90,9 +90,9 @@ def _evaluate(options: argparse.Namespace) -> None:
     if options.plot_dir:
         options.plot_dir.mkdir(parents=True, exist_ok=True)
 
-    from pycbc_dlwave.evaluation import Bench, real_noise_simulator
+    from pycbc_dlwave.evaluation.extraction import Bench, real_noise_simulator
+    from pycbc_dlwave.evaluation.search import SearchBench
     from pycbc_dlwave.networks.model import load_model
-    from pycbc_dlwave.scanning.evaluation import SearchBench
     from pycbc_dlwave.simulation.injection import Simulator
 
     if noise and options.search and noise.span.duration < CHUNK_SECONDS:
@@ -131,7 +131,7 @@ def _evaluate_extraction(
 ) -> dict[str, Any]:
     from tqdm import tqdm
 
-    from pycbc_dlwave.evaluation import summarise
+    from pycbc_dlwave.evaluation.extraction import summarise
 
     rng, silent = np.random.default_rng(options.seed), not np.any(options.snr)
     tables: dict[tuple[float, float], list[Trial]] = {limits: [] for limits in options.snr}
@@ -167,9 +167,9 @@ def _print_table(snr: str, trials: list["Trial"], summary: dict[str, dict[str, f
 
 
 def _draw(folder: Path, tables: dict[str, list["Trial"]], bench: "Bench", example: Any) -> None:
-    from pycbc_dlwave.evaluation import overlaps_by_method
-    from pycbc_dlwave.plots.evaluation import plot_examples, plot_histograms
-    from pycbc_dlwave.plots.style import save_figure
+    from pycbc_dlwave.common.plotting import save_figure
+    from pycbc_dlwave.evaluation.extraction import overlaps_by_method
+    from pycbc_dlwave.evaluation.plot import plot_examples, plot_histograms
 
     for snr, trials in tables.items():
         by_part: dict[str, dict[str, list[float]]] = {}

@@ -11,7 +11,7 @@ from pycbc_dlwave.cli.program import at_least
 from pycbc_dlwave.simulation.population import Source
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.scanning.evaluation import SearchBench
+    from pycbc_dlwave.evaluation.search import SearchBench
 
 SHOWN_FALSE_ALARMS = (1, 3, 10, 100)
 
@@ -48,7 +48,7 @@ def evaluate_search(
     from tqdm import tqdm
 
     from pycbc_dlwave.common.workers import workers
-    from pycbc_dlwave.scanning.evaluation import MERGERS, SIGNALS_PER_STRETCH, curves
+    from pycbc_dlwave.evaluation.search import MERGERS, SIGNALS_PER_STRETCH, curves
 
     quiet = int(min(math.ceil(options.background_seconds / MERGERS.duration), bench.most_stretches))
     loud, seconds = math.ceil(options.sources / SIGNALS_PER_STRETCH), quiet * MERGERS.duration
@@ -85,8 +85,8 @@ def evaluate_search(
         )
         print(f"  {name:{width}}", *(f"{cell:>14}" for cell in cells))
     if options.plot_dir:
-        from pycbc_dlwave.plots.evaluation import plot_search
-        from pycbc_dlwave.plots.style import save_figure
+        from pycbc_dlwave.common.plotting import save_figure
+        from pycbc_dlwave.evaluation.plot import plot_search
 
         save_figure(plot_search(tables, title), options.plot_dir / "search.png")
         print(f"plots: {options.plot_dir}")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
-from pycbc_dlwave.exporting import BANK_KINDS, export
+from pycbc_dlwave.extraction.export import BANK_KINDS, export
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -15,16 +15,16 @@ from pycbc_dlwave.cli.program import (
 )
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.words import counted
-from pycbc_dlwave.conditioning.strain import StrainSource
+from pycbc_dlwave.detection.options import check_fit_option
+from pycbc_dlwave.detection.segments import is_one_stretch, searched_span
+from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.io.series import SeriesStyle
-from pycbc_dlwave.io.triggers import read_trigger_times
 from pycbc_dlwave.networks.presets import model_path
-from pycbc_dlwave.options import check_fit_option
-from pycbc_dlwave.settings import Settings
-from pycbc_dlwave.stretches import is_one_stretch, searched_span
+from pycbc_dlwave.search.file import read_trigger_times
+from pycbc_dlwave.types.strain import StrainSource
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.result import Extraction
+    from pycbc_dlwave.extraction.result import Extraction
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -94,7 +94,7 @@ def _extract_one(options: argparse.Namespace, source: StrainSource, settings: Se
         raise InputError(f"end the name of the frame {options.output_frame_file} in .gwf")
 
     from pycbc_dlwave.common.backend import untraced
-    from pycbc_dlwave.extraction import extract_from
+    from pycbc_dlwave.extraction.api import extract_from
 
     with untraced(wanted=is_one_stretch(source, options.trigger_time)):
         result = extract_from(source, options.trigger_time, settings, options.model)
@@ -125,8 +125,8 @@ def _extract_many(options: argparse.Namespace, source: StrainSource, settings: S
 
     from tqdm import tqdm
 
-    from pycbc_dlwave.batch import run_events
-    from pycbc_dlwave.keepers import Event, Failure
+    from pycbc_dlwave.extraction.many import run_events
+    from pycbc_dlwave.extraction.stores import Event, Failure
     from pycbc_dlwave.networks.model import load_model
 
     events = [Event.at(source, time, settings, SeriesStyle()) for time in dict.fromkeys(times)]

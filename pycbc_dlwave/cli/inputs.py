@@ -5,17 +5,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from pycbc_dlwave.chirps.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.cli.program import at_least
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.conditioning.noise import NoiseCurve
-from pycbc_dlwave.conditioning.strain import Span, StrainSource
-from pycbc_dlwave.io import strain_edits
+from pycbc_dlwave.detection.settings import DEFAULT_BAND, Settings
+from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
+from pycbc_dlwave.io import strain_options as strain_edits
 from pycbc_dlwave.io.detectors import as_network
 from pycbc_dlwave.io.noise_curves import model_curve, read_noise_curve
 from pycbc_dlwave.io.strain_files import open_strain
-from pycbc_dlwave.settings import DEFAULT_BAND, Settings
+from pycbc_dlwave.types.psd import NoiseCurve
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import StrainSource
 
 ZERO_NOISE = "zeroNoise"
 DEFAULT_FAKE_OUTPUT_RATE = 4096

@@ -9,10 +9,10 @@ import numpy as np
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.versions import versions
+from pycbc_dlwave.common.provenance import versions
+from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
-from pycbc_dlwave.settings import Settings
 from pycbc_dlwave.simulation.population import POPULATIONS, Population
 
 MAX_SOURCES = 3_000_000
@@ -65,7 +65,7 @@ def _make(options: argparse.Namespace) -> None:
     settings = Settings(curve, options.low_frequency_cutoff, options.high_frequency_cutoff)
     curve, band = settings.curve_and_band(noise.sample_rate if noise else 8192)
 
-    from pycbc_dlwave.simulation.dataset import make_dataset
+    from pycbc_dlwave.training.make_dataset import make_dataset
 
     ranges = tuple(options.mass), tuple(options.spin), tuple(options.tidal_deformability)
     population = Population(*ranges, approximant=options.approximant)

@@ -56,7 +56,7 @@ def check_outputs(
         if path.resolve() in (other.resolve() for other in named[:index]):
             raise InputError(f"{path} is named as two outputs; give each its own file")
     for figure in filter(None, figures):
-        from pycbc_dlwave.plots.style import check_figure_name
+        from pycbc_dlwave.common.plotting import check_figure_name
 
         check_figure_name(figure)
 

@@ -17,15 +17,16 @@ from pycbc_dlwave.cli.program import (
 )
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import check_hdf_name
-from pycbc_dlwave.common.versions import versions
+from pycbc_dlwave.common.provenance import versions
 from pycbc_dlwave.common.words import counted
-from pycbc_dlwave.conditioning.strain import Span, StrainSource
+from pycbc_dlwave.detection.options import DEFAULT_ALERT_RATE, DEFAULT_SCAN_RATE
 from pycbc_dlwave.io.detectors import by_prefix
 from pycbc_dlwave.io.segments import read_segments
-from pycbc_dlwave.options import DEFAULT_ALERT_RATE, DEFAULT_SCAN_RATE
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import StrainSource
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.scanning.jobs import Detector
+    from pycbc_dlwave.search.jobs import Detector
 
 REPLAY_READ_SECONDS = 256
 
@@ -83,8 +84,8 @@ def _segments(names: Sequence[str], sources: Mapping[str, StrainSource]) -> dict
 
 
 def _scan(options: argparse.Namespace) -> None:
-    from pycbc_dlwave.scanning.jobs import Detector
-    from pycbc_dlwave.searching import scan_detectors
+    from pycbc_dlwave.search.api import scan_detectors
+    from pycbc_dlwave.search.jobs import Detector
 
     check_hdf_name(options.output_file)
     sources = inputs.sources_from_options(options)
@@ -111,8 +112,8 @@ def _scan(options: argparse.Namespace) -> None:
 
 
 def _replay(options: argparse.Namespace, detectors: Mapping[str, "Detector"], rate: float) -> None:
-    from pycbc_dlwave.scanning.chunks import usable_parts
-    from pycbc_dlwave.stretches import check_source
+    from pycbc_dlwave.detection.segments import check_source
+    from pycbc_dlwave.search.chunks import usable_parts
 
     if options.classifier != "classifier":
         raise InputError("early warning uses no classifier; drop --classifier")
@@ -127,8 +128,8 @@ def _replay(options: argparse.Namespace, detectors: Mapping[str, "Detector"], ra
 
     from tqdm import tqdm
 
-    from pycbc_dlwave.early_warning import EarlyWarning
-    from pycbc_dlwave.io.alerts import write_alerts
+    from pycbc_dlwave.search.early_warning.alerts import write_alerts
+    from pycbc_dlwave.search.early_warning.api import EarlyWarning
 
     watch, alerts = EarlyWarning.with_settings(detector.settings, rate), []
     total = sum(int((part.core or part.span).duration) for part in parts)

@@ -143,8 +143,8 @@ def _train(options: argparse.Namespace) -> None:
         )
     print(f"model: {options.output_file}")
     if options.plot_file:
-        from pycbc_dlwave.plots.style import save_figure
-        from pycbc_dlwave.plots.training import plot_training
+        from pycbc_dlwave.common.plotting import save_figure
+        from pycbc_dlwave.training.plot import plot_training
 
         save_figure(plot_training(model.card["runs"]), options.plot_file)
         print(f"plot: {options.plot_file}")

@@ -1,1 +1,1 @@
-"""Errors, safe file writing and the Keras backend: what every layer of the package shares."""
+"""Plumbing with no physics in it: errors, safe files, the Keras backend and workers."""

@@ -1,1 +1,1 @@
-"""Sets of waveforms as a few bytes each."""
+"""`compress` and `decompress`: sets of waveforms in a few bytes each."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pycbc_dlwave.chirps.family import N_SHAPES
+from pycbc_dlwave.family.basis import N_SHAPES
 
 if TYPE_CHECKING:  # The default codec needs no Keras.
     from pycbc_dlwave.networks.model import Model

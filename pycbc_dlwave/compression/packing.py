@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pycbc_dlwave.chirps.family import N_SHAPES, load_family
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.compression.codecs import Codec, Linear
-from pycbc_dlwave.compression.envelopes import CARRIER_SIZE, KNOTS, PHASE, Original
+from pycbc_dlwave.compression.representation import CARRIER_SIZE, KNOTS, PHASE, Original
+from pycbc_dlwave.family.basis import N_SHAPES, load_family
 
 CARRIER_STEP = 1.0
 ENVELOPE_STEP = 1.2

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pycbc_dlwave.chirps.family import TIME_OFFSET, amplitude, chirp_mass_of, load_family, taper
-from pycbc_dlwave.common.physics import effective_distance
 from pycbc_dlwave.compression.codecs import Codec
-from pycbc_dlwave.compression.envelopes import KNOTS
 from pycbc_dlwave.compression.packing import Packed
+from pycbc_dlwave.compression.representation import KNOTS
+from pycbc_dlwave.family.basis import TIME_OFFSET, amplitude, chirp_mass_of, load_family, taper
+from pycbc_dlwave.family.post_newtonian import effective_distance
 
 
 def drawn_like(

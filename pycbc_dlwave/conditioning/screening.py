@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve
-from pycbc_dlwave.conditioning.strain import Strain, runs
+from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.strain import Strain, runs
 
 MIN_FILL_SAMPLES = 16
 """This many equal samples in a row are fill, not data."""
@@ -42,7 +42,7 @@ def unfiltered_band(measured: NoiseCurve, band: FrequencyBand) -> FrequencyBand:
     count = int(np.log2(band.high / band.low) * _STEPS_PER_OCTAVE)
     edges = np.searchsorted(measured.frequencies, np.geomspace(*band, count + 1)[1:-1])
     centres = np.array([np.mean(part) for part in np.split(measured.frequencies, edges)])
-    levels = np.array([np.sort(part)[len(part) // 2] for part in np.split(measured.psd, edges)])
+    levels = np.array([np.sort(part)[len(part) // 2] for part in np.split(measured.values, edges)])
 
     floor = STOP_BAND_PSD_RATIO * np.median(
         levels[(centres > BUCKET.low) & (centres < BUCKET.high)]

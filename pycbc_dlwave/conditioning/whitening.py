@@ -8,9 +8,11 @@ import numpy as np
 from scipy import fft, linalg, signal
 
 from pycbc_dlwave.common.errors import MissingDataError
-from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve, check_fit, estimate_noise
+from pycbc_dlwave.conditioning.psd import check_fit, estimate_noise
 from pycbc_dlwave.conditioning.screening import unfiltered_band
-from pycbc_dlwave.conditioning.strain import Span, Strain, describe_spans, merge_spans, runs
+from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.span import Span, describe_spans, merge_spans
+from pycbc_dlwave.types.strain import Strain, runs
 
 HIGH_PASS_ORDER = 8
 HIGH_PASS_FRACTION = 0.7

@@ -1,1 +1,1 @@
-"""Posteriors: the prior, what the networks see, the likelihood, and importance sampling."""
+"""`estimate`: the prior, the likelihood, the samplers and the posterior."""

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import i0e
 
-from pycbc_dlwave.chirps.heterodyne import NODES, Heterodyne
 from pycbc_dlwave.common.phasor import phasor
+from pycbc_dlwave.finder.relative_binning import NODES, Heterodyne
 from pycbc_dlwave.inference.prior import Prior, Shape, lighter_mass
 
 Waveforms = Callable[[np.ndarray, np.ndarray], np.ndarray]

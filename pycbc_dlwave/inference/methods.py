@@ -7,14 +7,14 @@ from itertools import islice
 import numpy as np
 from scipy.special import ndtr
 
-from pycbc_dlwave.chirps.heterodyne import Heterodyne
 from pycbc_dlwave.common.backend import Tensor, compiled
-from pycbc_dlwave.common.physics import effective_distance
+from pycbc_dlwave.family.post_newtonian import effective_distance
+from pycbc_dlwave.finder.relative_binning import Heterodyne
+from pycbc_dlwave.inference.features import Summary, summarise
 from pycbc_dlwave.inference.importance import BATCH, Weighted, rounds, sample
 from pycbc_dlwave.inference.likelihood import Draws, Likelihood
 from pycbc_dlwave.inference.prior import Prior
-from pycbc_dlwave.inference.quick import from_targets
-from pycbc_dlwave.inference.summary import Summary, summarise
+from pycbc_dlwave.inference.targets import from_targets
 from pycbc_dlwave.networks.estimators import N_AXES, N_TARGETS
 from pycbc_dlwave.networks.model import Model
 

@@ -1,1 +1,1 @@
-"""Strain, noise curves and results, on disk and as PyCBC and gwpy objects."""
+"""Other people's formats: strain, PSDs, segments and triggers, as files and as objects."""

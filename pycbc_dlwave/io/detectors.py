@@ -8,8 +8,8 @@ from typing import Any
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.conditioning.strain import UNKNOWN_DETECTOR, StrainSource, detector_of
 from pycbc_dlwave.io.strain_files import as_source, join, open_parts
+from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, StrainSource, detector_of
 
 
 def as_network(strain: Any, channel: str | Sequence[str] | None = None) -> dict[str, StrainSource]:

@@ -13,9 +13,9 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, replacing
 from pycbc_dlwave.common.quiet import quiet_lal
-from pycbc_dlwave.conditioning.strain import Strain, StrainSource
 from pycbc_dlwave.io.choices import choose_channel
 from pycbc_dlwave.io.series import rate_from_delta_t
+from pycbc_dlwave.types.strain import Strain, StrainSource
 
 _READERS = {
     lal.D_TYPE_CODE: lalframe.FrFileReadREAL8TimeSeries,

@@ -11,10 +11,10 @@ import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import hdf_datasets, reading_hdf, require_file
-from pycbc_dlwave.conditioning.noise import NoiseCurve
 from pycbc_dlwave.io.choices import choose
 from pycbc_dlwave.io.series import is_instance
 from pycbc_dlwave.io.tables import open_bytes, open_table
+from pycbc_dlwave.types.psd import NoiseCurve
 
 EINSTEIN_TELESCOPE = "EinsteinTelescopeP1600143"
 MAX_FILE_BYTES = 2**29

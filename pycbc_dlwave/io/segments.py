@@ -8,9 +8,9 @@ import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import require_file
-from pycbc_dlwave.conditioning.strain import Span, merge_spans
 from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.io.tables import open_table
+from pycbc_dlwave.types.span import Span, merge_spans
 
 MAX_BYTES = 2**26
 DURATION_ROUNDING = 1.0

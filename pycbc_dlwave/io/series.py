@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.conditioning.strain import Strain, StrainSource
+from pycbc_dlwave.types.strain import Strain, StrainSource
 
 Series = Any
 """A ``pycbc.types.TimeSeries`` or a ``gwpy.timeseries.TimeSeries``."""

@@ -19,10 +19,11 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError, MissingChoiceError
 from pycbc_dlwave.common.files import PathLike, hdf_datasets, reading_hdf, require_file
 from pycbc_dlwave.common.spool import Spool
-from pycbc_dlwave.conditioning.strain import Span, StrainSource
 from pycbc_dlwave.io.choices import choose_channel, label_channel
 from pycbc_dlwave.io.series import SeriesStyle, check_real, rate_from_delta_t, source_from_series
 from pycbc_dlwave.io.tables import open_table
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import StrainSource
 
 logger = logging.getLogger(__name__)
 

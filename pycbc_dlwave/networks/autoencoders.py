@@ -7,7 +7,7 @@ no small network can carry. So both halves are told it, and code only the rest.
 import keras
 from keras import ops
 
-from pycbc_dlwave.chirps.family import N_SHAPES
+from pycbc_dlwave.family.basis import N_SHAPES
 from pycbc_dlwave.networks.dense import perceptron
 from pycbc_dlwave.networks.presets import SmallPreset
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
 
 PROFILE_HZ = np.geomspace(24, 1800, 33)
 _FINE_HZ = np.geomspace(24, 1800, 32 * 32 + 1)

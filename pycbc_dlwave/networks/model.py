@@ -23,6 +23,7 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf
 from pycbc_dlwave.networks.aligned import build_aligned
 from pycbc_dlwave.networks.autoencoders import build_autoencoders
+from pycbc_dlwave.networks.bank_free import build_band
 from pycbc_dlwave.networks.classifier import build_classifier
 from pycbc_dlwave.networks.estimators import build_estimators
 from pycbc_dlwave.networks.presets import (
@@ -34,7 +35,6 @@ from pycbc_dlwave.networks.presets import (
     model_path,
     preset_from_dict,
 )
-from pycbc_dlwave.networks.raw import build_band
 
 FORMAT_VERSION = 1
 AnyPreset = TypeVar("AnyPreset", bound=Preset | SmallPreset)

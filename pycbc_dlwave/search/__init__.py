@@ -1,1 +1,1 @@
-"""Every signal in long strain: candidates, their ranking, coincidences and early warning."""
+"""`scan`: every signal in long strain, in one detector or several."""

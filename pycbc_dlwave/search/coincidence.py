@@ -8,10 +8,10 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from pycbc_dlwave.chirps.family import load_family
 from pycbc_dlwave.common.phasor import phasor
-from pycbc_dlwave.conditioning.strain import Span
-from pycbc_dlwave.search.ranking import SECONDS_PER_DAY, TAIL_SLOPE, ranking
+from pycbc_dlwave.family.basis import load_family
+from pycbc_dlwave.finder.ranking import SECONDS_PER_DAY, TAIL_SLOPE, ranking
+from pycbc_dlwave.types.span import Span
 
 SLIDE_SECONDS = 0.25
 """A slide moves the second detector by a multiple of this, the third by twice that, and so on."""

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 import pycbc.psd
 
-from pycbc_dlwave.chirps.family import (
+from pycbc_dlwave.conditioning.multiband import EARLY_BAND, POINTS, SEED_BAND, SubBand
+from pycbc_dlwave.family.basis import (
     CUT_OFF_WIDTH,
     FAMILY_FILE,
     LOG_CUT_OFF,
@@ -19,7 +20,6 @@ from pycbc_dlwave.chirps.family import (
     Family,
     amplitude_terms,
 )
-from pycbc_dlwave.conditioning.subbands import EARLY_BAND, POINTS, SEED_BAND, SubBand
 from pycbc_dlwave.simulation.population import POPULATIONS, Population, Source
 from pycbc_dlwave.simulation.waveforms import amplitude_and_phase
 

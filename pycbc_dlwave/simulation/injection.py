@@ -9,12 +9,12 @@ import numpy as np
 from scipy import fft
 
 from pycbc_dlwave.bands.overlap import overlap
-from pycbc_dlwave.common.physics import SNR_SECONDS
-from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve
-from pycbc_dlwave.conditioning.strain import Strain
 from pycbc_dlwave.conditioning.whitening import ramp, soft_start
+from pycbc_dlwave.family.post_newtonian import SNR_SECONDS
 from pycbc_dlwave.simulation.population import Source
 from pycbc_dlwave.simulation.waveforms import time_domain
+from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.strain import Strain
 
 OVERLAP_SECONDS = 94
 """Overlaps are taken from this many seconds before the merger onward."""

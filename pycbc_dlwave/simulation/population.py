@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 APPROXIMANT = "IMRPhenomD_NRTidal"
+PARAMETERS = ("mass1", "mass2", "spin1z", "spin2z", "lambda1", "lambda2")
+"""The intrinsic parameters of a circular binary with aligned spins."""
 
 
 @dataclass(frozen=True)

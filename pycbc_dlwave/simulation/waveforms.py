@@ -10,9 +10,9 @@ from pycbc.waveform import get_fd_waveform, get_fd_waveform_sequence
 from scipy import fft
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.physics import frequency_before_merger
 from pycbc_dlwave.common.quiet import quiet_lal
 from pycbc_dlwave.conditioning.whitening import ramp
+from pycbc_dlwave.family.post_newtonian import frequency_before_merger
 from pycbc_dlwave.simulation.population import Source
 
 REFERENCE_HZ = 20

@@ -7,12 +7,13 @@ import numpy as np
 from scipy import fft, signal
 
 from pycbc_dlwave.common.errors import InputError, MissingDataError
-from pycbc_dlwave.conditioning.strain import Span, Strain, StrainSource
-from pycbc_dlwave.conditioning.subbands import Conditioned
+from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.conditioning.whitening import ramp
-from pycbc_dlwave.settings import Settings
-from pycbc_dlwave.stretches import MIN_SECONDS, chunks, cleaned, condition, searched_span
+from pycbc_dlwave.detection.segments import MIN_SECONDS, chunks, cleaned, condition, searched_span
+from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.templates.template import Template
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import Strain, StrainSource
 
 MAX_SECONDS = 8192
 MIN_VARIANCE = 0.05

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import least_squares
 
-from pycbc_dlwave.chirps.averaging import posterior_mean
-from pycbc_dlwave.chirps.heterodyne import Heterodyne
-from pycbc_dlwave.conditioning.strain import Strain
 from pycbc_dlwave.conditioning.whitening import soft_start
+from pycbc_dlwave.finder.relative_binning import Heterodyne
 from pycbc_dlwave.simulation.population import Source
 from pycbc_dlwave.simulation.waveforms import amplitude_and_phase, has_tides, time_domain
 from pycbc_dlwave.templates.fit import Fit
+from pycbc_dlwave.templates.posterior_mean import posterior_mean
+from pycbc_dlwave.types.strain import Strain
 
 # The search runs over chirp mass, symmetric mass ratio, two spins, two tidal deformabilities
 # and a time shift. `_SCALE` is a typical change in each.

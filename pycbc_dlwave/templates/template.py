@@ -6,8 +6,9 @@ import numpy as np
 from scipy import fft, signal
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.conditioning.strain import Span, Strain
 from pycbc_dlwave.conditioning.whitening import soft_start
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import Strain
 
 MIN_TEMPLATE_SECONDS = 4
 

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf
-from pycbc_dlwave.conditioning.noise import FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
 
 KIND = "dataset"
 FORMAT_VERSION = 1
 SPLITS = {"training": 0.8, "validation": 0.1, "test": 0.1}
-PARAMETERS = ("mass1", "mass2", "spin1z", "spin2z", "lambda1", "lambda2")
 
 
 def divide(size: int) -> dict[str, slice]:
@@ -48,7 +47,7 @@ class Dataset:
         """Write the dataset file."""
         with create_hdf(path, KIND, FORMAT_VERSION) as file:
             file.attrs.update(card=json.dumps(self.card), band=self.band)
-            file["psd"] = np.column_stack([self.curve.frequencies, self.curve.psd])
+            file["psd"] = np.column_stack([self.curve.frequencies, self.curve.values])
             file["psd"].attrs["origin"] = json.dumps(self.curve.origin)
             for name, split in self.splits.items():
                 group = file.create_group(name)

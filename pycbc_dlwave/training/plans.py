@@ -4,15 +4,17 @@ from dataclasses import asdict
 from typing import Any
 
 from pycbc_dlwave.bands.layout import BANDS
-from pycbc_dlwave.chirps.family import chirp_mass_of
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.family.basis import chirp_mass_of
 from pycbc_dlwave.networks.domain import Domain, noise_profile
 from pycbc_dlwave.networks.model import Model
-from pycbc_dlwave.training import candidates, envelopes, posteriors
-from pycbc_dlwave.training.codes import autoencoder_tasks
 from pycbc_dlwave.training.dataset import Dataset
 from pycbc_dlwave.training.loop import Task
-from pycbc_dlwave.training.windows import window_task
+from pycbc_dlwave.training.tasks import aligned as envelopes
+from pycbc_dlwave.training.tasks import classifier as candidates
+from pycbc_dlwave.training.tasks import posterior as posteriors
+from pycbc_dlwave.training.tasks.autoencoder import autoencoder_tasks
+from pycbc_dlwave.training.tasks.bank_free import window_task
 
 CHIRP_MASS_MARGIN = 0.01
 SNR_MARGIN = 0.8

@@ -9,7 +9,7 @@ from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.bands.stitching import stitched as stitch
 from pycbc_dlwave.common.backend import compiled
 
-pytestmark = pytest.mark.network
+pytestmark = pytest.mark.keras
 TIMES = np.linspace(-96.5, 1.5, 9801, dtype="f4")
 
 

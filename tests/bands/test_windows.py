@@ -7,7 +7,7 @@ from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.bands.windows import join, split, upsample
 from pycbc_dlwave.common.backend import compiled
 
-pytestmark = pytest.mark.network
+pytestmark = pytest.mark.keras
 TIMES = np.arange(128 * 8192) / 8192 - 112
 
 

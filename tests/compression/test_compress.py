@@ -11,8 +11,7 @@ from pycbc.waveform import FilterBank, get_fd_waveform
 import pycbc_dlwave
 from pycbc_dlwave import InputError, compress, decompress
 from pycbc_dlwave.compression.codecs import CODECS
-from pycbc_dlwave.simulation.population import APPROXIMANT, POPULATIONS, Source
-from pycbc_dlwave.training.dataset import PARAMETERS
+from pycbc_dlwave.simulation.population import APPROXIMANT, PARAMETERS, POPULATIONS, Source
 
 PSD = EinsteinTelescopeP1600143(256 * 2048 + 1, 1 / 256, 10)
 
@@ -33,7 +32,7 @@ def mismatch(waveform, columns, index, low, approximant=APPROXIMANT):
     return 1 - overlap(true, waveform, PSD, low + 0.01, 2040)
 
 
-@pytest.mark.network
+@pytest.mark.keras
 @pytest.mark.parametrize("codec", CODECS)
 def test_each_codec_gives_back_a_banks_waveforms_and_its_table(codec, tmp_path):
     columns = bank(300)

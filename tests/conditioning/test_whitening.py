@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from pycbc_dlwave import InputError
-from pycbc_dlwave.conditioning.noise import FrequencyBand
-from pycbc_dlwave.conditioning.strain import Span, merge_spans
-from pycbc_dlwave.conditioning.subbands import Conditioned
-from pycbc_dlwave.conditioning.transients import inspect
+from pycbc_dlwave.conditioning.glitches import inspect
+from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.conditioning.whitening import whiten
+from pycbc_dlwave.types.psd import FrequencyBand
+from pycbc_dlwave.types.span import Span, merge_spans
 
 BAND = FrequencyBand(18, 1700)
 
@@ -25,7 +25,7 @@ def test_the_estimated_psd_is_the_true_one_even_under_a_loud_chirp(event, snr):
     curve = whiten(
         event.simulator.strain(event.noise + event.signal * snr / 40), BAND
     ).whitener.curve
-    ratio = curve.psd / event.simulator.curve.at(curve.frequencies)
+    ratio = curve.values / event.simulator.curve.at(curve.frequencies)
     assert np.median(ratio) == pytest.approx(1, abs=0.03)
     assert ratio.std() < 0.05
 

@@ -13,8 +13,7 @@ from scipy.special import i0e
 import pycbc_dlwave
 from pycbc_dlwave import InputError, estimate
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE
-from pycbc_dlwave.simulation.population import APPROXIMANT, Source
-from pycbc_dlwave.training.dataset import PARAMETERS
+from pycbc_dlwave.simulation.population import APPROXIMANT, PARAMETERS, Source
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +32,7 @@ def truth(event):
     }
 
 
-@pytest.mark.network
+@pytest.mark.keras
 def test_the_flow_covers_the_source_efficiently(event, posterior):
     assert posterior.efficiency > 0.3
     assert posterior.effective_samples >= len(posterior.samples["mchirp"]) == 2000
@@ -75,7 +74,7 @@ def test_the_likelihood_of_each_sample_is_pycbcs(event):
     assert np.mean(samples["loglr"] - exact) == pytest.approx(0, abs=4)
 
 
-@pytest.mark.network
+@pytest.mark.keras
 def test_the_quick_methods_land_near_the_source(event, result):
     point, bayesian = (estimate(result, method=method) for method in ("point", "bayesian"))
     for name, tolerance in {"mchirp": 5e-4, "chi_eff": 0.1, "tc": 3e-3, "distance": 60}.items():
@@ -98,7 +97,7 @@ def test_the_band_holds_the_true_waveform_most_of_the_time(event, posterior):
 def test_the_executable_writes_a_file_that_pycbc_plots(
     program, frame_file, event, posterior, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("pycbc_dlwave.posterior.BAND_DRAWS", 10)
+    monkeypatch.setattr("pycbc_dlwave.inference.result.BAND_DRAWS", 10)
     output, words = (
         tmp_path / "posterior.hdf",
         ("--frame-files", frame_file, "--trigger-time", event.time + 0.4),

@@ -36,7 +36,7 @@ def test_the_cubes_density_gives_a_normalised_prior_that_is_uniform_in_each_star
     assert moments == pytest.approx([0.998**2 / 3, 5000**2 / 3], rel=0.015)
 
 
-@pytest.mark.network
+@pytest.mark.keras
 def test_the_flow_inverts_and_its_jacobian_is_that_of_its_map():
     rng = np.random.default_rng(0)
     flow = Flow(3, 2, 8, [("affine", (0,)), ("spline", (1,)), ("spline", (0,))])

@@ -47,7 +47,7 @@ def test_a_table_reads_the_same_however_it_was_saved(
     path = tmp_path_factory.getbasetemp() / "curve.csv"
     path.write_bytes(gzip.compress(content) if zipped else content)
     curve = read_noise_curve(path)
-    np.testing.assert_array_equal([curve.frequencies, curve.psd], [FREQUENCIES, PSD])
+    np.testing.assert_array_equal([curve.frequencies, curve.values], [FREQUENCIES, PSD])
 
 
 def test_models_series_and_their_files_agree(tmp_path):

@@ -9,8 +9,8 @@ import pycbc.types
 import pytest
 
 from pycbc_dlwave import InputError
-from pycbc_dlwave.conditioning.strain import Span
 from pycbc_dlwave.io.strain_files import open_strain
+from pycbc_dlwave.types.span import Span
 
 START, RATE = 1_300_000_000, 2048
 SAMPLES = 1e-21 * np.random.default_rng(0).standard_normal(12 * RATE)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pycbc_dlwave import InputError, extract_many
+from pycbc_dlwave.networks.bank_free import build_band
 from pycbc_dlwave.networks.model import load_model
 from pycbc_dlwave.networks.presets import PRESETS
-from pycbc_dlwave.networks.raw import build_band
 from pycbc_dlwave.simulation.population import Source
 
 
@@ -56,7 +56,7 @@ def test_asking_for_the_paper_preset_says_how_to_train_it(event):
         event.extract(model="paper")
 
 
-@pytest.mark.network
+@pytest.mark.keras
 def test_blind_extracts_a_waveform_in_strain_units(event):
     result = event.extract(model="blind")
     assert event.score(result).overlap > 0.985

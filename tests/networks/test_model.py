@@ -10,9 +10,9 @@ from pycbc_dlwave import InputError
 from pycbc_dlwave.networks.blocks import Convolution
 from pycbc_dlwave.networks.model import load_model, read_model
 from pycbc_dlwave.networks.presets import model_path
-from pycbc_dlwave.training.envelopes import draw_batch
+from pycbc_dlwave.training.tasks.aligned import draw_batch
 
-pytestmark = pytest.mark.network
+pytestmark = pytest.mark.keras
 
 
 @pytest.mark.parametrize("kernel", [1, 3, 4, 5, 16, 64])

@@ -7,8 +7,8 @@ import pytest
 from pycbc.waveform import get_fd_waveform
 
 import pycbc_dlwave
-from pycbc_dlwave.chirps.family import chirp_mass_of
-from pycbc_dlwave.search.candidates import places_of
+from pycbc_dlwave.family.basis import chirp_mass_of
+from pycbc_dlwave.finder.candidates import places_of
 from pycbc_dlwave.training.dataset import read_dataset
 
 HERE = Path(__file__).parent

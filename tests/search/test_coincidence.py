@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pycbc_dlwave.chirps.family import chirp_mass_of, load_family
-from pycbc_dlwave.conditioning.strain import Span
+from pycbc_dlwave.family.basis import chirp_mass_of, load_family
+from pycbc_dlwave.finder.ranking import CANDIDATE, distinct
 from pycbc_dlwave.search.coincidence import coincide, shared_seconds
-from pycbc_dlwave.search.ranking import CANDIDATE, distinct
+from pycbc_dlwave.types.span import Span
 
 
 def candidates(times, members, snr=7.0):

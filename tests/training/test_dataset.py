@@ -6,7 +6,7 @@ from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.networks.model import load_model
 from pycbc_dlwave.training.dataset import read_dataset
-from pycbc_dlwave.training.windows import window_task
+from pycbc_dlwave.training.tasks.bank_free import window_task
 
 
 def draw(dataset, band, size=8):
@@ -25,7 +25,7 @@ def test_the_default_is_the_papers_population_in_disjoint_splits(dataset_file):
     assert 300_000 * per_source < 200e6
 
 
-@pytest.mark.network
+@pytest.mark.keras
 def test_batches_are_what_the_shipped_networks_know(dataset_file):
     dataset, networks, energy = read_dataset(dataset_file), load_model("blind").networks, 0
     for band in BANDS:
@@ -39,7 +39,7 @@ def test_batches_are_what_the_shipped_networks_know(dataset_file):
     assert 40**2 < energy < 1.25 * 40**2
 
 
-@pytest.mark.network
+@pytest.mark.keras
 def test_real_noise_and_another_approximant(program, make_event, tmp_path):
     noise = make_event(duration=820, sample_rate=2048, curve="aLIGOZeroDetHighPower")
     write_frame(tmp_path / "noise.gwf", {"H1:STRAIN": noise.simulator.strain(noise.noise)})

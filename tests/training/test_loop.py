@@ -5,7 +5,7 @@ from pycbc_dlwave import InputError
 from pycbc_dlwave.networks.model import load_model
 from pycbc_dlwave.training import loop
 
-pytestmark = pytest.mark.network
+pytestmark = pytest.mark.keras
 NARROW = {
     "aligned": "--width 0.5 --steps 120 --batch-size 8 --learning-rate 0.01",
     "blind": "--width 0.1 --steps 40 --batch-size 4 --snr 200:400 --bands 2 --learning-rate 0.01 "

@@ -1,1 +1,0 @@
-"""The reduced family of chirps, and the finder that fits it to whitened data."""

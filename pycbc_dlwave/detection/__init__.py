@@ -1,0 +1,1 @@
+"""Choose the data, and find, gate, subtract and refit the signals in them."""

@@ -1,0 +1,1 @@
+"""Injection campaigns that score the extraction and the scan."""

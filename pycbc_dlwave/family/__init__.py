@@ -1,0 +1,1 @@
+"""The reduced-basis waveform model. Nothing here loads Keras."""

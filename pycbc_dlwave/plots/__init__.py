@@ -1,1 +1,0 @@
-"""Figures: of a result, of a training run and of an evaluation."""

@@ -1,1 +1,0 @@
-"""The steps of a scan: its chunks, the survey of one, and the network of detectors."""

@@ -1,0 +1,1 @@
+"""`EarlyWarning`: alerts of mergers whose inspiral is still arriving."""

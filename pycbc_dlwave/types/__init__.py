@@ -1,0 +1,1 @@
+"""The values that every package passes round: spans, strain and PSDs."""

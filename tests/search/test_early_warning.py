@@ -1,0 +1,53 @@
+import h5py
+import numpy as np
+import pytest
+from pycbc.types import load_timeseries
+
+from pycbc_dlwave import EarlyWarning, InputError, read
+from pycbc_dlwave.bands.overlap import overlap
+from pycbc_dlwave.simulation.population import Source
+
+
+def part(series, start, end):
+    return series[start * 2048 : end * 2048]
+
+
+@pytest.mark.keras
+def test_an_alert_comes_once_and_early_with_the_time_mass_and_inspiral(make_event):
+    event, watch = make_event(20, sample_rate=2048), EarlyWarning()
+    series = event.series()
+    assert watch.feed(part(series, 0, 30)) == []
+    alerts = watch.feed(part(series, 30, 95))
+    alerts += [alert for t in range(95, 101) for alert in watch.feed(part(series, t, t + 1))]
+    (alert,), (latest,) = alerts, watch.latest
+    assert alert.merger_time == pytest.approx(event.time, abs=1)
+    assert latest.merger_time == pytest.approx(event.time, abs=0.3)
+    assert latest.chirp_mass == pytest.approx(event.source.chirp_mass, rel=0.01)
+    assert float(latest.waveform.end_time) == latest.time == event.simulator.start_time + 101
+    assert overlap(latest.waveform.numpy()[-60 * 2048 :], part(event.signal, 41, 101)) > 0.9
+
+
+def test_a_second_signal_is_alerted_under_a_loud_one_and_through_a_gap(make_event):
+    event, watch = make_event(150, sample_rate=2048), EarlyWarning()
+    series = event.series(event.samples + event.simulator.signal(Source(1.7, 1.6), 122, 40))
+    alerts = watch.feed(part(series, 0, 60)) + watch.feed(part(series, 64, 105))
+    times = [alert.merger_time - event.simulator.start_time for alert in alerts]
+    assert times == pytest.approx([116.3, 122], abs=0.5)
+    with pytest.raises(InputError, match="must follow what was fed"):
+        watch.feed(part(series, 104, 105))
+
+
+def test_the_executable_replays_a_file_without_seeing_its_future(make_event, program, tmp_path):
+    event = make_event(100, merger=30.3, sample_rate=2048, duration=32)
+    alerts = []
+    for name, length in (("whole", 20), ("cut", 17)):
+        part(event.series(), 0, length).save(str(tmp_path / f"{name}.hdf"))
+        words = "--frame-files", tmp_path / f"{name}.hdf", "--output-file", tmp_path / "alerts.hdf"
+        assert program("scan", "--early-warning", *words)[0] == 0
+        with h5py.File(tmp_path / "alerts.hdf") as file:
+            alerts.append([file[f"X1/{key}"][()] for key in ("alert_time", "end_time", "snr")])
+    np.testing.assert_array_equal(*alerts)
+    assert alerts[0][1] == pytest.approx([event.time], abs=0.5)
+    (stored,) = read(tmp_path / "alerts.hdf")
+    assert load_timeseries(str(tmp_path / "alerts.hdf"), "X1/waveforms/0") == stored.waveform
+    assert (stored.waveform.duration, stored.merger_time) == (16, alerts[0][1])
