@@ -12,11 +12,13 @@ from scipy import fft, optimize
 
 from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.detection.settings import DEFAULT_BAND
-from pycbc_dlwave.family.basis import amplitude, chirp_mass_of, load_family, taper
-from pycbc_dlwave.family.post_newtonian import SNR_SECONDS, frequency_before_merger
+from pycbc_dlwave.family.amplitude import amplitude, taper
+from pycbc_dlwave.family.basis import chirp_mass_of
+from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.family.post_newtonian import frequency_before_merger
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.simulation.family import decompose
-from pycbc_dlwave.simulation.population import POPULATIONS, Source
+from pycbc_dlwave.simulation.population import POPULATIONS, SNR_SECONDS, Source
 from pycbc_dlwave.training.make_dataset import make_dataset, projector
 
 MINIMAL_MATCH = 0.97
@@ -42,18 +44,18 @@ def _tables(frequencies: tuple[float, ...]) -> tuple[np.ndarray, ...]:
 
 
 def whitened(
-    coordinates: np.ndarray, traits: np.ndarray, frequencies: np.ndarray = NODES
+    coefficients: np.ndarray, derived: np.ndarray, frequencies: np.ndarray = NODES
 ) -> np.ndarray:
     """Return unit waveforms, with the family's mean chirp taken out."""
     f, basis, power = _tables(tuple(frequencies))
-    start = frequency_before_merger(chirp_mass_of(traits), SNR_SECONDS)[:, None]
+    start = frequency_before_merger(chirp_mass_of(derived), SNR_SECONDS)[:, None]
     size = (
         np.sqrt(power / power.sum())
-        * amplitude(traits, f)
-        * taper(traits, f)
+        * amplitude(derived, f)
+        * taper(derived, f)
         * np.clip((f - start) / np.gradient(f) + 0.5, 0, 1)
     )
-    return phasor(coordinates[:, :-1] @ basis) * (
+    return phasor(coefficients[:, :-1] @ basis) * (
         size / np.linalg.norm(size, axis=1, keepdims=True)
     ).astype("f4")
 
@@ -63,8 +65,8 @@ class Bank:
     """Templates in order of their first coordinate."""
 
     parameters: np.ndarray
-    coordinates: np.ndarray
-    traits: np.ndarray
+    coefficients: np.ndarray
+    derived: np.ndarray
 
     @classmethod
     def place(cls, proposals: int, rng: np.random.Generator) -> "Bank":
@@ -77,14 +79,14 @@ class Bank:
             np.concatenate([getattr(split, name) for split in splits.values()])
             for name in ("parameters", "coordinates", "traits")
         ]
-        _, coordinates, traits = columns
+        _, coefficients, derived = columns
         cells, kept = {}, []
         delays = phasor(2 * np.pi * NODES[:, None] * DELAYS[12:21:2])
         for first in range(0, proposals, 10_000):
             part = slice(first, first + 10_000)
-            for index, wave in enumerate(whitened(coordinates[part], traits[part]), first):
+            for index, wave in enumerate(whitened(coefficients[part], derived[part]), first):
                 cell, shifted = (
-                    int(coordinates[index, 0] // (REACH / 2)),
+                    int(coefficients[index, 0] // (REACH / 2)),
                     wave.conj()[:, None] * delays,
                 )
                 near = (cells[key] for key in (cell, cell - 1, cell + 1) if key in cells)
@@ -93,7 +95,7 @@ class Bank:
                         [cells.get(cell, np.empty((0, len(NODES)), "c8")), wave]
                     )
                     kept.append(index)
-        order = np.array(kept)[np.argsort(coordinates[kept, 0])]
+        order = np.array(kept)[np.argsort(coefficients[kept, 0])]
         return cls(*(column[order] for column in columns))
 
     def best_snrs(
@@ -101,15 +103,17 @@ class Bank:
     ) -> tuple[float, np.ndarray]:
         """Return a source's fitting factor, and the bank's loudest SNR in each draw of noise."""
         project = projector(model_curve(EINSTEIN_TELESCOPE).usable_in(DEFAULT_BAND), DEFAULT_BAND)
-        coordinates, traits, _ = project(source.chirp_mass, *decompose(source))
-        near = slice(
-            *np.searchsorted(self.coordinates[:, 0], coordinates[0] + np.array([-REACH, REACH]))
+        coefficients, derived, _ = project(
+            source.chirp_mass, *decompose(source, load_family().knots)
         )
-        waves = whitened(self.coordinates[near], self.traits[near]).conj()
+        near = slice(
+            *np.searchsorted(self.coefficients[:, 0], coefficients[0] + np.array([-REACH, REACH]))
+        )
+        waves = whitened(self.coefficients[near], self.derived[near]).conj()
         filters = (waves[:, None] * phasor(2 * np.pi * DELAYS[:, None] * NODES)).reshape(
             -1, len(NODES)
         )
-        signal = filters @ whitened(coordinates[None], traits[None])[0]
+        signal = filters @ whitened(coefficients[None], derived[None])[0]
         noise = filters @ rng.standard_normal((len(NODES), 2 * draws), "f4").view("c8")
         return abs(signal).max(initial=0), abs(snr * signal[:, None] + noise).max(axis=0, initial=0)
 
@@ -123,11 +127,11 @@ class Bank:
         """
         seconds, rate, count = 8, 2048, 0
         frequencies = np.arange(18 * seconds, 1024 * seconds) / seconds
-        for first in np.linspace(0, len(self.traits) - size, places).astype(int):
-            coordinates = self.coordinates[first : first + size].astype(float)
+        for first in np.linspace(0, len(self.derived) - size, places).astype(int):
+            coefficients = self.coefficients[first : first + size].astype(float)
             waves = whitened(
-                coordinates - coordinates.mean(axis=0),
-                self.traits[first : first + size],
+                coefficients - coefficients.mean(axis=0),
+                self.derived[first : first + size],
                 frequencies,
             )
             for _ in range(segments):
@@ -135,7 +139,7 @@ class Bank:
                 loudest = abs(fft.ifft(waves * noise, seconds * rate, norm="forward")).max(axis=0)
                 times = np.flatnonzero(loudest > MEASURED_SNR) / rate
                 count += np.sum(np.diff(times, prepend=-1) > 0.05)
-        daily = count / (places * size * segments * seconds) * len(self.traits) * 86_400
+        daily = count / (places * size * segments * seconds) * len(self.derived) * 86_400
 
         def log_rate(snr: float) -> float:
             return np.log(daily * snr / MEASURED_SNR) - (snr**2 - MEASURED_SNR**2) / 2

@@ -7,8 +7,9 @@ import numpy as np
 from pycbc_dlwave.detection.segments import STRETCH_SECONDS, TRIGGER_WINDOW_SECONDS, condition
 from pycbc_dlwave.detection.settings import NARROWEST_BAND, Settings
 from pycbc_dlwave.evaluation.search import MERGERS, SearchBench
+from pycbc_dlwave.family.calibration import SECONDS_PER_DAY
 from pycbc_dlwave.finder.finder import find_chirp
-from pycbc_dlwave.finder.ranking import CANDIDATE, SECONDS_PER_DAY, distinct, ranking
+from pycbc_dlwave.finder.ranking import CANDIDATE, distinct, ranking
 from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.search.early_warning.api import SAME_SIGNAL

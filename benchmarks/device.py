@@ -54,14 +54,14 @@ def main() -> None:
     options = parser.parse_args()
     dataset, count = read_dataset(options.dataset_file), options.batch_size
     whitener, sources = (
-        Whitener(dataset.curve, dataset.band, RATE, FRAME_SECONDS),
+        Whitener(dataset.psd, dataset.band, RATE, FRAME_SECONDS),
         dataset.splits["test"],
     )
     weighting, rng = Weighting(whitener), np.random.default_rng(2027)
     spectra = [
         SNR
         * whitened_source(
-            weighting, sources.coordinates[i].astype(float), sources.traits[i], FRAME_MERGER
+            weighting, sources.coefficients[i].astype(float), sources.derived[i], FRAME_MERGER
         )
         for i in range(count)
     ]
@@ -72,12 +72,12 @@ def main() -> None:
         for x in spectra
     ]
 
-    colour = np.sqrt(dataset.curve.at(whitener.frequencies) * RATE / 2)
+    colour = np.sqrt(dataset.psd.at(whitener.frequencies) * RATE / 2)
     strains = [
         StrainSource.holding(Strain(whitener.to_samples(x * colour), RATE, 0.0)) for x in noisy
     ]
     batch, model = (
-        Batch.of(strains, [FRAME_MERGER] * count, psd=dataset.curve),
+        Batch.of(strains, [FRAME_MERGER] * count, psd=dataset.psd),
         load_model("aligned"),
     )
     rates = {

@@ -46,7 +46,7 @@ def with_drift(noise: np.ndarray, _: float, rng: Generator) -> np.ndarray:
 def with_lines(noise: np.ndarray, _: float, rng: Generator) -> np.ndarray:
     """Add five lines, each 10 to 1000 times the noise's ASD."""
     for frequency in (log_uniform(rng, 20, 1000) for _ in range(5)):
-        size = log_uniform(rng, 10, 1000) * np.sqrt(SIMULATOR.curve.at(frequency))
+        size = log_uniform(rng, 10, 1000) * np.sqrt(SIMULATOR.psd.at(frequency))
         noise = noise + size * np.sin(2 * np.pi * frequency * TIMES + rng.uniform(0, 7))
     return noise
 

@@ -37,7 +37,7 @@ def distance(bank: Bank, record: dict, rng: np.random.Generator) -> None:
         np.array([np.mean(snrs > threshold) for _, snrs in rows]),
     )
     print(
-        f"bank: {len(bank.traits)} templates; fitting factor mean {factors.mean():.4f}, "
+        f"bank: {len(bank.derived)} templates; fitting factor mean {factors.mean():.4f}, "
         f"{np.mean(factors >= 0.97):.1%} at 0.97 or more"
     )
     print(
@@ -128,7 +128,7 @@ def inspiral_speed(bank: Bank, folder: Path, rng: np.random.Generator) -> None:
     each, searched = np.diff(times).item() / np.diff(PEER_TEMPLATES).item(), PEER_SECONDS - 192
     print(
         f"pycbc_inspiral, one core: {each:.3f} s a template for {searched} s; the whole bank on 2 "
-        f"cores: {2 * searched / each / len(bank.traits):.2f} times real time"
+        f"cores: {2 * searched / each / len(bank.derived):.2f} times real time"
     )
 
 

@@ -20,7 +20,7 @@ from pycbc_dlwave.detection.options import make_settings
 from pycbc_dlwave.detection.segments import condition, read_around, searched_span
 from pycbc_dlwave.extraction.reconstruction.aligned import corrected
 from pycbc_dlwave.finder.finder import find_chirps
-from pycbc_dlwave.finder.matches import Chirps
+from pycbc_dlwave.finder.matches import Matches
 from pycbc_dlwave.finder.significance import Significance, false_alarm_probability
 from pycbc_dlwave.finder.synthesis import synthesise
 from pycbc_dlwave.finder.tracks import Stack
@@ -70,7 +70,7 @@ class Batch:
 class Waveforms:
     """What a batch gave."""
 
-    chirps: Chirps
+    chirps: Matches
     significance: list[Significance]
     samples: Tensor
     """From the start of each stretch, on the device: (stretches, samples). Zeros for no signal."""

@@ -13,7 +13,7 @@ from gwpy.io.utils import file_path
 from gwpy.timeseries import TimeSeries, TimeSeriesDict
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import is_kind
+from pycbc_dlwave.common.hdf import kind_of
 from pycbc_dlwave.extraction.file import IN_STRAIN_UNITS, KIND, read_result
 from pycbc_dlwave.io.series import SeriesStyle
 from pycbc_dlwave.types.span import Span
@@ -26,7 +26,7 @@ _PRIORITY = 10
 def _identify(origin: str, path: Any, /, *_: Any, **__: Any) -> bool:
     is_path = origin == "read" and isinstance(path, str | os.PathLike) and os.path.isfile(path)  # noqa: PTH113
     try:
-        return is_path and is_kind(path, KIND)
+        return is_path and kind_of(path) == KIND
     except InputError:
         return False
 

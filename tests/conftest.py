@@ -55,8 +55,8 @@ class Event:
 
 @pytest.fixture(scope="session")
 def make_event():
-    def make(snr=40, seed=0, source=SOURCE, merger=116.3, curve=EINSTEIN_TELESCOPE, **simulation):
-        simulator = Simulator(model_curve(curve), **simulation)
+    def make(snr=40, seed=0, source=SOURCE, merger=116.3, psd=EINSTEIN_TELESCOPE, **simulation):
+        simulator = Simulator(model_curve(psd), **simulation)
         noise = simulator.noise(np.random.default_rng([77, seed]))
         return Event(simulator, source, merger, simulator.signal(source, merger, snr, 0.7), noise)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pycbc_dlwave import InputError, extract, read
-from pycbc_dlwave.io.noise_curves import read_noise_curve
+from pycbc_dlwave.io.noise_curves import read_psd
 from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.types.span import Span
 
@@ -76,8 +76,8 @@ def test_the_three_detector_second_lists_its_channels_and_is_too_short(real_data
     ],
 )
 def test_each_noise_curve_is_read(real_data, name, options, asd_at_150_hz):
-    curve = read_noise_curve(real_data / "psd" / name, **options)
-    assert np.sqrt(curve.at(150.0)) == pytest.approx(asd_at_150_hz, rel=0.1, abs=0)
+    psd = read_psd(real_data / "psd" / name, **options)
+    assert np.sqrt(psd.at(150.0)) == pytest.approx(asd_at_150_hz, rel=0.1, abs=0)
 
 
 @pytest.mark.parametrize(

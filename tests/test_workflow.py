@@ -32,8 +32,8 @@ def test_the_example_ini_stages_its_files_and_gives_commands_that_run(
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     shutil.copy(model_path("aligned"), "model.hdf")
     shutil.copy(frame_file, ".")
-    curve = event.simulator.curve
-    Path("psd.txt").write_text("".join(f"{f} {curve.at(float(f))}\n" for f in range(10, 2048)))
+    psd = event.simulator.psd
+    Path("psd.txt").write_text("".join(f"{f} {psd.at(float(f))}\n" for f in range(10, 2048)))
     overrides = [
         ("dlwave_extract", "model-file", "model.hdf"),
         ("dlwave_extract", "psd-file", "psd.txt"),

@@ -40,3 +40,5 @@ BANDS = (
 )
 WAVEFORM_SPAN = Span(BANDS[0].span.start, BANDS[-1].span.end)
 """What the three bands cover together, in seconds from the merger."""
+WAVEFORM_SECONDS = -WAVEFORM_SPAN.start
+"""From the start of the first band to the merger. Every other length of a signal follows from it."""

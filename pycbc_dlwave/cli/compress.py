@@ -7,7 +7,8 @@ from pathlib import Path
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import is_kind, require_file
+from pycbc_dlwave.common.files import require_file
+from pycbc_dlwave.common.hdf import kind_of
 from pycbc_dlwave.compression.api import DEFAULT_MISMATCH, compress
 from pycbc_dlwave.compression.codecs import CODECS
 from pycbc_dlwave.compression.file import KIND
@@ -52,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
         help="write that many new waveforms like a variational set's",
     )
     add("--seed", type=at_least(0), default=0, help="default: %(default)s")
-    inputs.add_curve_options(parser, "each result's own, or the Einstein Telescope's")
+    inputs.add_psd_options(parser, "each result's own, or the Einstein Telescope's")
     return parser
 
 
@@ -64,7 +65,7 @@ def _compress(options: argparse.Namespace) -> None:
         given = (
             options.approximant,
             options.low_frequency_cutoff,
-            inputs.curve_from_options(options),
+            inputs.psd_from_options(options),
         )
         if len(options.input_files) > 1 or any(given):
             raise InputError(
@@ -76,14 +77,14 @@ def _compress(options: argparse.Namespace) -> None:
         print(f"{waveforms}\nbank: {output}\npycbc_inspiral options:")
         print("--bank-file", output, *words)
         return
-    if is_kind(first, KIND):
+    if kind_of(first) == KIND:
         raise InputError(f"{first} is compressed already; add --decompress to make a bank of it")
     choices = {
         name: getattr(options, name) for name in ("approximant", "low_frequency_cutoff", "model")
     }
-    curve = inputs.curve_from_options(options)
+    psd = inputs.psd_from_options(options)
     waveforms = compress(
-        options.input_files, output, options.max_mismatch, options.codec, psd=curve, **choices
+        options.input_files, output, options.max_mismatch, options.codec, psd=psd, **choices
     )
     size = output.stat().st_size
     print(f"{waveforms}\nset: {output} ({size} bytes, {size / len(waveforms):.0f} a waveform)")

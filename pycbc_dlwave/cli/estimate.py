@@ -7,7 +7,7 @@ from pathlib import Path
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import check_hdf_name
+from pycbc_dlwave.common.hdf import check_hdf_name
 from pycbc_dlwave.detection.options import DEFAULT_SAMPLES, METHODS, check_estimate_options
 from pycbc_dlwave.detection.segments import is_one_stretch, searched_span
 from pycbc_dlwave.networks.presets import PRIORS, model_path
@@ -33,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--samples", type=at_least(1), default=DEFAULT_SAMPLES, help="default: %(default)s")
     add("--seed", type=at_least(0), default=0, help="default: %(default)s")
     inputs.add_strain_options(parser)
-    inputs.add_curve_options(parser, "estimated from the data")
+    inputs.add_psd_options(parser, "estimated from the data")
     inputs.add_analysis_options(parser)
     return parser
 

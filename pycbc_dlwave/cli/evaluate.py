@@ -62,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--frame-files", nargs="+", metavar="FILE", help="real noise to inject into")
     add("--channel-name", help="default: the only strain channel")
     add_search_options(parser)
-    inputs.add_curve_options(parser, "the Einstein Telescope's; extractions estimate their own")
+    inputs.add_psd_options(parser, "the Einstein Telescope's; extractions estimate their own")
     inputs.add_analysis_options(parser)
     return parser
 
@@ -77,7 +77,7 @@ def _test_sources(dataset: Dataset) -> Callable[[np.random.Generator], Source]:
 def _evaluate(options: argparse.Namespace) -> None:
     noise = open_strain(options.frame_files, options.channel_name) if options.frame_files else None
     dataset = read_dataset(options.dataset_file) if options.dataset_file else None
-    curve = inputs.curve_from_options(options, noise.detector if noise else "")
+    psd = inputs.psd_from_options(options, noise.detector if noise else "")
     names, shipped = (
         (options.classifier, ["classifier"]) if options.search else (options.model, list(PRESETS))
     )
@@ -100,10 +100,10 @@ def _evaluate(options: argparse.Namespace) -> None:
             f"the noise lasts {noise.span.duration:g} s; give {CHUNK_SECONDS} s or more"
         )
     if noise:
-        simulator = real_noise_simulator(noise, curve, settings)
+        simulator = real_noise_simulator(noise, psd, settings)
     else:
-        curve = curve or (dataset.curve if dataset else model_curve(EINSTEIN_TELESCOPE))
-        simulator = Simulator(curve, SAMPLE_RATES[0]) if options.search else Simulator(curve)
+        psd = psd or (dataset.psd if dataset else model_curve(EINSTEIN_TELESCOPE))
+        simulator = Simulator(psd, SAMPLE_RATES[0]) if options.search else Simulator(psd)
     models = {name: load_model(name, shipped) for name in names}
     draw = _test_sources(dataset) if dataset else POPULATIONS[options.population].draw
     if options.search:

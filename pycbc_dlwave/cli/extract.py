@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         help="also store the best-fit physical waveform, by default of IMRPhenomD_NRTidal",
     )
     inputs.add_strain_options(parser)
-    inputs.add_curve_options(parser, "estimated from the data")
+    inputs.add_psd_options(parser, "estimated from the data")
     inputs.add_analysis_options(parser)
     return parser
 

@@ -12,9 +12,9 @@ from pycbc_dlwave.detection.settings import DEFAULT_BAND, Settings
 from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.io import strain_options as strain_edits
 from pycbc_dlwave.io.detectors import as_network
-from pycbc_dlwave.io.noise_curves import model_curve, read_noise_curve
+from pycbc_dlwave.io.noise_curves import model_curve, read_psd
 from pycbc_dlwave.io.strain_files import open_strain
-from pycbc_dlwave.types.psd import NoiseCurve
+from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import StrainSource
 
@@ -59,7 +59,7 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
     add("--gating-file", type=Path, help="rows of GPS time, half-width and taper to take out")
 
 
-def add_curve_options(parser: argparse.ArgumentParser, default: str) -> None:
+def add_psd_options(parser: argparse.ArgumentParser, default: str) -> None:
     """Add the options that name a noise curve."""
     group = parser.add_argument_group(f"noise curve (default: {default})")
     origin = group.add_mutually_exclusive_group().add_argument
@@ -113,13 +113,13 @@ def add_analysis_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def curve_from_options(options: argparse.Namespace, detector: str = "") -> NoiseCurve | None:
+def psd_from_options(options: argparse.Namespace, detector: str = "") -> Psd | None:
     """Return the noise curve that the options name, if any."""
     if options.psd_model:
         return model_curve(options.psd_model)
     if path := options.psd_file or options.asd_file:
         detector = options.psd_detector or detector
-        return read_noise_curve(
+        return read_psd(
             path, asd=not options.psd_file, column=options.psd_column, detector=detector
         )
     return None
@@ -173,13 +173,13 @@ def _fake_source(options: argparse.Namespace, channel: str, index: int) -> Strai
     if options.gps_start_time is None or options.gps_end_time is None:
         raise InputError("fake strain needs --gps-start-time and --gps-end-time")
     span = Span(options.gps_start_time, options.gps_end_time).widened(options.pad_data)
-    curve = None
+    psd = None
     if options.fake_strain_from_file:
-        curve = read_noise_curve(options.fake_strain_from_file, asd=True, column=options.psd_column)
+        psd = read_psd(options.fake_strain_from_file, asd=True, column=options.psd_column)
     elif options.fake_strain != ZERO_NOISE:
-        curve = model_curve(options.fake_strain)
+        psd = model_curve(options.fake_strain)
     source = strain_edits.fake_source(
-        curve,
+        psd,
         span,
         options.fake_strain_sample_rate,
         options.fake_strain_seed + index,
@@ -191,7 +191,7 @@ def _fake_source(options: argparse.Namespace, channel: str, index: int) -> Strai
 def settings_from_options(options: argparse.Namespace, source: StrainSource) -> Settings:
     """Return the settings that the options describe."""
     return Settings(
-        curve_from_options(options, source.detector),
+        psd_from_options(options, source.detector),
         max(options.low_frequency_cutoff, options.strain_high_pass),
         options.high_frequency_cutoff,
         options.false_alarm_probability,

@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=at_least(0), default=0, help="default: %(default)s")
     add("--frame-files", nargs="+", metavar="FILE", help="real noise to train on")
     add("--channel-name", help="default: the only strain channel")
-    inputs.add_curve_options(parser, "the real noise's own, or the Einstein Telescope's")
+    inputs.add_psd_options(parser, "the real noise's own, or the Einstein Telescope's")
     inputs.add_band_options(parser)
     return parser
 
@@ -60,10 +60,10 @@ def _make(options: argparse.Namespace) -> None:
             f"the noise spans {noise.span.duration:.0f} s; the limit is {MAX_NOISE_SECONDS} s"
         )
     check_outputs([options.output_file], inputs.input_files(options, noise))
-    curve = inputs.curve_from_options(options, noise.detector if noise else "")
-    curve = curve or (None if noise else model_curve(EINSTEIN_TELESCOPE))
-    settings = Settings(curve, options.low_frequency_cutoff, options.high_frequency_cutoff)
-    curve, band = settings.curve_and_band(noise.sample_rate if noise else 8192)
+    psd = inputs.psd_from_options(options, noise.detector if noise else "")
+    psd = psd or (None if noise else model_curve(EINSTEIN_TELESCOPE))
+    settings = Settings(psd, options.low_frequency_cutoff, options.high_frequency_cutoff)
+    psd, band = settings.psd_and_band(noise.sample_rate if noise else 8192)
 
     from pycbc_dlwave.training.make_dataset import make_dataset
 
@@ -72,10 +72,10 @@ def _make(options: argparse.Namespace) -> None:
     # A stream of its own, so that no seed of pycbc_dlwave_evaluate draws these sources.
     rng = np.random.default_rng([options.seed, 1, 1])
     strain = noise.read(noise.span) if noise else None
-    dataset = make_dataset(population, options.sources, curve, band, strain, rng)
+    dataset = make_dataset(population, options.sources, psd, band, strain, rng)
     dataset.card.update(command=options.command, seed=options.seed, versions=versions())
     dataset.write(options.output_file)
-    sizes = ", ".join(f"{len(split.traits)} {name}" for name, split in dataset.splits.items())
+    sizes = ", ".join(f"{len(split.derived)} {name}" for name, split in dataset.splits.items())
     print(f"sources: {sizes}; worst phase mismatch {dataset.card['worst_basis_mismatch']:.1e}")
     print(f"dataset: {options.output_file} ({options.output_file.stat().st_size / 1e6:.1f} MB)")
 

@@ -16,7 +16,7 @@ from pycbc_dlwave.cli.program import (
     share_cores_among_jobs,
 )
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import check_hdf_name
+from pycbc_dlwave.common.hdf import check_hdf_name
 from pycbc_dlwave.common.provenance import versions
 from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.detection.options import DEFAULT_ALERT_RATE, DEFAULT_SCAN_RATE
@@ -69,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
         help="replay one detector a second at a time, and write its alerts",
     )
     inputs.add_strain_options(parser, several=True)
-    inputs.add_curve_options(parser, "estimated from the data every few minutes")
+    inputs.add_psd_options(parser, "estimated from the data every few minutes")
     inputs.add_band_options(parser, "800 Hz, which is also the most")
     return parser
 

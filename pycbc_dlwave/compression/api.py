@@ -11,7 +11,8 @@ import numpy as np
 from tqdm import tqdm
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike, check_hdf_name, check_output, is_kind, require_file
+from pycbc_dlwave.common.files import PathLike, check_output, require_file
+from pycbc_dlwave.common.hdf import check_hdf_name, kind_of
 from pycbc_dlwave.common.provenance import command_line, versions
 from pycbc_dlwave.compression.codecs import CODECS, Autoencoder, Codec, Linear
 from pycbc_dlwave.compression.file import MAX_WAVEFORMS, read_bank
@@ -19,8 +20,8 @@ from pycbc_dlwave.compression.packing import pack
 from pycbc_dlwave.compression.representation import KNOTS, Original, noise_weight
 from pycbc_dlwave.compression.result import WaveformSet
 from pycbc_dlwave.extraction.result import Extraction, read_lazily
-from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, read_noise_curve
-from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, read_psd
+from pycbc_dlwave.types.psd import FrequencyBand, Psd
 
 logger = logging.getLogger(__name__)
 
@@ -79,9 +80,9 @@ def compress(
             f"the largest mismatch is {max_mismatch!r}; it must lie from {MISMATCH_RANGE[0]:g} to "
             f"{MISMATCH_RANGE[1]:g}"
         )
-    curve = None if psd is None else read_noise_curve(psd)
+    psd = None if psd is None else read_psd(psd)
     bank, results, files = _gather(waveforms)
-    files += [curve.origin] if curve and Path(curve.origin).is_file() else []
+    files += [psd.origin] if psd and Path(psd.origin).is_file() else []
     predictor = _codec(codec, model, files)
     if output is not None:
         check_hdf_name(output)
@@ -91,14 +92,14 @@ def compress(
         return tqdm(items, step, unit="waveform", disable=not progress, leave=False)
 
     if bank:
-        curve = curve or read_noise_curve(EINSTEIN_TELESCOPE)
-        originals, layout = _from_bank(bank, approximant, low_frequency_cutoff, curve, shown)
+        psd = psd or read_psd(EINSTEIN_TELESCOPE)
+        originals, layout = _from_bank(bank, approximant, low_frequency_cutoff, psd, shown)
     elif approximant or low_frequency_cutoff:
         raise InputError("an approximant and a low frequency cutoff are for banks, not results")
     else:
-        originals, bank, layout = _from_results(results, curve)
+        originals, bank, layout = _from_results(results, psd)
     lows = np.sort(layout["f_lower"])
-    typical = (curve or results[0].provenance.psd).usable_in(FrequencyBand(lows[0], KNOTS[-1]))
+    typical = (psd or results[0].provenance.psd).usable_in(FrequencyBand(lows[0], KNOTS[-1]))
     weight = (
         noise_weight(typical, KNOTS, 0)
         * KNOTS ** (-4 / 3)
@@ -110,7 +111,7 @@ def compress(
         "versions": versions(),
         "command": command_line(),
         "input_files": [str(Path(name).absolute()) for name in files],
-        "psd": curve.origin if curve else "each result's own",
+        "psd": psd.origin if psd else "each result's own",
         "approximant": approximant,
     }
     compressed = WaveformSet(bank, layout, mismatches, max_mismatch, predictor, packed, provenance)
@@ -167,7 +168,7 @@ def _gather(waveforms: Any) -> tuple[_Columns, list[Extraction], list[PathLike]]
         label = f"result {index}"
         if isinstance(item, str | os.PathLike):
             require_file(label := os.fspath(item))
-            if not is_kind(item, "result"):
+            if kind_of(item) != "result":
                 columns = read_bank(item)
                 if len(items) > 1:
                     raise InputError(f"{item} is a bank; give one bank, or only results")
@@ -188,7 +189,7 @@ def _gather(waveforms: Any) -> tuple[_Columns, list[Extraction], list[PathLike]]
 
 
 def _from_bank(
-    columns: _Columns, approximant: str | None, low: float | None, curve: NoiseCurve, shown: Any
+    columns: _Columns, approximant: str | None, low: float | None, psd: Psd, shown: Any
 ) -> tuple[Sequence[Original], _Columns]:
     from pycbc_dlwave.compression.originals import bank_sources, from_model, lowest_frequencies
 
@@ -196,17 +197,17 @@ def _from_bank(
         raise InputError(f"the bank has {count} templates; give from 1 to {MAX_WAVEFORMS}")
     sources = bank_sources(columns, approximant)
     lows, highs = lowest_frequencies(sources, columns, low), columns.get("f_final", np.zeros(count))
-    curve = curve.usable_in(FrequencyBand(lows.min(), KNOTS[-1]))
+    psd = psd.usable_in(FrequencyBand(lows.min(), KNOTS[-1]))
     rows = zip(shown(sources, "waveforms"), lows, np.where(highs > 0, highs, np.inf), strict=True)
-    return [from_model(*row, curve) for row in rows], {"f_lower": lows}
+    return [from_model(*row, psd) for row in rows], {"f_lower": lows}
 
 
 def _from_results(
-    results: Sequence[Extraction], curve: NoiseCurve | None
+    results: Sequence[Extraction], psd: Psd | None
 ) -> tuple[Sequence[Original], _Columns, _Columns]:
     from pycbc_dlwave.compression.originals import from_result
 
-    originals = [from_result(result, curve) for result in results]
+    originals = [from_result(result, psd) for result in results]
     columns = {
         name: np.array([getattr(result, name) for result in results]) for name in RESULT_COLUMNS
     }

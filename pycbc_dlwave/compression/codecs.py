@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pycbc_dlwave.family.basis import N_SHAPES
+from pycbc_dlwave.family.constants import N_VECTORS
 
 if TYPE_CHECKING:  # The default codec needs no Keras.
     from pycbc_dlwave.networks.model import Model
@@ -23,7 +23,7 @@ class Codec(ABC):
 
     @abstractmethod
     def encode(self, shapes: np.ndarray) -> np.ndarray:
-        """Return the codes of (n, `N_SHAPES`)."""
+        """Return the codes of (n, `N_VECTORS`)."""
 
     @abstractmethod
     def decode(self, codes: np.ndarray) -> np.ndarray:
@@ -39,7 +39,7 @@ class Linear(Codec):
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """Return zeros."""
-        return np.zeros((len(codes), N_SHAPES))
+        return np.zeros((len(codes), N_VECTORS))
 
 
 @dataclass(frozen=True)

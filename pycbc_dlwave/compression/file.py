@@ -12,14 +12,14 @@ import h5py
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import (
-    PathLike,
+from pycbc_dlwave.common.files import PathLike, require_file
+from pycbc_dlwave.common.hdf import (
+    FIRST_FAMILY_STAMP,
     check_hdf_name,
     create_hdf,
-    is_kind,
+    kind_of,
     open_hdf,
     reading_hdf,
-    require_file,
 )
 from pycbc_dlwave.compression.codecs import CODECS, Autoencoder, Codec, Linear
 from pycbc_dlwave.compression.packing import Packed
@@ -88,7 +88,9 @@ def write_set(path: PathLike, record: Record) -> None:
         record.mismatches / record.max_mismatch * MISMATCH_STEPS - 1e-9
     ).astype("u1")
     check_hdf_name(path)
-    with create_hdf(path, KIND, FORMAT_VERSION, record.provenance["input_files"]) as file:
+    with create_hdf(
+        path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP, record.provenance["input_files"]
+    ) as file:
         file.attrs.update(max_mismatch=record.max_mismatch, codec=record.codec_name)
         file["provenance"] = np.bytes_(json.dumps(record.provenance))
         for name, group in (
@@ -103,7 +105,7 @@ def write_set(path: PathLike, record: Record) -> None:
 
 def read_set(path: PathLike) -> Record:
     """Read a set."""
-    with open_hdf(path, KIND, FORMAT_VERSION) as file:
+    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
         codec: Codec = Linear()
         if "model" in file:
             from pycbc_dlwave.networks.model import Model
@@ -146,7 +148,7 @@ def read_bank(path: PathLike) -> dict[str, np.ndarray]:
 
 
 def _read_hdf_bank(file: h5py.File, path: PathLike) -> dict[str, np.ndarray]:
-    if "compressed_waveforms" in file and is_kind(path, "bank"):
+    if "compressed_waveforms" in file and kind_of(path) == "bank":
         raise InputError(
             f"{path} is a bank of stored waveforms; compress the results or the parameter bank "
             "that it was made from"

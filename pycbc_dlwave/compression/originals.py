@@ -20,7 +20,7 @@ from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.family.post_newtonian import frequency_before_merger
 from pycbc_dlwave.simulation.population import APPROXIMANT, Source
 from pycbc_dlwave.simulation.waveforms import amplitude_and_phase, has_tides
-from pycbc_dlwave.types.psd import NoiseCurve
+from pycbc_dlwave.types.psd import Psd
 
 DEFAULT_SECONDS = 100
 """With no lowest frequency, a template starts this long before its merger."""
@@ -86,7 +86,7 @@ def lowest_frequencies(
     return lows
 
 
-def from_model(source: Source, low: float, high: float, curve: NoiseCurve) -> ModelWaveform:
+def from_model(source: Source, low: float, high: float, psd: Psd) -> ModelWaveform:
     """Return a template's plus polarisation at 1 Mpc, up to ``high`` or its model's end."""
     try:
         with quiet_lal():
@@ -96,13 +96,13 @@ def from_model(source: Source, low: float, high: float, curve: NoiseCurve) -> Mo
     if source.approximant == "TaylorF2":  # On a sequence of frequencies it runs on for ever.
         high = min(high, get_waveform_end_frequency(**source.parameters()))
     size *= high >= CHECKED_HZ
-    weight = (noise_weight(curve, CHECKED_HZ, low) * _PER_LOG_FREQUENCY).astype(np.float32)
+    weight = (noise_weight(psd, CHECKED_HZ, low) * _PER_LOG_FREQUENCY).astype(np.float32)
     unit = size[0] * CHECKED_HZ[0] ** (7 / 6)
     carrier = fit_carrier(CHECKED_HZ, phase, weight * (size / unit) ** 2, unit)
     return ModelWaveform(carrier, low, (size * np.exp(-1j * phase)).astype(np.complex64), weight)
 
 
-def from_result(result: Extraction, curve: NoiseCurve | None) -> SampledWaveform:
+def from_result(result: Extraction, psd: Psd | None) -> SampledWaveform:
     """Return a result's stitched waveform, to be checked in its own noise unless given another."""
     data, template = result.heterodyne, result.as_template()
     assert data is not None
@@ -111,5 +111,5 @@ def from_result(result: Extraction, curve: NoiseCurve | None) -> SampledWaveform
     band = result.provenance.frequency_band
     low = max(np.floor(10 * template.track[0, 1]) / 10, KNOTS[0])
     return SampledWaveform(
-        carrier, low, template.strain, (curve or result.provenance.psd).usable_in(band)
+        carrier, low, template.strain, (psd or result.provenance.psd).usable_in(band)
     )

@@ -13,7 +13,8 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.compression.codecs import Codec, Linear
 from pycbc_dlwave.compression.representation import CARRIER_SIZE, KNOTS, PHASE, Original
-from pycbc_dlwave.family.basis import N_SHAPES, load_family
+from pycbc_dlwave.family.constants import N_VECTORS
+from pycbc_dlwave.family.file import load_family
 
 CARRIER_STEP = 1.0
 ENVELOPE_STEP = 1.2
@@ -54,7 +55,7 @@ class Packed:
 
     def carriers(self, codec: Codec) -> np.ndarray:
         """Decode every carrier."""
-        guess = np.pad(codec.decode(self.latent), [(0, 0), (0, CARRIER_SIZE - N_SHAPES)])
+        guess = np.pad(codec.decode(self.latent), [(0, 0), (0, CARRIER_SIZE - N_VECTORS)])
         return guess + self.carrier_mean + self.carrier_codes @ self.carrier_basis
 
     def envelope(self, index: int) -> np.ndarray:
@@ -97,8 +98,8 @@ def pack(
     """Return the packed set and each waveform's mismatch. ``weight`` is a typical knot's power."""
     weight, unit = weight / weight.sum() + LEAST_WEIGHT / len(weight), np.sqrt(max_mismatch)
     misses = np.array([original.carrier for original in originals])
-    latent = codec.encode(misses[:, :N_SHAPES])
-    misses[:, :N_SHAPES] -= codec.decode(latent)
+    latent = codec.encode(misses[:, :N_VECTORS])
+    misses[:, :N_VECTORS] -= codec.decode(latent)
     misses[:, PHASE] %= 2 * np.pi
     none = np.empty(0)
     packed = Packed(

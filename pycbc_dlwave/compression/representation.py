@@ -14,15 +14,16 @@ from scipy import fft
 
 from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.conditioning.whitening import ramp, soft_start
-from pycbc_dlwave.family.basis import N_COORDINATES, load_family
-from pycbc_dlwave.types.psd import NoiseCurve
+from pycbc_dlwave.family.constants import N_COEFFICIENTS
+from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.strain import Strain
 
 KNOTS = np.geomspace(12, 2048, 1025)
 CHECKED_HZ = np.geomspace(12, 2048, 2 * len(KNOTS) - 1)
 """A model's waveform is checked at the knots and half-way between them."""
-CARRIER_SIZE = N_COORDINATES + 2
-PHASE, LOG_SIZE = N_COORDINATES, N_COORDINATES + 1
+CARRIER_SIZE = N_COEFFICIENTS + 2
+PHASE, LOG_SIZE = N_COEFFICIENTS, N_COEFFICIENTS + 1
 LEAD_IN_SHARE = 0.03
 """A series is synthesised from this share of its lowest frequency below it, and then cut."""
 PADDING_SECONDS = 24
@@ -50,7 +51,7 @@ def fit_carrier(
     basis = _checked_basis() if frequencies is CHECKED_HZ else load_family().basis(frequencies)
     design = np.vstack([basis[1:], np.ones(len(frequencies))])
     weighted = design * (weight / weight.sum() + 1e-10)
-    ridge = 1e-7 * np.diag([0, 0, *np.ones(N_COORDINATES - 3), 0, 0])
+    ridge = 1e-7 * np.diag([0, 0, *np.ones(N_COEFFICIENTS - 3), 0, 0])
     values = np.linalg.solve(weighted @ design.T + ridge, weighted @ (phase - basis[0]))
     return np.append(values, np.log(size))
 
@@ -82,12 +83,10 @@ def _mismatch(first: np.ndarray, second: np.ndarray, weight: np.ndarray) -> floa
     )
 
 
-def noise_weight(curve: NoiseCurve, frequencies: np.ndarray, low: float) -> np.ndarray:
+def noise_weight(psd: Psd, frequencies: np.ndarray, low: float) -> np.ndarray:
     """Return 1 over the PSD from ``low`` to the curve's end, and 0 elsewhere, up to a factor."""
-    inside = (frequencies >= max(low, curve.frequencies[0])) & (
-        frequencies <= curve.frequencies[-1]
-    )
-    return inside * curve.values.min() / curve.at(np.maximum(frequencies, 1))
+    inside = (frequencies >= max(low, psd.frequencies[0])) & (frequencies <= psd.frequencies[-1])
+    return inside * psd.values.min() / psd.at(np.maximum(frequencies, 1))
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ class SampledWaveform(Original):
     """A time series, whose times count from its merger."""
 
     strain: Strain
-    curve: NoiseCurve
+    psd: Psd
 
     @cached_property
     def _frequencies(self) -> np.ndarray:
@@ -179,6 +178,6 @@ class SampledWaveform(Original):
         """Compare the two series."""
         own, weight = (
             fft.rfft(self.strain.samples, self._size),
-            noise_weight(self.curve, self._frequencies, 0),
+            noise_weight(self.psd, self._frequencies, 0),
         )
         return _mismatch(own, self._transform(carrier, envelope), weight)

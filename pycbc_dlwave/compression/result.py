@@ -19,7 +19,7 @@ from pycbc_dlwave.compression.file import MAX_WAVEFORMS, Record, read_set, write
 from pycbc_dlwave.compression.representation import KNOTS, LOG_SIZE, PHASE, spectrum, synthesised
 from pycbc_dlwave.compression.sampling import drawn_like
 from pycbc_dlwave.detection.options import check_seed
-from pycbc_dlwave.family.basis import load_family
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.io.series import Series, SeriesStyle
 from pycbc_dlwave.templates.banks import (
     STORED_APPROXIMANT,

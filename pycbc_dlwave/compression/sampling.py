@@ -5,7 +5,9 @@ import numpy as np
 from pycbc_dlwave.compression.codecs import Codec
 from pycbc_dlwave.compression.packing import Packed
 from pycbc_dlwave.compression.representation import KNOTS
-from pycbc_dlwave.family.basis import TIME_OFFSET, amplitude, chirp_mass_of, load_family, taper
+from pycbc_dlwave.family.amplitude import TIME_OFFSET, amplitude, taper
+from pycbc_dlwave.family.basis import chirp_mass_of
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.family.post_newtonian import effective_distance
 
 
@@ -25,10 +27,10 @@ def drawn_like(
     shapes = codec.decode(
         latent[parents] + rng.multivariate_normal(np.zeros(len(scatter)), scatter, count)
     )
-    traits = load_family().traits(np.pad(shapes, [(0, 0), (0, 1)]), 0)
-    masses = chirp_mass_of(traits)
+    derived = load_family().derived(np.pad(shapes, [(0, 0), (0, 1)]), 0)
+    masses = chirp_mass_of(derived)
     carriers = np.column_stack(
-        [shapes, traits[:, TIME_OFFSET], np.zeros(count), np.log(effective_distance(masses, 1))]
+        [shapes, derived[:, TIME_OFFSET], np.zeros(count), np.log(effective_distance(masses, 1))]
     )
-    envelopes = (amplitude(traits, KNOTS) * taper(traits, KNOTS)).astype(np.complex64)
+    envelopes = (amplitude(derived, KNOTS) * taper(derived, KNOTS)).astype(np.complex64)
     return parents, Packed.holding(carriers, envelopes), masses

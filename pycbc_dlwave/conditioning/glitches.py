@@ -6,13 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from pycbc_dlwave.conditioning.multiband import (
-    SEED_BAND,
-    SUB_BANDS,
-    Conditioned,
-    NoiseLevel,
-    SubBand,
-)
+from pycbc_dlwave.conditioning.multiband import SEED_BAND, SUB_BANDS, Conditioned, PsdVariation
+from pycbc_dlwave.types.grid import SubBand
 from pycbc_dlwave.types.span import Span, merge_spans
 from pycbc_dlwave.types.strain import runs
 
@@ -57,7 +52,7 @@ class Inspection:
     """The faults of a stretch of data."""
 
     transients: list[Transient]
-    levels: dict[SubBand, NoiseLevel]
+    levels: dict[SubBand, PsdVariation]
 
     def gates(self, existing: tuple[Span, ...], share_of_loudest: float) -> tuple[Span, ...]:
         """Add the loudest transients to ``existing``.
@@ -100,7 +95,9 @@ class _Monitor:
         parts = series[: self.size * step].view(np.float32).reshape(self.size, -1)
         return np.einsum("ij,ij->i", parts, parts).astype(float) / (step * self.variance)
 
-    def level(self, power: np.ndarray, signal: np.ndarray, clean: np.ndarray) -> NoiseLevel | None:
+    def level(
+        self, power: np.ndarray, signal: np.ndarray, clean: np.ndarray
+    ) -> PsdVariation | None:
         """Return the running noise level, if it strays from 1."""
         noise, signal = (x.reshape(len(clean), -1).mean(axis=1) for x in (power, signal))
         usable = clean & (ndimage.maximum_filter1d(signal, 3) < MAX_SIGNAL_IN_BLOCK)
@@ -114,7 +111,7 @@ class _Monitor:
         scatter = np.sqrt(np.pi / 2 / samples / (LEVEL_BLOCKS // 2))
         if abs(np.log(level)).max() < LEVEL_SIGMAS * scatter:
             return None
-        return NoiseLevel((np.flatnonzero(usable) + 0.5) / BLOCKS_PER_SECOND, level)
+        return PsdVariation((np.flatnonzero(usable) + 0.5) / BLOCKS_PER_SECOND, level)
 
     def transients(self, power: np.ndarray, signal: np.ndarray) -> Iterator[Transient]:
         """Yield loud tiles from the shortest up, so that each is pinned as tightly as can be."""
@@ -179,7 +176,7 @@ def _inspect(
                 raised = level.at(centres) if level else np.ones(len(centres))
                 near = span.widened(1 / BLOCKS_PER_SECOND)
                 raised[(centres > near.start) & (centres < near.end)] *= peak
-                level = NoiseLevel(centres, raised)
+                level = PsdVariation(centres, raised)
             else:
                 transients += [replace(t, span=t.span.shifted(strain.start_time)) for t in cluster]
         if level:

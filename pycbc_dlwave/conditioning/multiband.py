@@ -13,55 +13,28 @@ from scipy import fft
 
 from pycbc_dlwave.conditioning.screening import MAX_STRAIN_ASD
 from pycbc_dlwave.conditioning.whitening import Whitened, Whitener, ramp
+from pycbc_dlwave.types.grid import SLICE_SIZE, SubBand
 from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR
 
-SLICE_SIZE = 4096
-TICKS_PER_SECOND = 32
-"""Slices are anchored on this grid of times, which is a whole sample in every sub-band."""
 
-
-@dataclass(frozen=True)
-class SubBand:
-    """A range of frequencies and the complex series that carries it."""
-
-    low: int
-    high: int
-    carrier: int
-    """The frequency that is shifted to zero, in Hz."""
-    rate: int
-    trail: float
-    """Seconds that a slice runs on after its anchor."""
-
-    @property
-    def points(self) -> slice:
-        """The Fourier points of a slice that lie between `low` and `high`."""
-        per_hz = SLICE_SIZE // self.rate
-        return slice((self.low - self.carrier) * per_hz, (self.high - self.carrier) * per_hz)
-
-    @property
-    def frequencies(self) -> np.ndarray:
-        """Frequencies of `points`, in Hz."""
-        return self.carrier + np.arange(SLICE_SIZE)[self.points] * self.rate / SLICE_SIZE
-
-    def window(self, frequencies: np.ndarray) -> np.ndarray:
-        """1 between `low` and `high`, rolling off over the room that the rate leaves."""
-        below, above = self.low - self.carrier, self.carrier + self.rate - self.high
-        gain = np.ones(len(frequencies))
-        first, stop = np.searchsorted(frequencies, [self.low, self.high])
-        gain[:first] = ramp((frequencies[:first] - self.carrier) / max(below, 1))
-        gain[stop:] = ramp((self.carrier + self.rate - frequencies[stop:]) / max(above, 1))
-        return gain
+def _window(band: SubBand, frequencies: np.ndarray) -> np.ndarray:
+    below, above = band.low - band.shift, band.shift + band.rate - band.high
+    gain = np.ones(len(frequencies))
+    first, stop = np.searchsorted(frequencies, [band.low, band.high])
+    gain[:first] = ramp((frequencies[:first] - band.shift) / max(below, 1))
+    gain[stop:] = ramp((band.shift + band.rate - frequencies[stop:]) / max(above, 1))
+    return gain
 
 
 SUB_BANDS = (
-    SubBand(low=12, high=40, carrier=10, rate=32, trail=8),
-    SubBand(low=40, high=80, carrier=28, rate=64, trail=2),
-    SubBand(low=80, high=288, carrier=56, rate=256, trail=2),
-    SubBand(low=288, high=2048, carrier=224, rate=2048, trail=0.75),
+    SubBand(low=12, high=40, shift=10, rate=32, trail=8),
+    SubBand(low=40, high=80, shift=28, rate=64, trail=2),
+    SubBand(low=80, high=288, shift=56, rate=256, trail=2),
+    SubBand(low=288, high=2048, shift=224, rate=2048, trail=0.75),
 )
-SEED_BAND = SubBand(low=48, high=176, carrier=48, rate=128, trail=2)
+SEED_BAND = SubBand(low=48, high=176, shift=48, rate=128, trail=2)
 """Holds about half of the squared SNR, in the last 28 s of the lightest binary."""
-EARLY_BAND = SubBand(low=22, high=54, carrier=22, rate=32, trail=8)
+EARLY_BAND = SubBand(low=22, high=54, shift=22, rate=32, trail=8)
 """Holds most of the squared SNR that comes over 15 s before the merger."""
 CARRIED_BANDS = (*SUB_BANDS, SEED_BAND, EARLY_BAND)
 
@@ -115,21 +88,21 @@ class Weighting:
     def bins(self, band: SubBand) -> tuple[slice, np.ndarray]:
         """Return the Fourier bins that a sub-band carries, and its window on them."""
         frequencies = self.whitener.frequencies
-        bins = slice(*np.searchsorted(frequencies, [band.carrier, band.carrier + band.rate]))
-        return bins, band.window(frequencies[bins])
+        bins = slice(*np.searchsorted(frequencies, [band.shift, band.shift + band.rate]))
+        return bins, _window(band, frequencies[bins])
 
     def series(self, spectrum: np.ndarray, band: SubBand) -> np.ndarray:
         """Filter a whitened spectrum, and return one sub-band of it as a complex series."""
         bins, window = self.bins(band)
         duration = self.whitener.duration
         shifted = np.zeros(band.rate * duration, dtype=np.complex64)
-        first = max(self.whitener.bins.start - band.carrier * duration, 0)
+        first = max(self.whitener.bins.start - band.shift * duration, 0)
         shifted[first : first + len(window)] = spectrum[bins] * (self.filter[bins] * window)
         return fft.ifft(shifted, norm="forward", overwrite_x=True)
 
 
 @dataclass(frozen=True)
-class NoiseLevel:
+class PsdVariation:
     """Noise power over time in one sub-band, where 1 is what the noise curve says."""
 
     times: np.ndarray
@@ -147,7 +120,7 @@ class Conditioned:
     whitened: Whitened
     weighting: Weighting
     series: dict[SubBand, np.ndarray]
-    levels: dict[SubBand, NoiseLevel]
+    levels: dict[SubBand, PsdVariation]
     """For the sub-bands whose noise drifts; the finder trusts louder stretches less."""
 
     @classmethod
@@ -157,14 +130,14 @@ class Conditioned:
         series = {band: weighting.series(whitened.spectrum, band) for band in CARRIED_BANDS}
         return cls(whitened, weighting, series, {})
 
-    def with_levels(self, levels: dict[SubBand, NoiseLevel]) -> "Conditioned":
+    def with_levels(self, levels: dict[SubBand, PsdVariation]) -> "Conditioned":
         """Return the same data, weighted by a drifting noise level."""
         return replace(self, levels=levels)
 
     @property
     def strain_scale(self) -> float:
         """PyCBC's dynamic-range factor if the strain carries it, or else 1."""
-        scaled = self.whitened.whitener.curve.values.min() > MAX_STRAIN_ASD**2
+        scaled = self.whitened.whitener.psd.values.min() > MAX_STRAIN_ASD**2
         return DYNAMIC_RANGE_FACTOR if scaled else 1.0
 
     @cached_property

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from pycbc_dlwave.common.errors import InputError, MissingDataError
-from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR, FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR, FrequencyBand, Psd
 
 WELCH_SECONDS = 4
 SHORT_WELCH_SECONDS = 2
@@ -17,9 +17,9 @@ MAX_ASD_RATIO = 2.0
 """A given curve must lie within this factor of the data in every octave."""
 
 
-def estimate_noise(
+def estimate_psd(
     samples: np.ndarray, usable: np.ndarray, sample_rate: int, band: FrequencyBand
-) -> NoiseCurve:
+) -> Psd:
     """Estimate the PSD by median Welch over the usable samples, smoothed between its lines.
 
     The median keeps a loud chirp out of the estimate. Smoothing removes the estimate's own
@@ -51,7 +51,7 @@ def estimate_noise(
     if not (psd > 0).all():
         raise InputError("the strain holds no noise to measure; give a PSD, and noise_free=True")
     scatter = float(np.linalg.norm(spacings) / spacings.sum())
-    return NoiseCurve(frequencies, _smooth(frequencies, psd, scatter), "estimated from the data")
+    return Psd(frequencies, _smooth(frequencies, psd, scatter), "estimated from the data")
 
 
 def _smooth(frequencies: np.ndarray, psd: np.ndarray, scatter: float) -> np.ndarray:
@@ -74,22 +74,22 @@ def _smooth(frequencies: np.ndarray, psd: np.ndarray, scatter: float) -> np.ndar
     return np.where(lines, psd, trend * total(psd / trend) / count)
 
 
-def check_fit(curve: NoiseCurve, measured: NoiseCurve, band: FrequencyBand) -> None:
+def check_fit(psd: Psd, measured: Psd, band: FrequencyBand) -> None:
     """Refuse a curve that would not whiten the data to about 1 in every octave."""
     edges = np.geomspace(*band, max(round(np.log2(band.high / band.low)), 1) + 1)
-    ratio = np.sqrt(measured.values / curve.at(measured.frequencies))
+    ratio = np.sqrt(measured.values / psd.at(measured.frequencies))
     octave = np.digitize(measured.frequencies, edges[1:-1])
     levels = np.array([np.median(ratio[octave == i]) for i in range(len(edges) - 1)])
     worst = int(np.argmax(abs(np.log(levels))))
     if abs(abs(np.log(np.median(levels))) - np.log(DYNAMIC_RANGE_FACTOR)) < np.log(MAX_ASD_RATIO):
-        scaled = "strain" if levels[worst] > 1 else f"noise curve ({curve.origin})"
+        scaled = "strain" if levels[worst] > 1 else f"noise curve ({psd.origin})"
         raise InputError(
             f"only the {scaled} is scaled by PyCBC's dynamic-range factor, 2**69; scale both "
             "the strain and the curve, or neither"
         )
     if not 1 / MAX_ASD_RATIO < levels[worst] < MAX_ASD_RATIO:
         raise InputError(
-            f"the noise curve ({curve.origin}) does not fit the data: from {edges[worst]:.0f} to "
+            f"the noise curve ({psd.origin}) does not fit the data: from {edges[worst]:.0f} to "
             f"{edges[worst + 1]:.0f} Hz the whitened level is {levels[worst]:.3g}, not 1; give "
             "this detector's curve, or none to have it estimated, or move the frequency cutoffs"
         )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.strain import Strain, runs
 
 MIN_FILL_SAMPLES = 16
@@ -34,7 +34,7 @@ def mark_missing(strain: Strain, *, noise_free: bool) -> Strain:
     return replace(strain, samples=np.where(missing, np.nan, samples)) if missing.any() else strain
 
 
-def unfiltered_band(measured: NoiseCurve, band: FrequencyBand) -> FrequencyBand:
+def unfiltered_band(measured: Psd, band: FrequencyBand) -> FrequencyBand:
     """Return the part of ``band`` that no earlier filter has cut; refuse whitened data.
 
     A stop band looks like a very quiet detector, and would draw all of the filter's weight.

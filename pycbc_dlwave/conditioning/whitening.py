@@ -8,9 +8,9 @@ import numpy as np
 from scipy import fft, linalg, signal
 
 from pycbc_dlwave.common.errors import MissingDataError
-from pycbc_dlwave.conditioning.psd import check_fit, estimate_noise
+from pycbc_dlwave.conditioning.psd import check_fit, estimate_psd
 from pycbc_dlwave.conditioning.screening import unfiltered_band
-from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.span import Span, describe_spans, merge_spans
 from pycbc_dlwave.types.strain import Strain, runs
 
@@ -45,7 +45,7 @@ def soft_start(strain: Strain) -> Strain:
 class Whitener:
     """The filter that whitens one stretch of strain, on its zero-padded Fourier grid."""
 
-    curve: NoiseCurve
+    psd: Psd
     band: FrequencyBand
     sample_rate: int
     duration: int
@@ -79,7 +79,7 @@ class Whitener:
     @cached_property
     def gain(self) -> np.ndarray:
         """The filter. It gives noise the level of unit-variance white noise, inside the band."""
-        return self.roll_off * np.sqrt(2 / self.sample_rate / self.curve.at(self.frequencies))
+        return self.roll_off * np.sqrt(2 / self.sample_rate / self.psd.at(self.frequencies))
 
     def to_spectrum(self, samples: np.ndarray) -> np.ndarray:
         """Fourier transform samples that start with the stretch."""
@@ -114,12 +114,12 @@ class Whitened:
 def whiten(
     strain: Strain,
     band: FrequencyBand,
-    curve: NoiseCurve | None = None,
+    psd: Psd | None = None,
     gates: tuple[Span, ...] = (),
     *,
     noise_free: bool = False,
 ) -> Whitened:
-    """Whiten ``strain`` by ``curve``, or by its own noise, with ``gates`` taken out.
+    """Whiten ``strain`` by ``psd``, or by its own noise, with ``gates`` taken out.
 
     A curve is checked against the data, unless they are a simulation with no noise.
     """
@@ -138,23 +138,23 @@ def whiten(
     samples, presence = _high_pass(strain.samples, missing, rate, band)
     for hole in holes:
         presence[hole] = 0
-    if curve is None or not noise_free:
+    if psd is None or not noise_free:
         try:
             # Welch's own window covers the tapers.
-            measured = estimate_noise(samples, presence > 0, rate, band)
+            measured = estimate_psd(samples, presence > 0, rate, band)
         except MissingDataError as error:
             lost = describe_spans(merge_spans(gaps + gates))
             raise MissingDataError(
                 f"{error}: it is missing, filled or gated at GPS {lost}"
             ) from None
         unfiltered = unfiltered_band(measured, band)
-        if curve is None:
-            curve, band = measured, unfiltered
+        if psd is None:
+            psd, band = measured, unfiltered
         else:
-            check_fit(curve, measured, band)
+            check_fit(psd, measured, band)
 
     padded = 16 * fft.next_fast_len(int(np.ceil((strain.duration + PADDING_SECONDS) / 16)), True)
-    whitener = Whitener(curve, band, rate, padded)
+    whitener = Whitener(psd, band, rate, padded)
     spectrum = _inpaint(whitener.to_spectrum(samples) * whitener.gain, whitener, holes)
     return Whitened(strain, whitener, spectrum, presence, gates, gaps, tuple(holes))
 

@@ -22,10 +22,11 @@ from pycbc_dlwave.detection.segments import (
     searched_span,
 )
 from pycbc_dlwave.detection.settings import Settings
+from pycbc_dlwave.family.calibration import SECONDS_PER_DAY
 from pycbc_dlwave.finder.candidates import places_of
 from pycbc_dlwave.finder.finder import find_chirp
-from pycbc_dlwave.finder.matches import Chirp
-from pycbc_dlwave.finder.ranking import SAME_CHIRP, SECONDS_PER_DAY, Guide, alike
+from pycbc_dlwave.finder.matches import Match
+from pycbc_dlwave.finder.ranking import SAME_CHIRP, Guide, alike
 from pycbc_dlwave.finder.significance import (
     NOISE_CHI_SQUARED,
     Significance,
@@ -62,7 +63,7 @@ class Detection:
     strain: Strain
     """The stretch as it came."""
     data: Conditioned
-    chirp: Chirp
+    chirp: Match
     significance: Significance
     searched: Span
     """GPS merger times that the false-alarm probability counts."""
@@ -86,7 +87,7 @@ class Detection:
         def remake() -> Detection:
             strain = source.read(span)
             data = condition(_without(strain, others), span, gated).with_levels(levels)
-            return Detection(strain, data, Chirp.measure(data, place), *verdict, others)
+            return Detection(strain, data, Match.measure(data, place), *verdict, others)
 
         return remake
 
@@ -110,8 +111,8 @@ def _guided(found: Detection, mergers: Span, settings: Settings, guide: Guide) -
         return found
     strain = found.strain
     others = (*found.neighbours, *([_as_neighbour(found)] if found.significance.detected else []))
-    measure = partial(Chirp.measure, place=places_of(guide.table, strain.start_time))
-    data, chirp = cleaned(_without(strain, others), mergers, settings, measure, Chirp.whitened)
+    measure = partial(Match.measure, place=places_of(guide.table, strain.start_time))
+    data, chirp = cleaned(_without(strain, others), mergers, settings, measure, Match.whitened)
     chance = -np.expm1(-guide.false_alarm_rate * found.searched.duration / SECONDS_PER_DAY)
     verdict = Significance(
         chirp.snr, chirp.chi_squared, float(chance), settings.false_alarm_probability
@@ -166,13 +167,13 @@ def _search_once(strain: Strain, mergers: Span, searched: Span, settings: Settin
 
 def _search_window(strain: Strain, mergers: Span, searched: Span, settings: Settings) -> Detection:
     find = partial(find_chirp, mergers=mergers.shifted(-strain.start_time))
-    data, chirp = cleaned(strain, mergers, settings, find, Chirp.whitened)
+    data, chirp = cleaned(strain, mergers, settings, find, Match.whitened)
     merger = strain.start_time + chirp.merger_time
     at_edge = min(merger - mergers.start, mergers.end - merger) < EDGE_SECONDS
     return Detection(strain, data, chirp, _judge(chirp, searched, settings, at_edge), searched)
 
 
-def _judge(chirp: Chirp, searched: Span, settings: Settings, at_edge: bool) -> Significance:
+def _judge(chirp: Match, searched: Span, settings: Settings, at_edge: bool) -> Significance:
     return Significance(
         chirp.snr,
         chirp.chi_squared,

@@ -8,7 +8,7 @@ from typing import Any
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.detection.settings import DEFAULT_BAND, Settings
 from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
-from pycbc_dlwave.io.noise_curves import read_noise_curve
+from pycbc_dlwave.io.noise_curves import read_psd
 from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.types.span import Span
 
@@ -36,18 +36,20 @@ def make_settings(
     """Read and check the keywords that `pycbc_dlwave.extract` describes."""
     if psd is not None and asd is not None:
         raise InputError("both psd and asd were given; give one noise curve")
-    curve, detector = asd if psd is None else psd, psd_detector or detector
-    if curve is None and (psd_column or psd_detector):
+    is_asd = psd is None
+    psd = asd if is_asd else psd
+    detector = psd_detector or detector
+    if psd is None and (psd_column or psd_detector):
         raise InputError("a column or detector of a noise curve was chosen, but no curve was given")
-    curve = for_detector(curve, detector, "noise curves")
-    if curve is not None:
-        curve = read_noise_curve(curve, asd=psd is None, column=psd_column, detector=detector)
+    psd = for_detector(psd, detector, "noise curves")
+    if psd is not None:
+        psd = read_psd(psd, asd=is_asd, column=psd_column, detector=detector)
     try:
         spans = tuple(Span(seconds_from(start), seconds_from(end)) for start, end in gates)
     except (TypeError, ValueError):
         raise InputError(f"gates is {gates!r}; give a list of (start, end) GPS times") from None
     return Settings(
-        curve,
+        psd,
         low_frequency_cutoff,
         high_frequency_cutoff,
         false_alarm_probability,

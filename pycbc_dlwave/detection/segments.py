@@ -15,7 +15,7 @@ from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.conditioning.screening import mark_missing
 from pycbc_dlwave.conditioning.whitening import whiten
 from pycbc_dlwave.detection.settings import Settings
-from pycbc_dlwave.family.basis import load_family
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.types.span import Span, describe_spans
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
@@ -115,14 +115,14 @@ def for_survey(settings: Settings, sample_rate: int) -> Settings:
 
 def condition(strain: Strain, mergers: Span, settings: Settings) -> Conditioned:
     """Whiten a stretch and split it, if it can hold a chirp that merges within ``mergers``."""
-    curve, band = settings.curve_and_band(strain.sample_rate)
+    psd, band = settings.psd_and_band(strain.sample_rate)
     strain = mark_missing(strain, noise_free=settings.noise_free)
     gates = tuple(gate for gate in settings.gates if gate.overlaps(strain.span))
-    whitened = whiten(strain, band, curve, gates, noise_free=settings.noise_free)
+    whitened = whiten(strain, band, psd, gates, noise_free=settings.noise_free)
     data = Conditioned.from_whitened(whitened)
 
     family = load_family()
-    crossings = family.point_times(family.seeds[len(family.seeds) // 2, 0])
+    crossings = family.grid_times(family.coarse_templates[len(family.coarse_templates) // 2, 0])
     shares = (
         np.sum(data.power * ~np.isnan(strain.at(crossings + merger)))
         for merger in np.linspace(*mergers, int(mergers.duration / 4) + 2)[::-1]

@@ -11,7 +11,7 @@ from pycbc_dlwave import __version__
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.finder.ranking import Guide
 from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
-from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
@@ -26,7 +26,7 @@ NARROWEST_BAND = FrequencyBand(80.0, 250.0)
 class Settings:
     """See `pycbc_dlwave.extract` for the meaning of each."""
 
-    curve: NoiseCurve | None = None
+    psd: Psd | None = None
     low_frequency_cutoff: float = DEFAULT_BAND.low
     high_frequency_cutoff: float | None = None
     false_alarm_probability: float = DEFAULT_FALSE_ALARM_PROBABILITY
@@ -54,21 +54,21 @@ class Settings:
         for gate in self.gates:
             if not 0 < gate.duration < float("inf"):
                 raise InputError(f"the gate {gate} is not a GPS start and a later end")
-        if self.noise_free and self.curve is None:
+        if self.noise_free and self.psd is None:
             raise InputError("strain with no noise needs a noise curve; give a PSD")
 
     def fingerprint(self, strain: Strain, searched: Span, model_sha256: str) -> str:
         """Return a hash of everything that decides a result."""
-        choices = vars(self) | {"curve": None}, searched, strain.span, model_sha256, __version__
+        choices = vars(self) | {"psd": None}, searched, strain.span, model_sha256, __version__
         digest = hashlib.sha256(json.dumps(choices, default=float).encode())
-        curve = (self.curve.frequencies, self.curve.values) if self.curve else ()
-        for array in (strain.samples, *curve):
+        psd = (self.psd.frequencies, self.psd.values) if self.psd else ()
+        for array in (strain.samples, *psd):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
     def input_files(self, source: StrainSource) -> list[str]:
         """Return the files that the strain and any noise curve came from."""
-        names = [*source.files, *([self.curve.origin] if self.curve else [])]
+        names = [*source.files, *([self.psd.origin] if self.psd else [])]
         return [str(Path(name).absolute()) for name in names if Path(name).is_file()]
 
     def wanted_band(self, sample_rate: int) -> FrequencyBand:
@@ -82,16 +82,16 @@ class Settings:
             )
         return FrequencyBand(self.low_frequency_cutoff, high)
 
-    def curve_and_band(self, sample_rate: int) -> tuple[NoiseCurve | None, FrequencyBand]:
+    def psd_and_band(self, sample_rate: int) -> tuple[Psd | None, FrequencyBand]:
         """Return any given curve's usable part, and the wanted band narrowed to it."""
         band = self.wanted_band(sample_rate)
-        if self.curve is None:
+        if self.psd is None:
             return None, band
-        curve = self.curve.usable_in(band)
-        first, last = curve.frequencies[[0, -1]].tolist()
+        psd = self.psd.usable_in(band)
+        first, last = psd.frequencies[[0, -1]].tolist()
         if first > NARROWEST_BAND.low or last < NARROWEST_BAND.high:
             raise InputError(
-                f"the noise curve ({curve.origin}) misses the band: it is positive from {first:g} "
+                f"the noise curve ({psd.origin}) misses the band: it is positive from {first:g} "
                 f"to {last:g} Hz, and must cover at least {NARROWEST_BAND}"
             )
-        return curve, FrequencyBand(max(band.low, first), min(band.high, last))
+        return psd, FrequencyBand(max(band.low, first), min(band.high, last))

@@ -18,12 +18,12 @@ from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.extraction.reconstruction.base import STAGES, Reconstruction
 from pycbc_dlwave.extraction.reconstruction.denoise import reconstruct
 from pycbc_dlwave.extraction.report import check_domain
-from pycbc_dlwave.finder.relative_binning import Heterodyne
+from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import APPROXIMANT, Source
 from pycbc_dlwave.templates.fitting import fit_waveform, fitted_waveform
-from pycbc_dlwave.types.psd import NoiseCurve
+from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
@@ -123,7 +123,7 @@ class Bench:
         built = {name: reconstruct(found, model) for name, model in self.models.items()}
         waveforms = {"reference": next(iter(built.values())).waveform("reference")}
         if self.fit:
-            data = Heterodyne.of(found.chirp, found.data.weighting)
+            data = SummaryData.of(found.chirp, found.data.weighting)
             fit = fit_waveform(data, found.merger_time, found.chirp.chirp_mass, APPROXIMANT)
             waveforms["fitted"] = fitted_waveform(fit, waveforms["reference"])
         bands: Overlaps = {}
@@ -177,19 +177,17 @@ def _is_refused(reconstruction: Reconstruction) -> bool:
     return False
 
 
-def real_noise_simulator(
-    noise: StrainSource, curve: NoiseCurve | None, settings: Settings
-) -> Simulator:
-    """Return a simulator whose SNRs and overlaps are by ``curve``, or by the noise's own."""
+def real_noise_simulator(noise: StrainSource, psd: Psd | None, settings: Settings) -> Simulator:
+    """Return a simulator whose SNRs and overlaps are by ``psd``, or by the noise's own."""
     if noise.span.duration < STRETCH_SECONDS:
         raise InputError(
             f"the noise lasts {noise.span.duration:g} s; give {STRETCH_SECONDS} s or more"
         )
-    if curve is None:
+    if psd is None:
         strain = noise.read(Span(noise.start_time, noise.start_time + REAL_CURVE_SECONDS))
         band = settings.wanted_band(noise.sample_rate)
-        curve = whiten(mark_missing(strain, noise_free=False), band).whitener.curve
-    return Simulator(curve, noise.sample_rate)
+        psd = whiten(mark_missing(strain, noise_free=False), band).whitener.psd
+    return Simulator(psd, noise.sample_rate)
 
 
 def overlaps_by_method(trials: list[Trial]) -> dict[str, dict[str, list[float]]]:

@@ -9,15 +9,15 @@ from scipy import fft
 
 from pycbc_dlwave.detection.segments import CHUNK_SECONDS, SCAN_MARGINS, STRETCH_SECONDS
 from pycbc_dlwave.detection.settings import Settings
+from pycbc_dlwave.family.calibration import SECONDS_PER_DAY
 from pycbc_dlwave.finder.ranking import (
     CANDIDATE,
     SAME_CHIRP,
-    SECONDS_PER_DAY,
     adjusted,
     alike,
     classifier_log_odds,
+    penalised_snr,
     ranking,
-    reweighted_snr,
 )
 from pycbc_dlwave.search.survey import classified, survey
 from pycbc_dlwave.simulation.glitches import GLITCH_KINDS, glitch
@@ -125,7 +125,7 @@ class SearchBench:
     def statistics(self, tables: Sequence[np.ndarray]) -> Statistics:
         """Return each way of ranking the same candidates, given one table for each classifier."""
         first = tables[0]
-        consistent = reweighted_snr(first["snr"], first["chi_squared"])
+        consistent = penalised_snr(first["snr"], first["chi_squared"])
         found = {"SNR": first["snr"], "with chi-squared": consistent}
         for name, table in zip(self.classifiers, tables, strict=True):
             found[f"with {name}"] = adjusted(

@@ -11,11 +11,12 @@ import h5py
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike, create_hdf, hdf_datasets, open_hdf
-from pycbc_dlwave.finder.relative_binning import Heterodyne
+from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, create_hdf, hdf_datasets, open_hdf
+from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.io.series import rate_from_delta_t
 from pycbc_dlwave.templates.fit import Fit
-from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
 
@@ -46,7 +47,7 @@ class Provenance:
     noise_free: bool
     gates: tuple[Span, ...]
     gaps: tuple[Span, ...]
-    psd: NoiseCurve
+    psd: Psd
 
     def plain(self) -> dict[str, Any]:
         """Return all but the noise curve's values, as JSON takes it."""
@@ -78,7 +79,7 @@ class Record:
     """What a reader of the result should know, in words."""
     track: np.ndarray
     """The chirp's frequency in Hz against seconds from the merger: (points, 2)."""
-    heterodyne: Heterodyne | None
+    heterodyne: SummaryData | None
     """The data along the chirp, which is what a fit reads."""
     fitted: Fit | None
     """The fit that was asked for with the extraction, if any."""
@@ -91,7 +92,7 @@ _SCALARS = [field.name for field in fields(Record) if field.type in (bool, float
 def write_result(path: PathLike, record: Record, series: Mapping[str, Strain]) -> None:
     """Write a result file, never over one of its own inputs."""
     provenance = record.provenance
-    with create_hdf(path, KIND, FORMAT_VERSION, provenance.input_files) as file:
+    with create_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP, provenance.input_files) as file:
         for name in _SCALARS:
             file.attrs[name] = _storable(getattr(record, name))
         file.attrs["notes"] = json.dumps(record.notes)
@@ -136,7 +137,7 @@ def _plain(attributes: h5py.AttributeManager, names: Iterable[str]) -> dict[str,
 
 
 def _read_series(path: Path, name: str, fingerprint: str) -> Strain:
-    with open_hdf(path, KIND, FORMAT_VERSION) as file:
+    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
         if json.loads(file["provenance/settings"][()])["fingerprint"] != fingerprint:
             raise InputError(f"{path} has been replaced since it was opened; read it again")
         samples, attributes = file[name][()].astype(float), file[name].attrs
@@ -146,19 +147,19 @@ def _read_series(path: Path, name: str, fingerprint: str) -> Strain:
 
 def read_result(path: PathLike) -> tuple[Record, dict[str, Callable[[], Strain]]]:
     """Read a result file's record, and return a function that reads each of its series."""
-    with open_hdf(path, KIND, FORMAT_VERSION) as file:
+    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
         names = [name for name, item in hdf_datasets(file).items() if "delta_t" in item.attrs]
         heterodyne, fit = file.get("heterodyne"), file.get("fit")
         values = json.loads(file["provenance/settings"][()])
         frequencies, psd = file["provenance/psd"][()].T
-        values["psd"] = NoiseCurve(frequencies, psd, values["psd"])
+        values["psd"] = Psd(frequencies, psd, values["psd"])
         values["frequency_band"] = FrequencyBand(*values["frequency_band"])
         values["input_files"] = tuple(values["input_files"])
         values |= {key: Span(*values[key]) for key in values if key.endswith("_span")}
         values |= {key: tuple(Span(*span) for span in values[key]) for key in ("gates", "gaps")}
         record = Record(
             **_plain(file.attrs, _SCALARS),
-            heterodyne=Heterodyne(**{k: v[()] for k, v in heterodyne.items()})
+            heterodyne=SummaryData(**{k: v[()] for k, v in heterodyne.items()})
             if heterodyne
             else None,
             fitted=Fit(**_plain(fit.attrs, fit.attrs)) if fit else None,

@@ -11,12 +11,12 @@ from scipy import fft
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.conditioning.whitening import EDGE_SECONDS, ramp
 from pycbc_dlwave.extraction.result import read_lazily
-from pycbc_dlwave.templates.template import Template
+from pycbc_dlwave.templates.template import TimeDomainTemplate
 
 _PADDING_SECONDS = 4
 
 
-def _load(parameters: dict[str, Any]) -> tuple[Template, tuple[complex, complex]]:
+def _load(parameters: dict[str, Any]) -> tuple[TimeDomainTemplate, tuple[complex, complex]]:
     """Return the template from ``f_lower`` on, and the factor for each polarisation."""
     if not parameters.get("dlwave_file"):
         raise InputError("the DLWAVE approximant needs dlwave_file, the path of a result file")

@@ -15,7 +15,7 @@ from pycbc_dlwave.extraction.file import Provenance
 from pycbc_dlwave.extraction.reconstruction.base import Reconstruction
 from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.family.post_newtonian import effective_distance
-from pycbc_dlwave.finder.relative_binning import Heterodyne
+from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.finder.significance import CHI_SQUARED_DEGREES
 from pycbc_dlwave.networks.domain import Domain, noise_profile
 from pycbc_dlwave.types.span import Span, describe_spans
@@ -40,7 +40,7 @@ def check_domain(reconstruction: Reconstruction) -> None:
         model.preset.name,
         found.chirp.chirp_mass,
         found.significance.snr,
-        noise_profile(whitener.curve, whitener.band),
+        noise_profile(whitener.psd, whitener.band),
         float(np.average(present, weights=track.full_power)),
     )
 
@@ -50,7 +50,7 @@ def report(reconstruction: Reconstruction, source: StrainSource, settings: Setti
     check_domain(reconstruction)
     detection, model = reconstruction.detection, reconstruction.model
     significance, whitened, chirp = detection.significance, detection.data.whitened, detection.chirp
-    detected, curve = significance.detected, whitened.whitener.curve
+    detected, psd = significance.detected, whitened.whitener.psd
     provenance = Provenance(
         versions=versions(),
         command=command_line(),
@@ -66,7 +66,7 @@ def report(reconstruction: Reconstruction, source: StrainSource, settings: Setti
         noise_free=settings.noise_free,
         gates=whitened.gates,
         gaps=whitened.gaps,
-        psd=curve,
+        psd=psd,
     )
     weighting, scale = detection.data.weighting, detection.data.strain_scale
     strength = abs(chirp.scale) * weighting.strain_at_1_hz / scale
@@ -84,7 +84,7 @@ def report(reconstruction: Reconstruction, source: StrainSource, settings: Setti
         strain_scale=scale,
         channel=source.channel,
         notes=tuple(_notes(detection, settings)),
-        heterodyne=Heterodyne.of(chirp, weighting, scale) if detected else None,
+        heterodyne=SummaryData.of(chirp, weighting, scale) if detected else None,
         fitted=None,
         track=track,
         provenance=provenance,
@@ -132,8 +132,8 @@ def _notes(detection: Detection, settings: Settings) -> Iterator[str]:
     significance, data = detection.significance, detection.data.whitened
     wanted, band = settings.wanted_band(detection.strain.sample_rate), data.whitener.band
     if band != wanted:
-        cause = "the noise curve ends" if settings.curve else "the strain has been filtered"
-        cause += "" if settings.curve else "; the amplitude and distance carry that filter's gain"
+        cause = "the noise curve ends" if settings.psd else "the strain has been filtered"
+        cause += "" if settings.psd else "; the amplitude and distance carry that filter's gain"
         yield f"the band is narrowed from {wanted} to {band}, because {cause}"
     if data.gaps:
         yield f"data are missing at GPS {describe_spans(data.gaps)}"

@@ -15,7 +15,7 @@ from pycbc_dlwave.extraction.file import IN_STRAIN_UNITS, Record, read_result, w
 from pycbc_dlwave.io.series import Series, SeriesStyle
 from pycbc_dlwave.simulation.population import APPROXIMANT
 from pycbc_dlwave.templates.fit import Fit
-from pycbc_dlwave.templates.template import Template
+from pycbc_dlwave.templates.template import TimeDomainTemplate
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, Strain, detector_of
 
@@ -117,7 +117,9 @@ class Extraction(Record):
         fitted = fitted_waveform(self.fit(approximant), self.parts["waveform"]())
         return fitted.starting_at(0, fitted.samples * self.strain_scale)
 
-    def as_template(self, kind: str = "stitched", approximant: str | None = None) -> Template:
+    def as_template(
+        self, kind: str = "stitched", approximant: str | None = None
+    ) -> TimeDomainTemplate:
         """Return the ``stitched`` or ``fitted`` waveform as arrays, with the merger at zero."""
         if kind not in TEMPLATE_KINDS:
             raise InputError(f"the template is {kind!r}; choose from {', '.join(TEMPLATE_KINDS)}")
@@ -126,7 +128,7 @@ class Extraction(Record):
         strain = self._fitted_strain(approximant) if kind == "fitted" else self.parts["waveform"]()
         event = self.fit(approximant) if kind == "fitted" else self
         strain = replace(strain, start_time=strain.start_time - event.merger_time)
-        return Template(strain, event.effective_distance / self.strain_scale, self.track)
+        return TimeDomainTemplate(strain, event.effective_distance / self.strain_scale, self.track)
 
     def template(
         self, delta_f: float, length: int, kind: str = "stitched", approximant: str | None = None

@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-SNR_SECONDS = 96
-"""An injection's SNR is that of this many seconds before its merger."""
 SOLAR_MASS_SECONDS = 4.925490947641267e-6
 MEGAPARSEC_SECONDS = 1.0292712505433899e14
 
@@ -25,3 +23,8 @@ def effective_distance(chirp_mass: Any, strain_at_1_hz: Any) -> Any:
         math.sqrt(5 / 24) * math.pi ** (-2 / 3) * (chirp_mass * SOLAR_MASS_SECONDS) ** (5 / 6)
     )
     return strength / strain_at_1_hz / MEGAPARSEC_SECONDS
+
+
+def equal_mass(chirp_mass: Any) -> Any:
+    """Return the mass of each of two equal stars that have this chirp mass."""
+    return chirp_mass * 2 ** (1 / 5)

@@ -9,14 +9,17 @@ import numpy as np
 from pycbc_dlwave.bands.envelopes import ENVELOPE_CHANNELS, PIECES
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.common.backend import to_host
-from pycbc_dlwave.conditioning.multiband import POINTS, SUB_BANDS, TICKS_PER_SECOND, Conditioned
-from pycbc_dlwave.family.basis import TIME_OFFSET, chirp_mass_of, load_family
+from pycbc_dlwave.conditioning.multiband import POINTS, SUB_BANDS, Conditioned
+from pycbc_dlwave.family.amplitude import TIME_OFFSET
+from pycbc_dlwave.family.basis import chirp_mass_of
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.family.post_newtonian import effective_distance
 from pycbc_dlwave.finder.coarse_bank import SEEDS, Lattice
 from pycbc_dlwave.finder.finder import EARLY_STAGES, LATE_STAGES, Growth, grow
-from pycbc_dlwave.finder.matches import Chirps
+from pycbc_dlwave.finder.matches import Matches
 from pycbc_dlwave.finder.ranking import CANDIDATE, distinct
-from pycbc_dlwave.finder.tracks import Places, Stack
+from pycbc_dlwave.finder.tracks import Stack, Templates
+from pycbc_dlwave.types.grid import TICKS_PER_SECOND
 from pycbc_dlwave.types.span import Span
 
 WINDOW_SECONDS = 24
@@ -56,44 +59,44 @@ def windows_of(span: Span) -> list[Span]:
     return [Span(start, min(start + WINDOW_SECONDS, span.end)) for start in starts]
 
 
-def places_of(table: np.ndarray, start_time: float) -> Places:
+def places_of(table: np.ndarray, start_time: float) -> Templates:
     """Place candidates in a stretch that starts at that GPS time."""
-    times, coordinates = table["end_time"] - start_time, table["coordinates"].copy()
+    times, coefficients = table["end_time"] - start_time, table["coordinates"].copy()
     anchors = np.round(times * TICKS_PER_SECOND) / TICKS_PER_SECOND
-    coordinates[:, -1] += times - anchors
-    return Places(np.zeros(len(table), int), anchors, coordinates, table["prior_kind"])
+    coefficients[:, -1] += times - anchors
+    return Templates(np.zeros(len(table), int), anchors, coefficients, table["prior_kind"])
 
 
-def table_of(chirps: Chirps, data: Conditioned) -> np.ndarray:
+def table_of(chirps: Matches, data: Conditioned) -> np.ndarray:
     """Describe chirps of one stretch, with even prior odds and no classifier's doubt."""
     places, table = chirps.places, np.zeros(len(chirps.places), CANDIDATE)
     table["end_time"] = data.whitened.strain.start_time + places.merger_times
     table["snr"], table["chi_squared"] = chirps.snrs, chirps.chi_squared
-    table["coa_phase"], table["chirp_mass"] = np.angle(chirps.scales), chirp_mass_of(places.traits)
+    table["coa_phase"], table["chirp_mass"] = np.angle(chirps.scales), chirp_mass_of(places.derived)
     horizon = effective_distance(
         table["chirp_mass"], data.weighting.strain_at_1_hz / data.strain_scale
     )
     table["sigmasq"], table["signal_probability"] = horizon**2 * chirps.power.sum(axis=1), 1
-    table["coordinates"], table["prior_kind"] = places.coordinates, places.kinds
-    table["coordinates"][:, -1] = places.traits[:, TIME_OFFSET]
+    table["coordinates"], table["prior_kind"] = places.coefficients, places.kinds
+    table["coordinates"][:, -1] = places.derived[:, TIME_OFFSET]
     return table
 
 
 @cache
 def run_chirp_masses(lattice: Lattice) -> np.ndarray:
     """Return the chirp mass of each run of seeds."""
-    return chirp_mass_of(load_family().traits(lattice.runs.mean(axis=1), 0))
+    return chirp_mass_of(load_family().derived(lattice.runs.mean(axis=1), 0))
 
 
 @cache
 def _cell_log_odds() -> np.ndarray:
     """Return each cell's odds among sources that are uniform in chirp mass."""
-    widths = abs(np.gradient(chirp_mass_of(load_family().trait_mean[:, 0])))
+    widths = abs(np.gradient(chirp_mass_of(load_family().derived_mean[:, 0])))
     return np.log(widths / widths.mean())
 
 
 def _with_cell_odds(growth: Growth) -> Growth:
-    odds = _cell_log_odds()[load_family().cell(growth.places.coordinates)]
+    odds = _cell_log_odds()[load_family().mass_bin(growth.places.coefficients)]
     return replace(growth, log_odds=growth.log_odds + odds)
 
 
@@ -101,7 +104,7 @@ def _survivors(growth: Growth, count: int, windows: int) -> Growth:
     """Keep each window's best, and only one of those that have climbed the same peak."""
     ranked = _with_cell_odds(growth).best(len(growth.places), windows)
     marks = (
-        ranked.places.coordinates[:, 0] / SAME_PEAK_RADIANS,
+        ranked.places.coefficients[:, 0] / SAME_PEAK_RADIANS,
         ranked.places.merger_times / SAME_PEAK_SECONDS,
     )
     first, second = (abs(x.reshape(windows, -1, 1) - x.reshape(windows, 1, -1)) < 1 for x in marks)
@@ -111,7 +114,7 @@ def _survivors(growth: Growth, count: int, windows: int) -> Growth:
     )
 
 
-def _seeds(stack: Stack, share: float, window: Span) -> Places:
+def _seeds(stack: Stack, share: float, window: Span) -> Templates:
     (peaks,) = SEEDS.peaks(stack, [window])
     # Seeds are evenly spaced in phase, so a heavy one stands for more chirp masses.
     scores = peaks.power / (2 * share) + 8 / 3 * np.log(run_chirp_masses(SEEDS))
@@ -122,7 +125,7 @@ def find_candidates(data: Conditioned, windows: Sequence[Span]) -> list[Candidat
     """Return the best few chirps that merge in each window, in seconds from the stretch's start."""
     stack, count = Stack.of([data]), len(windows)
     share = data.power[slice(*np.searchsorted(POINTS, [SEEDS.band.low, SEEDS.band.high]))].sum()
-    seeds = Places.joined([_seeds(stack, share, window) for window in windows])
+    seeds = Templates.joined([_seeds(stack, share, window) for window in windows])
     growth = Growth.from_seeds(stack, seeds, SEEDS.band)
     for stage, rows, kept in zip(EARLY_STAGES, ROWS, FUNNEL[1:], strict=False):
         growth = _survivors(grow(stack, growth, [stage], rows, EARLY_BANDS), kept, count)
@@ -132,7 +135,7 @@ def find_candidates(data: Conditioned, windows: Sequence[Span]) -> list[Candidat
     parts, total = [], len(growth.places)
     for first in range(0, total, ROWS[3]):
         part = growth[np.arange(first, first + ROWS[3]) % total]
-        chirps = Chirps.measure(stack, part.places)
+        chirps = Matches.measure(stack, part.places)
         table = table_of(chirps, data)
         table["log_prior_odds"] = part.log_odds + ODDS_OFFSET
         parts.append(Candidates(table, to_host(chirps.envelopes.inputs)))

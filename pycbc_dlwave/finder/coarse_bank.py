@@ -14,15 +14,11 @@ from keras import ops
 
 from pycbc_dlwave.common.backend import Tensor, multiply, on_device, to_host
 from pycbc_dlwave.common.phasor import phasor
-from pycbc_dlwave.conditioning.multiband import (
-    EARLY_BAND,
-    SEED_BAND,
-    SLICE_SIZE,
-    TICKS_PER_SECOND,
-    SubBand,
-)
-from pycbc_dlwave.family.basis import N_COORDINATES, load_family
-from pycbc_dlwave.finder.tracks import Places, Stack, slices
+from pycbc_dlwave.conditioning.multiband import EARLY_BAND, SEED_BAND
+from pycbc_dlwave.family.constants import N_COEFFICIENTS
+from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.finder.tracks import Stack, Templates, slices
+from pycbc_dlwave.types.grid import SLICE_SIZE, TICKS_PER_SECOND, SubBand
 from pycbc_dlwave.types.span import Span
 
 BLOCK_SIZE = 512
@@ -48,14 +44,16 @@ class Peaks:
     seeds: np.ndarray
     lattice: "Lattice"
 
-    def best(self, scores: np.ndarray, count: int, stretch: int = 0) -> Places:
+    def best(self, scores: np.ndarray, count: int, stretch: int = 0) -> Templates:
         """Return the peaks of the highest scores, in order."""
         best = np.argsort(-scores, axis=None, kind="stable")[:count]
         times = self.times.flat[best]
         anchors = np.round(times * TICKS_PER_SECOND) / TICKS_PER_SECOND
-        coordinates = self.lattice.runs[best % scores.shape[1], self.seeds.flat[best]]
-        coordinates[:, -1] += times - anchors
-        return Places(np.full(len(best), stretch), anchors, coordinates, np.zeros(len(best), int))
+        coefficients = self.lattice.runs[best % scores.shape[1], self.seeds.flat[best]]
+        coefficients[:, -1] += times - anchors
+        return Templates(
+            np.full(len(best), stretch), anchors, coefficients, np.zeros(len(best), int)
+        )
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class Lattice:
     @cached_property
     def runs(self) -> np.ndarray:
         """Coordinates of the seeds: (runs, `SEEDS_PER_PEAK`, coordinates)."""
-        return getattr(load_family(), self.field).reshape(-1, SEEDS_PER_PEAK, N_COORDINATES)
+        return getattr(load_family(), self.field).reshape(-1, SEEDS_PER_PEAK, N_COEFFICIENTS)
 
     @cached_property
     def _filters(self) -> tuple[Tensor, ...]:
@@ -82,7 +80,7 @@ class Lattice:
         seeds, band = getattr(load_family(), self.field), self.band
         basis, centres = load_family().basis(band.frequencies), seeds.mean(axis=1)
         # The delay moves the first time that is searched to the start of the block.
-        delay = -np.pi * self.block_seconds * (band.frequencies - band.carrier)
+        delay = -np.pi * self.block_seconds * (band.frequencies - band.shift)
         stride = SLICE_SIZE // BLOCK_SIZE
         groups = phasor(basis[0] + centres @ basis[1:])
         rests = phasor((seeds - centres[:, None]) @ basis[1:, ::stride] + delay[::stride])
@@ -129,5 +127,5 @@ class Lattice:
         return found
 
 
-SEEDS = Lattice(SEED_BAND, "seeds")
-EARLY_SEEDS = Lattice(EARLY_BAND, "early_seeds")
+SEEDS = Lattice(SEED_BAND, "coarse_templates")
+EARLY_SEEDS = Lattice(EARLY_BAND, "early_templates")

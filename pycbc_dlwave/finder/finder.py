@@ -8,12 +8,13 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.common.backend import Tensor, on_device, to_host
-from pycbc_dlwave.conditioning.multiband import SUB_BANDS, Conditioned, SubBand
-from pycbc_dlwave.family.basis import load_family
+from pycbc_dlwave.conditioning.multiband import SUB_BANDS, Conditioned
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.finder.coarse_bank import SEEDS
-from pycbc_dlwave.finder.matches import Chirp, Chirps
+from pycbc_dlwave.finder.matches import Match, Matches
 from pycbc_dlwave.finder.refinement import BIN_FREQUENCIES, search, seed_curvature, to_bins
-from pycbc_dlwave.finder.tracks import Places, Stack, follow, points_of
+from pycbc_dlwave.finder.tracks import Stack, Templates, follow, points_of
+from pycbc_dlwave.types.grid import SubBand
 from pycbc_dlwave.types.psd import FrequencyBand
 from pycbc_dlwave.types.span import Span
 
@@ -31,7 +32,7 @@ LATE_STAGES = (FrequencyBand(32, 340), FrequencyBand(26, 520), WHOLE_BAND, WHOLE
 class Growth:
     """Chirps that are being fitted."""
 
-    places: Places
+    places: Templates
     curvature: np.ndarray
     log_likelihood: np.ndarray
     log_odds: np.ndarray
@@ -41,17 +42,17 @@ class Growth:
         return Growth(*(column[index] for column in vars(self).values()))
 
     @classmethod
-    def from_seeds(cls, stack: Stack, seeds: Places, band: SubBand) -> "Growth":
+    def from_seeds(cls, stack: Stack, seeds: Templates, band: SubBand) -> "Growth":
         """Start from seeds that were found in a band."""
         inside = _in_band(FrequencyBand(band.low, band.high))
         power = (to_bins(to_host(stack.power)) * inside)[seeds.stretches]
-        return cls(seeds, seed_curvature(seeds.coordinates, power), *np.zeros((2, len(seeds))))
+        return cls(seeds, seed_curvature(seeds.coefficients, power), *np.zeros((2, len(seeds))))
 
     @classmethod
     def joined(cls, parts: Sequence["Growth"]) -> "Growth":
         """Put several sets end to end."""
         places, *columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(Places.joined(places), *map(np.concatenate, columns))
+        return cls(Templates.joined(places), *map(np.concatenate, columns))
 
     def under_each_prior(self) -> "Growth":
         """Repeat each chirp for every kind of prior."""
@@ -96,18 +97,18 @@ def grow(
         places, curvature = part.places, part.curvature
         data = _reader(bands)(stack, places.arrays())
         for stage in stages:
-            prior = family.cell(places.coordinates), places.kinds
+            prior = family.mass_bin(places.coefficients), places.kinds
             fit = search(
-                data, points_of(bands), _in_band(stage), places.coordinates, prior, curvature
+                data, points_of(bands), _in_band(stage), places.coefficients, prior, curvature
             )
-            places = replace(places, coordinates=places.coordinates + fit.step)
+            places = replace(places, coefficients=places.coefficients + fit.step)
             curvature = fit.trial_curvature
         odds = fit.log_evidence - fit.log_likelihood + family.log_prior_density[prior]
         parts.append(Growth(places, curvature, fit.log_likelihood, odds))
     return Growth.joined(parts)[:count]
 
 
-def find_chirps(stack: Stack, mergers: Sequence[Span]) -> Chirps:
+def find_chirps(stack: Stack, mergers: Sequence[Span]) -> Matches:
     """Return the best chirp of each stretch that merges within its span, from the stretch's start.
 
     The loudest seeds are grown outward in frequency under the widest prior. The best of them
@@ -116,12 +117,12 @@ def find_chirps(stack: Stack, mergers: Sequence[Span]) -> Chirps:
     count = BATCH * int(np.ceil(max(span.duration for span in mergers) / SECONDS_PER_BATCH))
     stretches, rows = len(mergers), BATCH * len(mergers)
     peaks = SEEDS.peaks(stack, mergers)
-    seeds = Places.joined([found.best(found.power, count, i) for i, found in enumerate(peaks)])
+    seeds = Templates.joined([found.best(found.power, count, i) for i, found in enumerate(peaks)])
     early = grow(stack, Growth.from_seeds(stack, seeds, SEEDS.band), EARLY_STAGES, rows)
     late = grow(stack, early.best(SURVIVORS, stretches).under_each_prior(), LATE_STAGES, rows)
-    return Chirps.measure(stack, late.best(1, stretches).places)
+    return Matches.measure(stack, late.best(1, stretches).places)
 
 
-def find_chirp(data: Conditioned, mergers: Span) -> Chirp:
+def find_chirp(data: Conditioned, mergers: Span) -> Match:
     """Return `find_chirps` of one stretch."""
     return find_chirps(Stack.of([data]), [mergers])[0]

@@ -13,16 +13,17 @@ from pycbc_dlwave.bands.envelopes import cut, project
 from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
 from pycbc_dlwave.common.backend import Tensor, multiply, on_device, rotate, to_host
 from pycbc_dlwave.conditioning.multiband import POINTS, Conditioned, Weighting
-from pycbc_dlwave.family.basis import chirp_mass_of, load_family
+from pycbc_dlwave.family.basis import chirp_mass_of
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.finder.refinement import to_bins
 from pycbc_dlwave.finder.significance import chi_squared
 from pycbc_dlwave.finder.synthesis import synthesise
-from pycbc_dlwave.finder.tracks import Places, Stack, Track, follow
+from pycbc_dlwave.finder.tracks import Stack, Templates, Track, follow
 
 
 @on_device
 def _measure(stack: Stack, places: Sequence[Tensor]) -> tuple[Track, Tensor]:
-    track, basis = follow(stack, places), load_family().point_basis.astype("float32")
+    track, basis = follow(stack, places), load_family().grid_basis.astype("float32")
     real, imag = rotate(track.real, track.imag, basis[0] + ops.matmul(places[2], basis[1:]))
     sums = ops.stack([real, imag, track.power * track.taper]) * track.taper
     return track._replace(real=real, imag=imag), to_bins(sums, ops)
@@ -47,23 +48,23 @@ def _envelopes(track: Track, scale_real: Tensor, scale_imag: Tensor, starts: Ten
     return Envelopes(inputs, pieces, track.times, power, track.taper)
 
 
-def _envelopes_of(places: Places, tracks: Track, scales: np.ndarray) -> Envelopes:
+def _envelopes_of(places: Templates, tracks: Track, scales: np.ndarray) -> Envelopes:
     numbers = scales.real[:, None], scales.imag[:, None], -places.merger_times
     return _envelopes(tracks, *(x.astype(np.float32) for x in numbers))
 
 
 @dataclass(frozen=True)
-class Chirps:
+class Matches:
     """Matched filters. The tracks stay on the device; their terms have the phase taken out."""
 
-    places: Places
+    places: Templates
     tracks: Track
     terms: np.ndarray
     """Binned, with the cut-off applied. Their mean is ``scales * power``."""
     power: np.ndarray
 
     @classmethod
-    def measure(cls, stack: Stack, places: Places) -> "Chirps":
+    def measure(cls, stack: Stack, places: Templates) -> "Matches":
         """Filter the data with each chirp."""
         tracks, sums = _measure(stack, places.arrays())
         real, imag, power = to_host(sums).astype(float)
@@ -89,27 +90,27 @@ class Chirps:
         """The data in each band, projected on pieces of each chirp."""
         return _envelopes_of(self.places, self.tracks, self.scales)
 
-    def __getitem__(self, index: int) -> "Chirp":
+    def __getitem__(self, index: int) -> "Match":
         track = Track(*(rows[index] for rows in to_host(self.tracks)))
         scatter = chi_squared(self.terms[index], self.power[index])
         numbers = self.scales[index].item(), self.snrs[index].item(), scatter
-        return Chirp(self.places[index : index + 1], track, *numbers)
+        return Match(self.places[index : index + 1], track, *numbers)
 
 
 @dataclass(frozen=True)
-class Chirp:
-    """One of `Chirps`, on the host. Times are seconds from the start of the strain."""
+class Match:
+    """One of `Matches`, on the host. Times are seconds from the start of the strain."""
 
-    place: Places
+    place: Templates
     track: Track
     scale: complex
     snr: float
     chi_squared: float
 
     @classmethod
-    def measure(cls, data: Conditioned, place: Places) -> "Chirp":
+    def measure(cls, data: Conditioned, place: Templates) -> "Match":
         """Filter a stretch with one chirp."""
-        return Chirps.measure(Stack.of([data]), place)[0]
+        return Matches.measure(Stack.of([data]), place)[0]
 
     @property
     def anchor(self) -> float:
@@ -117,19 +118,19 @@ class Chirp:
         return self.place.anchors.item()
 
     @property
-    def coordinates(self) -> np.ndarray:
+    def coefficients(self) -> np.ndarray:
         """In the family."""
-        return self.place.coordinates[0]
+        return self.place.coefficients[0]
 
     @cached_property
-    def traits(self) -> np.ndarray:
+    def derived(self) -> np.ndarray:
         """The chirp's traits, in the columns that `family` names."""
-        return self.place.traits[0]
+        return self.place.derived[0]
 
     @property
     def chirp_mass(self) -> float:
         """Detector-frame chirp mass, in solar masses."""
-        return float(chirp_mass_of(self.traits))
+        return float(chirp_mass_of(self.derived))
 
     @cached_property
     def merger_time(self) -> float:
@@ -138,7 +139,7 @@ class Chirp:
 
     @cached_property
     def envelopes(self) -> Envelopes:
-        """`Chirps.envelopes`, with an axis of one chirp."""
+        """`Matches.envelopes`, with an axis of one chirp."""
         track = Track(*(row[None] for row in self.track))
         return _envelopes_of(self.place, track, np.array([self.scale]))
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycbc_dlwave.family.basis import N_COORDINATES
+from pycbc_dlwave.family.constants import N_COEFFICIENTS
 from pycbc_dlwave.finder.significance import MISMATCH_ALLOWANCE
 
 CANDIDATE = np.dtype(
@@ -17,13 +17,12 @@ CANDIDATE = np.dtype(
         ("chirp_mass", "f8"),
         ("log_prior_odds", "f8"),
         ("signal_probability", "f8"),
-        ("coordinates", "f8", N_COORDINATES),
+        ("coordinates", "f8", N_COEFFICIENTS),
         ("prior_kind", "i8"),
     ]
 )
 """``coordinates`` are those of the chirp family, with the merger at time zero."""
 
-SECONDS_PER_DAY = 86_400
 SAME_CHIRP = (0.1, 0.01)
 """Two fits of one signal agree to these seconds, and this share of the chirp mass."""
 COMMON_CHI_SQUARED = 51.0
@@ -59,7 +58,7 @@ class Guide(NamedTuple):
         return table
 
 
-def reweighted_snr(snr: np.ndarray | float, chi_squared: np.ndarray | float) -> np.ndarray:
+def penalised_snr(snr: np.ndarray | float, chi_squared: np.ndarray | float) -> np.ndarray:
     """Return the SNR, less what an uncommon chi-squared says is not a chirp's."""
     excess = np.maximum(chi_squared - COMMON_CHI_SQUARED, 0)
     return np.sqrt(np.maximum(snr**2 - excess / MISMATCH_ALLOWANCE, 0))
@@ -78,7 +77,7 @@ def classifier_log_odds(signal_probability: np.ndarray) -> np.ndarray:
 def ranking(candidates: np.ndarray) -> np.ndarray:
     """Return the statistic that triggers are ranked by."""
     doubt = classifier_log_odds(candidates["signal_probability"])
-    statistic = reweighted_snr(candidates["snr"], candidates["chi_squared"])
+    statistic = penalised_snr(candidates["snr"], candidates["chi_squared"])
     return adjusted(statistic, candidates["log_prior_odds"] + doubt)
 
 

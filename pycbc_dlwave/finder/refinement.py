@@ -11,7 +11,8 @@ from keras import ops
 
 from pycbc_dlwave.common.backend import Tensor, compiled, pick, rotate
 from pycbc_dlwave.conditioning.multiband import POINTS
-from pycbc_dlwave.family.basis import N_COORDINATES, load_family
+from pycbc_dlwave.family.constants import N_COEFFICIENTS
+from pycbc_dlwave.family.file import load_family
 
 POINTS_PER_BIN = 64
 NEWTON_STEPS = 3
@@ -65,8 +66,8 @@ class Fit(NamedTuple):
 
 
 def _damped(curvature: Tensor) -> Tensor:
-    floor = np.diag([*np.zeros(N_COORDINATES - 1), LONGEST_TIME_STEP**-2]).astype("float32")
-    return curvature * (1 + DAMPING * np.eye(N_COORDINATES, dtype="float32")) + floor
+    floor = np.diag([*np.zeros(N_COEFFICIENTS - 1), LONGEST_TIME_STEP**-2]).astype("float32")
+    return curvature * (1 + DAMPING * np.eye(N_COEFFICIENTS, dtype="float32")) + floor
 
 
 def _centred(problem: Binned) -> tuple[Tensor, Tensor]:
@@ -150,9 +151,9 @@ def _trial_axes(problem: Binned, curvature: Tensor) -> Tensor:
 @cache
 def _tables(first: int, stop: int) -> tuple[Tensor, Tensor, Tensor]:
     """Return the basis at some points and in their bins, and the trials' unit offsets."""
-    basis = load_family().point_basis[:, first:stop]
+    basis = load_family().grid_basis[:, first:stop]
     # Fixed trials make the fit, and so every result, repeatable. The first stays where it is.
-    trials = np.random.default_rng(0).standard_normal((2 * TRIALS, N_COORDINATES))
+    trials = np.random.default_rng(0).standard_normal((2 * TRIALS, N_COEFFICIENTS))
     trials *= TRIAL_SPREAD / np.sqrt(2)
     trials[[0, TRIALS]] = 0
     tables = basis, to_bins(basis[1:]) / POINTS_PER_BIN, trials
@@ -163,14 +164,14 @@ def _tables(first: int, stop: int) -> tuple[Tensor, Tensor, Tensor]:
 @compiled
 def _search(
     data: tuple[Tensor, Tensor, Tensor, Tensor],
-    coordinates: Tensor,
+    coefficients: Tensor,
     prior: tuple[Tensor, Tensor],
     curvature: Tensor,
     tables: tuple[Tensor, Tensor, Tensor],
 ) -> Fit:
     real, imag, power, used = data
     point_basis, bin_basis, trials = tables
-    phase = point_basis[0] + ops.matmul(coordinates, point_basis[1:])
+    phase = point_basis[0] + ops.matmul(coefficients, point_basis[1:])
     real, imag = (to_bins(part, ops) * used for part in rotate(real, imag, phase))
     problem = Binned(real, imag, power * used, bin_basis, *prior)
     steps = ops.matmul(trials, _trial_axes(problem, curvature))
@@ -184,7 +185,7 @@ def search(
     data: tuple[Tensor, Tensor, Tensor],
     points: slice,
     used: np.ndarray,
-    coordinates: np.ndarray,
+    coefficients: np.ndarray,
     prior: tuple[np.ndarray, np.ndarray],
     curvature: np.ndarray,
 ) -> Fit:
@@ -196,24 +197,26 @@ def search(
     family = load_family()
     arrays = (
         used[points.start // POINTS_PER_BIN : points.stop // POINTS_PER_BIN],
-        coordinates,
-        coordinates - family.prior_mean[prior],
+        coefficients,
+        coefficients - family.prior_mean[prior],
         family.prior_precision[prior],
     )
-    used, coordinates, offset, precision = (array.astype(np.float32) for array in arrays)
+    used, coefficients, offset, precision = (array.astype(np.float32) for array in arrays)
     tables = _tables(points.start, points.stop)
-    fit: Fit = _search((*data, used), coordinates, (offset, precision), curvature, tables)
+    fit: Fit = _search((*data, used), coefficients, (offset, precision), curvature, tables)
     return fit
 
 
 @cache
 def _bin_basis() -> np.ndarray:
-    return to_bins(load_family().point_basis[1:]) / POINTS_PER_BIN
+    return to_bins(load_family().grid_basis[1:]) / POINTS_PER_BIN
 
 
-def seed_curvature(coordinates: np.ndarray, power: np.ndarray) -> np.ndarray:
+def seed_curvature(coefficients: np.ndarray, power: np.ndarray) -> np.ndarray:
     """Return the inverse covariance of chirps known only to a lattice step, given their power."""
     family, weight = load_family(), power / power.sum(axis=1, keepdims=True)
     basis = _bin_basis() - np.einsum("kb,nb->nk", _bin_basis(), weight)[..., None]
     lattice_precision = 8 * (basis * weight[:, None]) @ basis.swapaxes(1, 2)
-    return (family.prior_precision[family.cell(coordinates), 0] + lattice_precision).astype("f4")
+    return (family.prior_precision[family.mass_bin(coefficients), 0] + lattice_precision).astype(
+        "f4"
+    )

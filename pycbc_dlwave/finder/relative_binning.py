@@ -7,10 +7,11 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from pycbc_dlwave.conditioning.multiband import POINTS, Weighting
-from pycbc_dlwave.family.basis import amplitude, load_family
+from pycbc_dlwave.family.amplitude import amplitude
+from pycbc_dlwave.family.file import load_family
 
 if TYPE_CHECKING:  # Reading a result must not load Keras.
-    from pycbc_dlwave.finder.matches import Chirp
+    pass
 
 _EDGES = np.geomspace(POINTS[0], POINTS[-1] + 1, 1025)
 _CENTRES = np.sqrt(_EDGES[:-1] * _EDGES[1:])
@@ -29,7 +30,7 @@ def to_nodes(frequencies: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Heterodyne:
+class SummaryData:
     """Bins of equal width in log frequency, over the span of the waveform.
 
     The carrier is ``amplitude * exp(-1j * phase)``: the fitted chirp as a continuous Fourier
@@ -45,7 +46,7 @@ class Heterodyne:
     phase: np.ndarray
 
     @property
-    def coordinates(self) -> np.ndarray:
+    def coefficients(self) -> np.ndarray:
         """The carrier's, in the family."""
         basis = load_family().basis(self.frequencies)
         design = np.vstack([basis[1:], np.ones(len(self.phase))])
@@ -65,7 +66,7 @@ class Heterodyne:
         return terms, power, float(size[0])
 
     @classmethod
-    def of(cls, chirp: "Chirp", weighting: Weighting, strain_scale: float = 1.0) -> "Heterodyne":
+    def of(cls, chirp: "Match", weighting: Weighting, strain_scale: float = 1.0) -> "SummaryData":
         """Bin the data along a chirp. The data are strain times ``strain_scale``."""
         track = chirp.track
         terms = (track.real + 1j * track.imag) * chirp.scale.conjugate()
@@ -77,11 +78,11 @@ class Heterodyne:
         kept = slice(*np.flatnonzero(full_power)[[0, -1]] + [0, 1])
         frequencies = _CENTRES[kept]
         size = abs(chirp.scale) * weighting.strain_at_1_hz / strain_scale * frequencies ** (-7 / 6)
-        phase = load_family().phase(chirp.coordinates, frequencies) - np.angle(chirp.scale)
+        phase = load_family().phase(chirp.coefficients, frequencies) - np.angle(chirp.scale)
         return cls(
             frequencies,
             (real + 1j * imag)[kept],
             power[kept] * abs(chirp.scale) ** 2,
-            size * amplitude(chirp.traits, frequencies),
+            size * amplitude(chirp.derived, frequencies),
             phase + 2 * np.pi * frequencies * (chirp.anchor - chirp.merger_time),
         )

@@ -8,10 +8,12 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.common.backend import Tensor, on_device, rotate
-from pycbc_dlwave.conditioning.multiband import POINTS, TICKS_PER_SECOND
+from pycbc_dlwave.conditioning.multiband import POINTS
 from pycbc_dlwave.conditioning.whitening import Whitener
-from pycbc_dlwave.family.basis import amplitude, load_family
-from pycbc_dlwave.finder.tracks import Places
+from pycbc_dlwave.family.amplitude import amplitude
+from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.finder.tracks import Templates
+from pycbc_dlwave.types.grid import TICKS_PER_SECOND
 
 LEAD_IN = (2.0, 6.0)
 """A synthesised chirp is whole this many seconds before its span, and gone this many before."""
@@ -36,13 +38,13 @@ def _grid(first: int, stop: int, duration: int) -> tuple[Tensor, ...]:
 def _synthesise(
     envelopes: Tensor, times: Tensor, chirps: Sequence[Tensor], grid: Sequence[Tensor]
 ) -> tuple[Tensor, Tensor]:
-    ticks, cubics, traits, starts, angles = chirps
+    ticks, cubics, derived, starts, angles = chirps
     knot, point, cycle, period, offset, share = grid
     whole, gone = LEAD_IN
     rise = ops.sin(
         ops.clip((times - starts[:, None] + gone) / (gone - whole), 0, 1) * (math.pi / 2)
     )
-    slow = envelopes * (amplitude(traits, POINTS, ops) * rise * rise)[..., None]
+    slow = envelopes * (amplitude(derived, POINTS, ops) * rise * rise)[..., None]
     rises = ops.pad(slow[:, 1:] - slow[:, :-1], [(0, 0), (0, 1), (0, 0)])
     slow = ops.take(slow, point, axis=1) + ops.take(rises, point, axis=1) * share
     cubic, square, linear, constant = ops.unstack(ops.take(cubics, knot, axis=1), axis=2)
@@ -55,7 +57,7 @@ def _synthesise(
 
 
 def synthesise(
-    places: Places,
+    places: Templates,
     times: Tensor,
     envelopes: Tensor,
     angles: np.ndarray,
@@ -68,7 +70,7 @@ def synthesise(
     before ``start``, in seconds from its merger, or before the data if they start later.
     """
     starts = np.maximum(start, -places.merger_times)
-    rest = load_family().cubics(places.coordinates), places.traits, starts, angles
+    rest = load_family().cubics(places.coefficients), places.derived, starts, angles
     ticks = np.round(places.anchors * TICKS_PER_SECOND).astype(np.int32)
     grid = _grid(whitener.bins.start, whitener.bins.stop, whitener.duration)
     return _synthesise(envelopes, times, (ticks, *(x.astype(np.float32) for x in rest)), grid)

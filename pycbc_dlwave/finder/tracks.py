@@ -13,16 +13,10 @@ from keras import ops
 
 from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
 from pycbc_dlwave.common.backend import Tensor, rotate
-from pycbc_dlwave.conditioning.multiband import (
-    CARRIED_BANDS,
-    POINTS,
-    SLICE_SIZE,
-    SUB_BANDS,
-    TICKS_PER_SECOND,
-    Conditioned,
-    SubBand,
-)
-from pycbc_dlwave.family.basis import TIME_OFFSET, amplitude, load_family, taper
+from pycbc_dlwave.conditioning.multiband import CARRIED_BANDS, POINTS, SUB_BANDS, Conditioned
+from pycbc_dlwave.family.amplitude import TIME_OFFSET, amplitude, taper
+from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.types.grid import SLICE_SIZE, TICKS_PER_SECOND, SubBand
 
 LEAST_PRESENCE = 0.01
 """Some noise leaks into any gap, and over no power at all it would be an endless SNR."""
@@ -75,7 +69,7 @@ def slices(
     size = series.shape[1]
     seconds = size // _SAMPLES_PER_SECOND
     rates, carriers, firsts = np.array(
-        [(band.rate, band.carrier, _first_sample(band, seconds)) for band in bands], "int32"
+        [(band.rate, band.shift, _first_sample(band, seconds)) for band in bands], "int32"
     ).T[..., None]
     trails = [round(band.trail * band.rate) for band in bands]
     offsets = np.array([np.roll(np.arange(t - SLICE_SIZE, t), t) for t in trails], "int32")
@@ -95,42 +89,42 @@ def slices(
 
 
 @dataclass(frozen=True)
-class Places:
+class Templates:
     """Chirps, each in one stretch of a stack. Times are seconds from that stretch's start."""
 
     stretches: np.ndarray
     anchors: np.ndarray
     """The times that the coordinates count from."""
-    coordinates: np.ndarray
+    coefficients: np.ndarray
     kinds: np.ndarray
 
     def __len__(self) -> int:
         return len(self.anchors)
 
-    def __getitem__(self, index: np.ndarray | slice) -> "Places":
-        return Places(*(column[index] for column in vars(self).values()))
+    def __getitem__(self, index: np.ndarray | slice) -> "Templates":
+        return Templates(*(column[index] for column in vars(self).values()))
 
     @classmethod
-    def joined(cls, parts: Sequence["Places"]) -> "Places":
+    def joined(cls, parts: Sequence["Templates"]) -> "Templates":
         """Put several sets end to end."""
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     @property
-    def traits(self) -> np.ndarray:
+    def derived(self) -> np.ndarray:
         """The chirps' traits, in the columns that `family` names."""
-        return load_family().traits(self.coordinates, self.kinds)
+        return load_family().derived(self.coefficients, self.kinds)
 
     @property
     def merger_times(self) -> np.ndarray:
         """Time zero of IMRPhenomD_NRTidal, which PyCBC calls ``tc``."""
-        return self.anchors + self.coordinates[:, -1] - self.traits[:, TIME_OFFSET]
+        return self.anchors + self.coefficients[:, -1] - self.derived[:, TIME_OFFSET]
 
     def arrays(self) -> tuple[np.ndarray, ...]:
         """Return what `follow` takes."""
         family = load_family()
-        widths = family.cut_off_width[family.cell(self.coordinates), self.kinds]
+        widths = family.cut_off_width[family.mass_bin(self.coefficients), self.kinds]
         whole = self.stretches, np.round(self.anchors * TICKS_PER_SECOND)
-        rest = self.coordinates, self.traits, widths
+        rest = self.coefficients, self.derived, widths
         return *(x.astype(np.int32) for x in whole), *(x.astype(np.float32) for x in rest)
 
 
@@ -159,12 +153,14 @@ def points_of(bands: Sequence[SubBand]) -> slice:
 
 def follow(stack: Stack, places: Sequence[Tensor], bands: Sequence[SubBand] = SUB_BANDS) -> Track:
     """Read the data along each chirp, over the span of the waveform. Its phase is left in."""
-    stretches, ticks, coordinates, traits, widths = places
+    stretches, ticks, coefficients, derived, widths = places
     points = points_of(bands)
-    delays = load_family().point_delays[:, points].astype("float32")
-    crossings = delays[0] + ops.matmul(coordinates, delays[1:])
-    times = crossings - (coordinates[:, -1] - traits[:, TIME_OFFSET])[:, None]
-    size = amplitude(traits, POINTS[points], ops) * ops.cast(times > WAVEFORM_SPAN.start, "float32")
+    delays = load_family().grid_delays[:, points].astype("float32")
+    crossings = delays[0] + ops.matmul(coefficients, delays[1:])
+    times = crossings - (coefficients[:, -1] - derived[:, TIME_OFFSET])[:, None]
+    size = amplitude(derived, POINTS[points], ops) * ops.cast(
+        times > WAVEFORM_SPAN.start, "float32"
+    )
     power = ops.take(stack.power[:, points], stretches, axis=0) * size * size
 
     _, count, length = stack.reliability.shape
@@ -175,5 +171,5 @@ def follow(stack: Stack, places: Sequence[Tensor], bands: Sequence[SubBand] = SU
     rows += stretches[:, None] * (count * length)
     reliability = ops.take(ops.reshape(stack.reliability, (-1,)), rows)
     real, imag = slices(stack.series, bands, stretches, ticks)
-    cut_off = taper(traits, POINTS[points], widths[:, None], ops)
+    cut_off = taper(derived, POINTS[points], widths[:, None], ops)
     return Track(times, real * size, imag * size, power * reliability, power, cut_off)

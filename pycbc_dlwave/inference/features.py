@@ -11,7 +11,9 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.common.backend import Tensor, compiled, multiply, rotate
-from pycbc_dlwave.family.basis import TIME_OFFSET, amplitude, chirp_mass_of, load_family, taper
+from pycbc_dlwave.family.amplitude import TIME_OFFSET, amplitude, taper
+from pycbc_dlwave.family.basis import chirp_mass_of
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.finder.refinement import Binned, newton
 from pycbc_dlwave.finder.relative_binning import NODES
 
@@ -39,11 +41,14 @@ def node_basis() -> np.ndarray:
     return load_family().basis(NODES)[1:].astype(np.float32)
 
 
-def reference_shape(coordinates: np.ndarray) -> np.ndarray:
+def reference_shape(coefficients: np.ndarray) -> np.ndarray:
     """Return the most likely amplitude of chirps, over ``f ** (-7 / 6)``: (n, nodes)."""
     family = load_family()
-    traits, width = family.traits(coordinates, 0), family.cut_off_width[family.cell(coordinates), 0]
-    return amplitude(traits, NODES) * taper(traits, NODES, width[:, None])
+    derived, width = (
+        family.derived(coefficients, 0),
+        family.cut_off_width[family.mass_bin(coefficients), 0],
+    )
+    return amplitude(derived, NODES) * taper(derived, NODES, width[:, None])
 
 
 def _pieces(values: Tensor) -> Tensor:
@@ -74,30 +79,30 @@ def _refit(
     return step, scale[:, 0], (scale * ops.sqrt(total))[:, 0], ops.concatenate(features, axis=1)
 
 
-def summarise(terms: np.ndarray, power: np.ndarray, coordinates: np.ndarray) -> Summary:
+def summarise(terms: np.ndarray, power: np.ndarray, coefficients: np.ndarray) -> Summary:
     """Refit chirps under the family's widest prior, and describe them and what they leave.
 
-    ``terms`` and ``power``, (n, nodes), are those of a `Heterodyne` whose carrier has the phase
-    of ``coordinates`` and the amplitude ``f ** (-7 / 6)``.
+    ``terms`` and ``power``, (n, nodes), are those of a `SummaryData` whose carrier has the phase
+    of ``coefficients`` and the amplitude ``f ** (-7 / 6)``.
     """
     family = load_family()
-    cell = family.cell(coordinates)
+    cell = family.mass_bin(coefficients)
     arrays = (
-        *(terms.real, terms.imag, power, reference_shape(coordinates)),
-        *(coordinates - family.prior_mean[cell, 0], family.prior_precision[cell, 0]),
+        *(terms.real, terms.imag, power, reference_shape(coefficients)),
+        *(coefficients - family.prior_mean[cell, 0], family.prior_precision[cell, 0]),
     )
     step, scale, snr, envelope = _refit(*(array.astype(np.float32) for array in arrays))
-    coordinates = coordinates + step
-    traits = family.traits(coordinates, 0)
-    chirp_mass = chirp_mass_of(traits)
-    seen = (coordinates / _spreads())[:, :SEEN_COORDINATES]
+    coefficients = coefficients + step
+    derived = family.derived(coefficients, 0)
+    chirp_mass = chirp_mass_of(derived)
+    seen = (coefficients / _spreads())[:, :SEEN_COORDINATES]
     columns = (
         np.arcsinh(seen / 4) * 4,
         3 * np.log(chirp_mass) - 1.5,
         np.log(snr + 1) - 3.3,
         envelope,
     )
-    merger_time = coordinates[:, -1] - traits[:, TIME_OFFSET]
+    merger_time = coefficients[:, -1] - derived[:, TIME_OFFSET]
     return Summary(np.column_stack(columns).astype("f4"), chirp_mass, merger_time, scale, snr)
 
 

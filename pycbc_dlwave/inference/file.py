@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pycbc_dlwave.common.files import PathLike, check_hdf_name, create_hdf, open_hdf
-from pycbc_dlwave.finder.relative_binning import Heterodyne
+from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, check_hdf_name, create_hdf, open_hdf
+from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.types.span import Span
 
 KIND = "posterior"
@@ -34,7 +35,7 @@ class Record:
     channel: str
     notes: tuple[str, ...]
     """What a reader of the posterior should know, in words."""
-    heterodyne: Heterodyne
+    heterodyne: SummaryData
     reference_time: float
     """GPS time of the merger of the heterodyne's carrier."""
     span: Span
@@ -50,7 +51,9 @@ _TEXTS = ("method", "prior", "channel", "notes", "span", "provenance")
 def write_posterior(path: PathLike, record: Record, approximant: str) -> None:
     """Write a posterior file, never over one of its own inputs."""
     check_hdf_name(path)
-    with create_hdf(path, KIND, FORMAT_VERSION, record.provenance["input_files"]) as file:
+    with create_hdf(
+        path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP, record.provenance["input_files"]
+    ) as file:
         file.attrs.update({name: getattr(record, name) for name in _SCALARS})
         file.attrs.update(
             filetype="posterior_file",
@@ -65,12 +68,12 @@ def write_posterior(path: PathLike, record: Record, approximant: str) -> None:
 
 def read_posterior(path: PathLike) -> Record:
     """Read a posterior file."""
-    with open_hdf(path, KIND, FORMAT_VERSION) as file:
+    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
         values = json.loads(file["settings"][()])
         values |= {"notes": tuple(values["notes"]), "span": Span(*values["span"])}
         return Record(
             samples={name: column[()] for name, column in file["samples"].items()},
-            heterodyne=Heterodyne(**{name: x[()] for name, x in file["heterodyne"].items()}),
+            heterodyne=SummaryData(**{name: x[()] for name, x in file["heterodyne"].items()}),
             **{name: file.attrs[name].item() for name in _SCALARS},
             **values,
         )

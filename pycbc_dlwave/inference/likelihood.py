@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import i0e
 
 from pycbc_dlwave.common.phasor import phasor
-from pycbc_dlwave.finder.relative_binning import NODES, Heterodyne
+from pycbc_dlwave.finder.relative_binning import NODES, SummaryData
 from pycbc_dlwave.inference.prior import Prior, Shape, lighter_mass
 
 Waveforms = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -94,7 +94,7 @@ def _climb(
 class Likelihood:
     """One event's likelihood and prior."""
 
-    data: Heterodyne
+    data: SummaryData
     chirp_mass: float
     """The finder's, at which waveforms are made."""
     horizon: float

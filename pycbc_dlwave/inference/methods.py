@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from pycbc_dlwave.common.backend import Tensor, compiled
 from pycbc_dlwave.family.post_newtonian import effective_distance
-from pycbc_dlwave.finder.relative_binning import Heterodyne
+from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.inference.features import Summary, summarise
 from pycbc_dlwave.inference.importance import BATCH, Weighted, rounds, sample
 from pycbc_dlwave.inference.likelihood import Draws, Likelihood
@@ -36,9 +36,9 @@ def prior_of(model: Model) -> Prior:
     return Prior.from_card(model.card["training_range"])
 
 
-def _summary(data: Heterodyne) -> Summary:
+def _summary(data: SummaryData) -> Summary:
     terms, power, _ = data.on_nodes()
-    return summarise(terms[None], power[None], data.coordinates[None])
+    return summarise(terms[None], power[None], data.coefficients[None])
 
 
 def _completer(
@@ -82,20 +82,20 @@ def prior_fits(model: Model, likelihood: Likelihood, snr: float, rng: np.random.
 
 
 def _parameters(
-    model: Model, data: Heterodyne, summary: Summary, targets: np.ndarray
+    model: Model, data: SummaryData, summary: Summary, targets: np.ndarray
 ) -> np.ndarray:
     shape, chirp_mass, time, scale = from_targets(prior_of(model), summary, targets)
     distance = effective_distance(chirp_mass, scale * data.on_nodes()[2])
     return np.column_stack([chirp_mass, *shape, time, distance])
 
 
-def by_point(model: Model, data: Heterodyne) -> np.ndarray:
+def by_point(model: Model, data: SummaryData) -> np.ndarray:
     """Return one row of `Draws.parameters`: the least-squares network's answer."""
     summary = _summary(data)
     return _parameters(model, data, summary, _graph(model.networks["point"])(summary.features))
 
 
-def by_weights(model: Model, data: Heterodyne, count: int, rng: np.random.Generator) -> np.ndarray:
+def by_weights(model: Model, data: SummaryData, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return rows of `Draws.parameters`, each from its own draw of the Bayesian weights."""
     summary, network = _summary(data), model.networks["bayesian"]
     features = np.repeat(summary.features, BATCH, axis=0)

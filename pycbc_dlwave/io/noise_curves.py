@@ -10,11 +10,12 @@ import h5py
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import hdf_datasets, reading_hdf, require_file
+from pycbc_dlwave.common.files import require_file
+from pycbc_dlwave.common.hdf import hdf_datasets, reading_hdf
 from pycbc_dlwave.io.choices import choose
 from pycbc_dlwave.io.series import is_instance
 from pycbc_dlwave.io.tables import open_bytes, open_table
-from pycbc_dlwave.types.psd import NoiseCurve
+from pycbc_dlwave.types.psd import Psd
 
 EINSTEIN_TELESCOPE = "EinsteinTelescopeP1600143"
 MAX_FILE_BYTES = 2**29
@@ -25,9 +26,9 @@ ASD_RANGE = (1e-28, 1e-17)
 """Every detector's best ASD lies here, and so its best PSD far below."""
 
 
-def read_noise_curve(
+def read_psd(
     curve: Any, *, asd: bool = False, column: int | None = None, detector: str | None = None
-) -> NoiseCurve:
+) -> Psd:
     """Read a noise curve.
 
     Parameters
@@ -42,7 +43,7 @@ def read_noise_curve(
         The detector to take, where a file holds several.
 
     """
-    if isinstance(curve, NoiseCurve):
+    if isinstance(curve, Psd):
         return curve
     if is_instance(curve, "pycbc", "FrequencySeries"):
         origin, frequencies, values = (
@@ -66,7 +67,7 @@ def read_noise_curve(
 
 
 @cache
-def model_curve(name: str) -> NoiseCurve:
+def model_curve(name: str) -> Psd:
     """Return one of PyCBC's named noise curves."""
     import pycbc.psd
 
@@ -77,7 +78,7 @@ def model_curve(name: str) -> NoiseCurve:
         psd = pycbc.psd.from_string(name, round(high / MODEL_DELTA_F) + 1, MODEL_DELTA_F, low)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"PyCBC cannot make {name} for a ground-based band: {error}") from None
-    return NoiseCurve(psd.sample_frequencies.numpy(), psd.numpy(), name)
+    return Psd(psd.sample_frequencies.numpy(), psd.numpy(), name)
 
 
 def _read_file(path: Path, column: int | None, detector: str | None) -> tuple[np.ndarray, ...]:
@@ -156,7 +157,7 @@ def _choose(names: list[str], wanted: str | None, path: Path) -> str:
     return choose(names, wanted, path, "noise curve", "--psd-detector (psd_detector in Python)")
 
 
-def _checked(frequencies: np.ndarray, values: np.ndarray, origin: str, *, asd: bool) -> NoiseCurve:
+def _checked(frequencies: np.ndarray, values: np.ndarray, origin: str, *, asd: bool) -> Psd:
     if np.iscomplexobj(values):
         raise InputError(f"the noise curve ({origin}) is complex; give a PSD or an ASD")
     frequencies, values = np.array(frequencies, float), np.array(values, float)
@@ -180,4 +181,4 @@ def _checked(frequencies: np.ndarray, values: np.ndarray, origin: str, *, asd: b
             f"the noise curve ({origin}) was given as a PSD but is an ASD: its least value is "
             f"{best:.2g}; use --asd-file (asd in Python)"
         )
-    return NoiseCurve(frequencies, values * abs(values) if asd else values, origin)
+    return Psd(frequencies, values * abs(values) if asd else values, origin)

@@ -17,7 +17,8 @@ import h5py
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError, MissingChoiceError
-from pycbc_dlwave.common.files import PathLike, hdf_datasets, reading_hdf, require_file
+from pycbc_dlwave.common.files import PathLike, require_file
+from pycbc_dlwave.common.hdf import hdf_datasets, reading_hdf
 from pycbc_dlwave.common.spool import Spool
 from pycbc_dlwave.io.choices import choose_channel, label_channel
 from pycbc_dlwave.io.series import SeriesStyle, check_real, rate_from_delta_t, source_from_series

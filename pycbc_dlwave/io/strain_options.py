@@ -8,7 +8,7 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import require_file
 from pycbc_dlwave.io.tables import open_table
-from pycbc_dlwave.types.psd import NoiseCurve
+from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import StrainSource
 
@@ -68,7 +68,7 @@ def resampled(source: StrainSource, sample_rate: int) -> StrainSource:
 
 
 def fake_source(
-    curve: NoiseCurve | None, span: Span, sample_rate: int, seed: int, low_frequency: float
+    psd: Psd | None, span: Span, sample_rate: int, seed: int, low_frequency: float
 ) -> StrainSource:
     """Return PyCBC's reproducible noise for a curve, or zeros for none."""
     import pycbc.types
@@ -77,16 +77,14 @@ def fake_source(
     start = int(np.floor(span.start))
 
     def fetch(first: int, stop: int) -> np.ndarray:
-        if curve is None:
+        if psd is None:
             return np.zeros(stop - first)
         frequencies = np.arange(sample_rate * FAKE_FILTER_SECONDS // 2 + 1) / FAKE_FILTER_SECONDS
-        lowest = max(
-            low_frequency, curve.frequencies[(curve.values > 0) & (curve.frequencies > 0)][0]
-        )
-        psd = curve.at(np.maximum(frequencies, lowest)) * (frequencies >= lowest)
+        lowest = max(low_frequency, psd.frequencies[(psd.values > 0) & (psd.frequencies > 0)][0])
+        values = psd.at(np.maximum(frequencies, lowest)) * (frequencies >= lowest)
         seconds = first // sample_rate
         noise = colored_noise(
-            pycbc.types.FrequencySeries(psd, 1 / FAKE_FILTER_SECONDS),
+            pycbc.types.FrequencySeries(values, 1 / FAKE_FILTER_SECONDS),
             start + seconds,
             start - (-stop // sample_rate),
             seed=seed,

@@ -7,7 +7,7 @@ no small network can carry. So both halves are told it, and code only the rest.
 import keras
 from keras import ops
 
-from pycbc_dlwave.family.basis import N_SHAPES
+from pycbc_dlwave.family.constants import N_VECTORS
 from pycbc_dlwave.networks.dense import perceptron
 from pycbc_dlwave.networks.presets import SmallPreset
 
@@ -20,7 +20,7 @@ SHAPE_UNIT = 4.0
 
 def _autoencoder(width: int, name: str, *, variational: bool) -> keras.Model:
     """Build the map from shapes and unit noise to shapes again, and the code's divergence."""
-    shapes, noise = keras.Input((N_SHAPES,)), keras.Input((LATENT_SIZE,))
+    shapes, noise = keras.Input((N_VECTORS,)), keras.Input((LATENT_SIZE,))
     first, rest = shapes[:, :1] / FIRST_UNIT, shapes[:, 1:]
     # The higher coordinates are tiny, and the arcsinh lifts them to the others' size.
     seen = ops.concatenate([first, rest / SHAPE_UNIT, ops.arcsinh(5 * rest[:, 1:])], axis=1)
@@ -32,8 +32,8 @@ def _autoencoder(width: int, name: str, *, variational: bool) -> keras.Model:
 
     given = keras.Input((1 + LATENT_SIZE,))
     seen = ops.concatenate([given[:, :1] / FIRST_UNIT, given[:, 1:]], axis=1)
-    rest = perceptron(1 + LATENT_SIZE, width, DEPTH, N_SHAPES - 1, "expander")(seen)
-    rest = rest + ops.pad(given[:, 1:] * SHAPE_UNIT, [(0, 0), (0, N_SHAPES - 1 - LATENT_SIZE)])
+    rest = perceptron(1 + LATENT_SIZE, width, DEPTH, N_VECTORS - 1, "expander")(seen)
+    rest = rest + ops.pad(given[:, 1:] * SHAPE_UNIT, [(0, 0), (0, N_VECTORS - 1 - LATENT_SIZE)])
     decoder = keras.Model(given, ops.concatenate([given[:, :1], rest], axis=1), name="decoder")
 
     rebuilt = decoder(ops.concatenate([shapes[:, :1], latent], axis=1))

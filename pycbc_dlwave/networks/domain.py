@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.psd import FrequencyBand, Psd
 
 PROFILE_HZ = np.geomspace(24, 1800, 33)
 _FINE_HZ = np.geomspace(24, 1800, 32 * 32 + 1)
 
 
-def noise_profile(curve: NoiseCurve, band: FrequencyBand) -> list[float]:
+def noise_profile(psd: Psd, band: FrequencyBand) -> list[float]:
     """Return the share of a chirp's squared SNR below each of `PROFILE_HZ`."""
     inside = (band.low <= _FINE_HZ) & (band.high >= _FINE_HZ)
-    power = np.cumsum(_FINE_HZ ** (-4 / 3) / curve.at(_FINE_HZ) * inside)
+    power = np.cumsum(_FINE_HZ ** (-4 / 3) / psd.at(_FINE_HZ) * inside)
     shares: list[float] = (power[::32] / power[-1]).round(4).tolist()
     return shares
 

@@ -20,7 +20,8 @@ from keras import ops
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.common.backend import Tensor, on_device, precision, to_host
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf
+from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, create_hdf, open_hdf
 from pycbc_dlwave.networks.aligned import build_aligned
 from pycbc_dlwave.networks.autoencoders import build_autoencoders
 from pycbc_dlwave.networks.bank_free import build_band
@@ -109,7 +110,7 @@ class Model(Generic[AnyPreset]):
 
     def write(self, path: PathLike) -> None:
         """Write a model file. The `blind` preset's weights are stored in float16."""
-        with create_hdf(path, "model", FORMAT_VERSION) as file:
+        with create_hdf(path, "model", FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
             self.store(file, half=self.preset.name == "blind")
 
     @classmethod
@@ -142,7 +143,7 @@ class Model(Generic[AnyPreset]):
 
 def read_model(path: PathLike) -> Model:
     """Read a model file."""
-    with open_hdf(path, "model", FORMAT_VERSION) as file:
+    with open_hdf(path, "model", FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
         digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()
         return replace(Model.stored_in(file), path=str(path), sha256=digest)
 

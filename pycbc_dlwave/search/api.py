@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike, check_hdf_name, check_output
+from pycbc_dlwave.common.files import PathLike, check_output
+from pycbc_dlwave.common.hdf import check_hdf_name
 from pycbc_dlwave.common.provenance import command_line, versions
 from pycbc_dlwave.common.workers import workers
 from pycbc_dlwave.detection.options import (
@@ -169,7 +170,7 @@ def _check(
         raise InputError("give either a number of processes or a scheduler")
     for detector in detectors.values():
         check_source(detector.source)
-        detector.settings.curve_and_band(detector.source.sample_rate)
+        detector.settings.psd_and_band(detector.source.sample_rate)
     for (a, first), (b, second) in combinations(detectors.items(), 2):
         middle = Span(0, 1).shifted(sum(first.source.span) / 2)
         if first.source.span == second.source.span and not first.settings.noise_free:

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError, MissingDataError
-from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf
+from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, create_hdf, open_hdf
 from pycbc_dlwave.detection.segments import MIN_SECONDS, SCAN_MARGINS, chunks
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.finder.ranking import CANDIDATE
@@ -95,7 +96,10 @@ class Checkpoint:
     def load(path: Path | None) -> Outcome | None:
         """Return an earlier run's outcome, if it is there and whole."""
         if path is not None:
-            with suppress(InputError), open_hdf(path, KIND, FORMAT_VERSION) as file:
+            with (
+                suppress(InputError),
+                open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file,
+            ):
                 searched, problem = json.loads(file.attrs["outcome"])
                 return Outcome(file["table"][()], tuple(Span(*span) for span in searched), problem)
         return None
@@ -105,7 +109,7 @@ class Checkpoint:
         """Keep an outcome."""
         if path is not None:
             path.parent.mkdir(exist_ok=True)
-            with create_hdf(path, KIND, FORMAT_VERSION) as file:
+            with create_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
                 file["table"] = outcome.table
                 file.attrs["outcome"] = json.dumps([outcome.searched, outcome.problem])
 

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from pycbc_dlwave.common.phasor import phasor
-from pycbc_dlwave.family.basis import load_family
-from pycbc_dlwave.finder.ranking import SECONDS_PER_DAY, TAIL_SLOPE, ranking
+from pycbc_dlwave.family.calibration import SECONDS_PER_DAY
+from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.finder.ranking import TAIL_SLOPE, ranking
 from pycbc_dlwave.types.span import Span
 
 SLIDE_SECONDS = 0.25

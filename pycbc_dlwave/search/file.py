@@ -13,14 +13,14 @@ import h5py
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import (
-    PathLike,
+from pycbc_dlwave.common.files import PathLike, require_file
+from pycbc_dlwave.common.hdf import (
+    FIRST_FAMILY_STAMP,
     check_hdf_name,
     create_hdf,
-    is_kind,
+    kind_of,
     open_hdf,
     reading_hdf,
-    require_file,
 )
 from pycbc_dlwave.finder.ranking import CANDIDATE, Guide
 from pycbc_dlwave.finder.significance import CHI_SQUARED_PIECES
@@ -113,7 +113,9 @@ def read_series(dataset: h5py.Dataset) -> Strain:
 def write_triggers(path: PathLike, record: Record) -> None:
     """Write a trigger file, never over one of its own inputs."""
     check_hdf_name(path)
-    with create_hdf(path, KIND, FORMAT_VERSION, record.provenance["input_files"]) as file:
+    with create_hdf(
+        path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP, record.provenance["input_files"]
+    ) as file:
         file.attrs.update(
             ifos=" ".join(record.detectors), background_time=record.background_seconds
         )
@@ -149,7 +151,7 @@ def _by_event(
 
 def read_triggers(path: PathLike) -> Record:
     """Read a trigger file of ours."""
-    with open_hdf(path, KIND, FORMAT_VERSION) as file:
+    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
         names = file.attrs["ifos"].split()
         edges = {
             name: (file[f"{name}/search/{end}_time"][()].tolist() for end in ("start", "end"))
@@ -176,7 +178,7 @@ def read_trigger_times(
         raise InputError(
             f"{path} is not a PyCBC HDF5 trigger file; list times with --trigger-times"
         )
-    if is_kind(path, KIND):
+    if kind_of(path) == KIND:
         return read_triggers(path).guides(detector, least_snr, path)
     with reading_hdf(path) as file:
         # A run that found nothing records its search, but no columns.

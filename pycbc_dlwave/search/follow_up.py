@@ -10,8 +10,8 @@ from pycbc_dlwave.conditioning.multiband import POINTS, Conditioned
 from pycbc_dlwave.detection.segments import cleaned, for_survey
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.finder.candidates import places_of, table_of
-from pycbc_dlwave.finder.matches import Chirp, Chirps
-from pycbc_dlwave.finder.tracks import Places, Stack
+from pycbc_dlwave.finder.matches import Match, Matches
+from pycbc_dlwave.finder.tracks import Stack, Templates
 from pycbc_dlwave.search.file import PSD_HZ
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
@@ -31,7 +31,7 @@ class FollowUp:
     psd: np.ndarray
 
 
-def _snr_series(chirp: Chirp) -> np.ndarray:
+def _snr_series(chirp: Match) -> np.ndarray:
     """Return the complex SNR against the delay, which wraps round."""
     track, spectrum = chirp.track, np.zeros(_GRID_SECONDS * SERIES_RATE, complex)
     np.add.at(
@@ -42,16 +42,16 @@ def _snr_series(chirp: Chirp) -> np.ndarray:
     return fft.ifft(spectrum, norm="forward") / np.sqrt(np.sum(track.power * track.taper**2))
 
 
-def _loudest(data: Conditioned, place: Places, reach: float) -> Chirps:
+def _loudest(data: Conditioned, place: Templates, reach: float) -> Matches:
     stack, steps = (
         Stack.of([data]),
         np.arange(-round(reach * SERIES_RATE), round(reach * SERIES_RATE) + 1),
     )
-    coordinates = place.coordinates.copy()
-    coordinates[:, -1] += (
-        steps[np.argmax(abs(_snr_series(Chirps.measure(stack, place)[0])[steps]))] / SERIES_RATE
+    coefficients = place.coefficients.copy()
+    coefficients[:, -1] += (
+        steps[np.argmax(abs(_snr_series(Matches.measure(stack, place)[0])[steps]))] / SERIES_RATE
     )
-    return Chirps.measure(stack, replace(place, coordinates=coordinates))
+    return Matches.measure(stack, replace(place, coefficients=coefficients))
 
 
 def follow_up(
@@ -75,5 +75,5 @@ def follow_up(
     series = Strain(_snr_series(chirps[0])[steps].astype(np.complex64), SERIES_RATE, start)
     inside = (whitener.band.low <= PSD_HZ) & (whitener.band.high >= PSD_HZ)
     return FollowUp(
-        found, series, whitener.curve.at(np.maximum(PSD_HZ, 1)) * inside / data.strain_scale**2
+        found, series, whitener.psd.at(np.maximum(PSD_HZ, 1)) * inside / data.strain_scale**2
     )

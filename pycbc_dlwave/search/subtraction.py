@@ -6,8 +6,8 @@ import numpy as np
 
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.finder.candidates import Candidates, find_candidates, places_of, windows_of
-from pycbc_dlwave.finder.matches import Chirp
-from pycbc_dlwave.finder.ranking import alike, distinct, reweighted_snr
+from pycbc_dlwave.finder.matches import Match
+from pycbc_dlwave.finder.ranking import alike, distinct, penalised_snr
 from pycbc_dlwave.types.span import Span
 
 PEELED_SNR = 11.0
@@ -27,7 +27,7 @@ def _reach(row: np.void) -> Span:
 
 def _loudest_apart(table: np.ndarray) -> list[int]:
     """Return the signals that lie beyond the reach of any louder one."""
-    statistic = reweighted_snr(table["snr"], table["chi_squared"])
+    statistic = penalised_snr(table["snr"], table["chi_squared"])
     chosen: list[int] = []
     for index in np.argsort(-statistic, kind="stable")[: np.sum(statistic >= PEELED_SNR)]:
         if not any(_reach(table[other]).overlaps(_reach(table[index])) for other in chosen):
@@ -57,7 +57,7 @@ def find_all(data: Conditioned, mergers: Span) -> Candidates:
         if not len(signals.table):
             break
         places = places_of(signals.table, start)
-        chirps = (Chirp.measure(data, places[i : i + 1]) for i in range(len(places)))
+        chirps = (Match.measure(data, places[i : i + 1]) for i in range(len(places)))
         data = data.without(reduce(np.add, (chirp.whitened(data) for chirp in chirps)))
         peeled = Candidates.joined([peeled, signals])
         pending = [

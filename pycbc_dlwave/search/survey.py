@@ -10,7 +10,7 @@ from pycbc_dlwave.detection.segments import TRIGGER_WINDOW_SECONDS, cleaned, for
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.finder.candidates import Candidates
 from pycbc_dlwave.finder.finder import find_chirp
-from pycbc_dlwave.finder.ranking import reweighted_snr
+from pycbc_dlwave.finder.ranking import penalised_snr
 from pycbc_dlwave.networks.model import load_model
 from pycbc_dlwave.search.subtraction import PEELED_SNR, find_all
 from pycbc_dlwave.types.span import Span, merge_spans
@@ -31,7 +31,7 @@ def _loud_signals(data: Conditioned) -> np.ndarray:
     for index in np.argsort(peaks, kind="stable")[::-1][:MAX_SUSPECTS]:
         end = spans[index].end - start
         chirp = find_chirp(left, Span(end, end).widened(TRIGGER_WINDOW_SECONDS))
-        if reweighted_snr(chirp.snr, chirp.chi_squared) >= PEELED_SNR:
+        if penalised_snr(chirp.snr, chirp.chi_squared) >= PEELED_SNR:
             left = left.without(chirp.whitened(left))
     return data.whitened.spectrum - left.whitened.spectrum
 

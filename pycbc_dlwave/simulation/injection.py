@@ -10,10 +10,9 @@ from scipy import fft
 
 from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.conditioning.whitening import ramp, soft_start
-from pycbc_dlwave.family.post_newtonian import SNR_SECONDS
-from pycbc_dlwave.simulation.population import Source
+from pycbc_dlwave.simulation.population import SNR_SECONDS, Source
 from pycbc_dlwave.simulation.waveforms import time_domain
-from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.strain import Strain
 
 OVERLAP_SECONDS = 94
@@ -34,7 +33,7 @@ class Score(NamedTuple):
 class Simulator:
     """Makes stretches of strain of one length, for one noise curve."""
 
-    curve: NoiseCurve
+    psd: Psd
     sample_rate: int = 4096
     duration: int = 128
     start_time: float = 1_400_000_000.0
@@ -50,8 +49,8 @@ class Simulator:
         return np.sqrt(psd * self.sample_rate / 2)
 
     @cached_property
-    def _usable_curve(self) -> NoiseCurve:
-        return self.curve.usable_in(FrequencyBand(NOISE_LOW_HZ, self.sample_rate / 2))
+    def _usable_curve(self) -> Psd:
+        return self.psd.usable_in(FrequencyBand(NOISE_LOW_HZ, self.sample_rate / 2))
 
     @cached_property
     def _whitening(self) -> np.ndarray:

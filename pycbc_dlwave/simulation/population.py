@@ -4,7 +4,11 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from pycbc_dlwave.bands.layout import WAVEFORM_SECONDS
+
 APPROXIMANT = "IMRPhenomD_NRTidal"
+SNR_SECONDS = int(WAVEFORM_SECONDS)
+"""An injection's SNR is that of this many seconds before its merger."""
 PARAMETERS = ("mass1", "mass2", "spin1z", "spin2z", "lambda1", "lambda2")
 """The intrinsic parameters of a circular binary with aligned spins."""
 

@@ -13,9 +13,10 @@ import h5py
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike, create_hdf
-from pycbc_dlwave.templates.template import Template
-from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR, NoiseCurve
+from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, create_hdf
+from pycbc_dlwave.templates.template import TimeDomainTemplate
+from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR, Psd
 
 FORMAT_VERSION = 1
 STORED_APPROXIMANT = "DLWAVE_COMPRESSED"
@@ -85,7 +86,7 @@ def needed_points(
         kept = np.union1d(kept, (kept[:-1] + kept[1:])[coarse] // 2)
 
 
-def compress(template: Template, curve: NoiseCurve) -> Compressed:
+def compress(template: TimeDomainTemplate, psd: Psd) -> Compressed:
     """Thin a template's spectrum to the points that linear interpolation needs."""
     count = template.strain.sample_rate * GRID_SECONDS // 2 + 1
     frequencies = np.arange(count) / GRID_SECONDS
@@ -99,8 +100,8 @@ def compress(template: Template, curve: NoiseCurve) -> Compressed:
         amplitude, phase, POINT_TOLERANCE * envelope * np.max(amplitude / envelope), frequencies
     )
 
-    known = (frequencies >= curve.frequencies[0]) & (frequencies <= curve.frequencies[-1])
-    weight = 1 / curve.at(frequencies[known])
+    known = (frequencies >= psd.frequencies[0]) & (frequencies <= psd.frequencies[-1])
+    weight = 1 / psd.at(frequencies[known])
     true, rebuilt = amplitude[known], (amplitude + errors[0])[known]
     product = np.sum(weight * true * rebuilt * np.cos(errors[1][known]))
     overlap = product / np.sqrt(np.sum(weight * true**2)) / np.sqrt(np.sum(weight * rebuilt**2))
@@ -115,7 +116,9 @@ def write_banks(
     """Write each bank. None replaces an earlier file until all have been built."""
     with ExitStack() as files:
         for path, entries in banks:
-            file = files.enter_context(create_hdf(path, "bank", FORMAT_VERSION, inputs))
+            file = files.enter_context(
+                create_hdf(path, "bank", FORMAT_VERSION, FIRST_FAMILY_STAMP, inputs)
+            )
             _fill(file, entries)
             origins = [entry.origin for entry in entries]
             file["provenance"] = json.dumps({**provenance, "templates": origins}, indent=1)

@@ -11,7 +11,7 @@ from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.conditioning.whitening import ramp
 from pycbc_dlwave.detection.segments import MIN_SECONDS, chunks, cleaned, condition, searched_span
 from pycbc_dlwave.detection.settings import Settings
-from pycbc_dlwave.templates.template import Template
+from pycbc_dlwave.templates.template import TimeDomainTemplate
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
@@ -28,13 +28,13 @@ SAME_NOISE_CORRELATION = 0.2
 class _Match:
     snr: np.ndarray
     """Complex, for a merger at each sample of the stretch."""
-    template: Template
+    template: TimeDomainTemplate
     spectrum: np.ndarray
     """The template in strain, scaled to fit the data at the peak, with its merger at zero."""
     peak_time: float
 
 
-def _match(template: Template, data: Conditioned) -> _Match:
+def _match(template: TimeDomainTemplate, data: Conditioned) -> _Match:
     whitener, strain = data.whitened.whitener, data.whitened.strain
     template = template.since(-strain.duration)
     spectrum = template.spectrum(1 / whitener.duration, whitener.bins.stop)[whitener.bins]
@@ -81,7 +81,7 @@ def _loudest(match: _Match, data: Conditioned) -> np.ndarray:
     return data.whitened.whiten_like(spectrum * np.exp(-2j * np.pi * frequencies * match.peak_time))
 
 
-def snr_series(template: Template, source: StrainSource, settings: Settings) -> Strain:
+def snr_series(template: TimeDomainTemplate, source: StrainSource, settings: Settings) -> Strain:
     """Return the complex SNR for a merger at each of the source's samples."""
     if source.span.duration > MAX_SECONDS:
         raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from pycbc_dlwave.conditioning.whitening import soft_start
-from pycbc_dlwave.finder.relative_binning import Heterodyne
+from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.simulation.population import Source
 from pycbc_dlwave.simulation.waveforms import amplitude_and_phase, has_tides, time_domain
 from pycbc_dlwave.templates.fit import Fit
@@ -48,7 +48,7 @@ def _values(source: Source) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class _Problem:
-    data: Heterodyne
+    data: SummaryData
     approximant: str
 
     @cached_property
@@ -117,7 +117,7 @@ def _descend(residual: Callable[[np.ndarray], np.ndarray], start: np.ndarray) ->
 
 
 def fit_waveform(
-    data: Heterodyne,
+    data: SummaryData,
     merger_time: float,
     chirp_mass: float,
     approximant: str,
@@ -159,7 +159,7 @@ def fit_waveform(
 
 
 def drawn_phase(
-    data: Heterodyne, source: Source, delay: float, distance: float, rng: np.random.Generator
+    data: SummaryData, source: Source, delay: float, distance: float, rng: np.random.Generator
 ) -> float:
     """Draw `Fit.phase` from its posterior, for a source that merges that long after the carrier."""
     size, lag = _Problem(data, source.approximant).relative(source)

@@ -9,8 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from pycbc_dlwave.common.phasor import phasor
-from pycbc_dlwave.family.basis import N_COORDINATES, PRIOR_WIDENING, load_family, taper
-from pycbc_dlwave.finder.relative_binning import Heterodyne
+from pycbc_dlwave.family.amplitude import taper
+from pycbc_dlwave.family.basis import PRIOR_WIDENING
+from pycbc_dlwave.family.constants import N_COEFFICIENTS
+from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.finder.relative_binning import SummaryData
 
 DRAWS = 10_000
 """For each kind of prior and each spread."""
@@ -22,13 +25,13 @@ MERGED_BINS = 4
 KEPT_DRAWS = 300
 
 
-def posterior_mean(data: Heterodyne) -> Heterodyne:
+def posterior_mean(data: SummaryData) -> SummaryData:
     """Return noise-free data that hold the mean chirp, by importance sampling.
 
     Their carrier is the draw that lies nearest that mean.
     """
     family, rng = load_family(), np.random.default_rng(0)
-    basis, centre = family.basis(data.frequencies), data.coordinates
+    basis, centre = family.basis(data.frequencies), data.coefficients
     basis = basis[1:] - (basis[1:] @ data.power / data.power.sum())[:, None]
     information = (basis * data.power) @ basis.T
     starts = np.arange(0, len(data.power), MERGED_BINS)
@@ -36,14 +39,14 @@ def posterior_mean(data: Heterodyne) -> Heterodyne:
         "f4"
     )
 
-    cell = family.cell(centre)
+    cell = family.mass_bin(centre)
     steps, log_weights, sums, cut_offs = [], [], [], []
     for kind, (mean, precision) in enumerate(
         zip(family.prior_mean[cell], family.prior_precision[cell] * PRIOR_WIDENING, strict=True)
     ):
         draws, log_proposal = _draw(centre - mean, precision, information, rng)
         cut_off = taper(
-            family.traits(centre, kind), data.frequencies, family.cut_off_width[cell, kind]
+            family.derived(centre, kind), data.frequencies, family.cut_off_width[cell, kind]
         )
         terms = np.add.reduceat(data.terms * cut_off, starts).astype(np.complex64)
         power = data.power @ cut_off**2
@@ -76,7 +79,7 @@ def _draw(
     parts = [(-np.linalg.solve(c, precision @ offset), np.linalg.cholesky(c)) for c in curvatures]
     draws = np.concatenate(
         [
-            mean + rng.standard_normal((DRAWS, N_COORDINATES)) @ np.linalg.inv(root)
+            mean + rng.standard_normal((DRAWS, N_COEFFICIENTS)) @ np.linalg.inv(root)
             for mean, root in parts
         ]
     )

@@ -14,7 +14,7 @@ MIN_TEMPLATE_SECONDS = 4
 
 
 @dataclass(frozen=True)
-class Template:
+class TimeDomainTemplate:
     """Strain as it was extracted, with times counted from the merger."""
 
     strain: Strain
@@ -27,7 +27,7 @@ class Template:
         """Return when the chirp crosses each frequency."""
         return np.interp(frequencies, self.track[:, 1], self.track[:, 0])
 
-    def since(self, seconds: float) -> "Template":
+    def since(self, seconds: float) -> "TimeDomainTemplate":
         """Return the part from that time on."""
         kept = self.strain.indices(Span(seconds, self.strain.span.end))
         if kept.start == 0:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf
-from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, create_hdf, open_hdf
+from pycbc_dlwave.types.psd import FrequencyBand, Psd
 
 KIND = "dataset"
 FORMAT_VERSION = 1
@@ -26,9 +27,9 @@ class Split:
 
     parameters: np.ndarray
     """(sources, `PARAMETERS`)."""
-    coordinates: np.ndarray
+    coefficients: np.ndarray
     """Of the chirp family, with the merger at zero."""
-    traits: np.ndarray
+    derived: np.ndarray
     noise: dict[str, np.ndarray]
     """Whitened real noise at each band's rate, by the band's name; empty for Gaussian noise."""
 
@@ -38,26 +39,28 @@ class Dataset:
     """All that training needs."""
 
     splits: dict[str, Split]
-    curve: NoiseCurve
+    psd: Psd
     band: FrequencyBand
     card: dict[str, Any]
     """How it was made: command, seed, approximant and ranges."""
 
     def write(self, path: PathLike) -> None:
         """Write the dataset file."""
-        with create_hdf(path, KIND, FORMAT_VERSION) as file:
+        with create_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
             file.attrs.update(card=json.dumps(self.card), band=self.band)
-            file["psd"] = np.column_stack([self.curve.frequencies, self.curve.values])
-            file["psd"].attrs["origin"] = json.dumps(self.curve.origin)
+            file["psd"] = np.column_stack([self.psd.frequencies, self.psd.values])
+            file["psd"].attrs["origin"] = json.dumps(self.psd.origin)
             for name, split in self.splits.items():
                 group = file.create_group(name)
-                group.update({key: value for key, value in vars(split).items() if key != "noise"})
+                group["parameters"] = split.parameters
+                group["coordinates"] = split.coefficients
+                group["traits"] = split.derived
                 group.create_group("noise").update(split.noise)
 
 
 def read_dataset(path: PathLike) -> Dataset:
     """Read a dataset file."""
-    with open_hdf(path, KIND, FORMAT_VERSION) as file:
+    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
         splits = {
             name: Split(
                 file[name]["parameters"][()],
@@ -67,7 +70,7 @@ def read_dataset(path: PathLike) -> Dataset:
             )
             for name in SPLITS
         }
-        frequencies, psd = file["psd"][()].T
-        curve = NoiseCurve(frequencies, psd, json.loads(file["psd"].attrs["origin"]))
+        frequencies, values = file["psd"][()].T
+        psd = Psd(frequencies, values, json.loads(file["psd"].attrs["origin"]))
         band = FrequencyBand(*file.attrs["band"].tolist())
-        return Dataset(splits, curve, band, json.loads(file.attrs["card"]))
+        return Dataset(splits, psd, band, json.loads(file.attrs["card"]))

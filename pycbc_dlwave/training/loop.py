@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from pycbc_dlwave.common.backend import Tensor
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import create_hdf, open_hdf
+from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, create_hdf, open_hdf
 from pycbc_dlwave.networks.model import FORMAT_VERSION, Model
 
 WARM_UP_SHARE = 0.02
@@ -88,7 +88,7 @@ class _Run:
 
     def save(self, optimizer: keras.Optimizer) -> None:
         """Write the checkpoint: a model file that also holds the state of the run."""
-        with create_hdf(self.checkpoint, "model", FORMAT_VERSION) as file:
+        with create_hdf(self.checkpoint, "model", FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
             self.model.store(file)
             file["identity"] = self.identity
             file["legs"] = json.dumps({name: asdict(leg) for name, leg in self.legs.items()})
@@ -97,7 +97,7 @@ class _Run:
 
     def resume(self) -> None:
         """Take up the weights and the state of the checkpoint."""
-        with open_hdf(self.checkpoint, "model", FORMAT_VERSION) as file:
+        with open_hdf(self.checkpoint, "model", FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
             if file["identity"].asstr()[()] != self.identity:
                 raise InputError(
                     f"{self.checkpoint} is the checkpoint of a run with other settings; repeat "

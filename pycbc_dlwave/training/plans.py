@@ -51,12 +51,12 @@ def plan(
     chosen = [BANDS[number - 1] for number in bands]
     tasks = {band.name: window_task(dataset, band, snr, preset.front_end) for band in chosen}
 
-    masses = chirp_mass_of(dataset.splits["training"].traits)
+    masses = chirp_mass_of(dataset.splits["training"].derived)
     domain = Domain(
         (masses.min() * (1 - CHIRP_MASS_MARGIN), masses.max() * (1 + CHIRP_MASS_MARGIN)),
         (snr[0] * SNR_MARGIN, snr[1]),
-        dataset.curve.origin,
-        noise_profile(dataset.curve, dataset.band),
+        dataset.psd.origin,
+        noise_profile(dataset.psd, dataset.band),
     )
     # A band that sat this run out still holds only where it did before.
     partly = len(tasks) < len(BANDS) and model.card
@@ -69,4 +69,4 @@ def plan(
 
 def _described(dataset: Dataset) -> dict[str, Any]:
     real = " (real noise)" if dataset.splits["training"].noise else ""
-    return {**dataset.card, "noise": dataset.curve.origin + real}
+    return {**dataset.card, "noise": dataset.psd.origin + real}

@@ -11,7 +11,7 @@ def log_uniform(rng: np.random.Generator, low: float, high: float, *shape: int) 
     return np.exp(rng.uniform(np.log(low), np.log(high), shape))
 
 
-def random_detector(rng: np.random.Generator) -> np.ndarray:
+def random_psd_power(rng: np.random.Generator) -> np.ndarray:
     """Return a chirp's squared SNR at `POINTS` in a random noise curve and analysis band."""
     log_f = np.log(POINTS)
     wall = np.exp(rng.uniform(3, 9) * (np.log(log_uniform(rng, 8, 65)) - log_f))
@@ -25,8 +25,8 @@ def random_detector(rng: np.random.Generator) -> np.ndarray:
     return np.exp(-7 / 3 * log_f - bumps) / psd * POINT_WIDTHS * inside
 
 
-def dataset_detector(dataset: Dataset) -> np.ndarray:
+def dataset_psd_power(dataset: Dataset) -> np.ndarray:
     """Return the same for a dataset's own curve and band, scaled to a sum of 1."""
     inside = (dataset.band.low < POINTS) & (dataset.band.high > POINTS)
-    power = POINTS ** (-7 / 3) / dataset.curve.at(POINTS) * POINT_WIDTHS * inside
+    power = POINTS ** (-7 / 3) / dataset.psd.at(POINTS) * POINT_WIDTHS * inside
     return power / power.sum()

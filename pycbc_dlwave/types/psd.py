@@ -22,7 +22,7 @@ class FrequencyBand(NamedTuple):
 
 
 @dataclass(frozen=True)
-class NoiseCurve:
+class Psd:
     """A one-sided power spectral density, in strain squared per Hz, at rising frequencies."""
 
     frequencies: np.ndarray
@@ -38,7 +38,7 @@ class NoiseCurve:
         )
         return np.exp(logs)
 
-    def usable_in(self, band: FrequencyBand) -> "NoiseCurve":
+    def usable_in(self, band: FrequencyBand) -> "Psd":
         """Keep the points in ``band`` and the nearest one either side, which must be positive.
 
         Zeros or infinities at its ends are how PyCBC marks where a curve stops.
@@ -62,4 +62,4 @@ class NoiseCurve:
                 f"points inside the band, first {self.values[bad[0]]:g} at "
                 f"{self.frequencies[bad[0]]:g} Hz; mend them, or move the frequency cutoffs"
             )
-        return NoiseCurve(self.frequencies[kept], self.values[kept], self.origin)
+        return Psd(self.frequencies[kept], self.values[kept], self.origin)

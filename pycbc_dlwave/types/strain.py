@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,6 +59,14 @@ class Strain:
         return Strain(samples, self.sample_rate, self.start_time + index / self.sample_rate)
 
 
+class HardwareInjection(NamedTuple):
+    """GPS times in which the observatory flags a signal that it put into the detector."""
+
+    span: Span
+    kind: str
+    """In words that complete "a ... hardware injection", such as "compact-binary"."""
+
+
 @dataclass(frozen=True)
 class StrainSource:
     """Strain that stays where it is, on disk or in memory, until a stretch is asked for."""
@@ -70,7 +79,10 @@ class StrainSource:
     channel: str = ""
     files: tuple[str, ...] = ()
     core: Span | None = None
-    """The GPS times that were asked for, where the rest is padding."""
+    """The GPS merger times that were asked for. The strain round them may still be read."""
+    available: tuple[Span, ...] | None = None
+    """The GPS times that hold data, in order. None stands for the whole of `span`."""
+    hardware_injections: tuple[HardwareInjection, ...] = ()
 
     @classmethod
     def holding(cls, strain: Strain, channel: str = "") -> "StrainSource":

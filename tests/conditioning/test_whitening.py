@@ -22,10 +22,8 @@ def whitened_samples(data):
 
 @pytest.mark.parametrize("snr", [0, 300])
 def test_the_estimated_psd_is_the_true_one_even_under_a_loud_chirp(event, snr):
-    curve = whiten(
-        event.simulator.strain(event.noise + event.signal * snr / 40), BAND
-    ).whitener.curve
-    ratio = curve.values / event.simulator.curve.at(curve.frequencies)
+    psd = whiten(event.simulator.strain(event.noise + event.signal * snr / 40), BAND).whitener.psd
+    ratio = psd.values / event.simulator.psd.at(psd.frequencies)
     assert np.median(ratio) == pytest.approx(1, abs=0.03)
     assert ratio.std() < 0.05
 
@@ -37,9 +35,7 @@ def test_a_line_stays_in_the_estimate(event):
 
 
 def test_whitening_gives_the_snr_that_pycbc_does(event):
-    data = whiten(
-        event.simulator.strain(event.signal), BAND, event.simulator.curve, noise_free=True
-    )
+    data = whiten(event.simulator.strain(event.signal), BAND, event.simulator.psd, noise_free=True)
     psd = pycbc.psd.EinsteinTelescopeP1600143(128 * 2048 + 1, 1 / 128, 10)
     expected = pycbc.filter.sigma(event.series(event.signal), psd, 18, 1700)
     assert np.linalg.norm(whitened_samples(data)) == pytest.approx(expected, rel=2e-3)
@@ -50,7 +46,7 @@ def test_inpainting_forgets_whatever_was_in_the_gate(event):
     spoilt = event.noise.copy()
     spoilt[int(50.12 * 4096) :][:40] += 1e-20 * np.hanning(40) * np.sin(np.arange(40))
     clean, gated = (
-        whitened_samples(whiten(event.simulator.strain(x), BAND, event.simulator.curve, (gate,)))
+        whitened_samples(whiten(event.simulator.strain(x), BAND, event.simulator.psd, (gate,)))
         for x in (event.noise, spoilt)
     )
     assert np.linalg.norm(clean - gated) < 1

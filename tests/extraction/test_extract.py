@@ -92,9 +92,9 @@ def test_any_whole_rate_comes_back_at_that_rate(make_event, rate):
 
 @pytest.mark.parametrize("curve", ["aLIGOZeroDetHighPower", "CosmicExplorerP1600143"])
 @pytest.mark.parametrize("given_curve", [False, True])
-def test_the_same_weights_serve_other_detectors(make_event, curve, given_curve):
-    event = make_event(25, curve=curve)
-    assert event.score(event.extract(psd=curve if given_curve else None)).overlap > 0.98
+def test_the_same_weights_serve_other_detectors(make_event, psd, given_curve):
+    event = make_event(25, psd=psd)
+    assert event.score(event.extract(psd=psd if given_curve else None)).overlap > 0.98
 
 
 def test_gwpy_in_gives_plain_labelled_gwpy_out(event, result):

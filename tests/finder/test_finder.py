@@ -20,7 +20,7 @@ masses, spins, tides = st.floats(1, 3), st.floats(-0.998, 0.998), st.floats(0, 5
 def test_any_source_of_the_family_is_recovered_whole(make_event, m1, m2, s1, s2, l1, l2, offset):
     event = make_event(100, source=Source(m1, m2, s1, s2, l1, l2), merger=116 + offset)
     strain = event.simulator.strain(event.signal)
-    data = condition(strain, strain.span, Settings(event.simulator.curve, noise_free=True))
+    data = condition(strain, strain.span, Settings(event.simulator.psd, noise_free=True))
     chirp = find_chirp(data, Span(114.875, 117.125))
     assert chirp.snr == pytest.approx(100, rel=0.01)
     assert chirp.chirp_mass == pytest.approx(mchirp_from_mass1_mass2(m1, m2), rel=1e-3)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from igwn_ligolw import utils
 
 from pycbc_dlwave import InputError
-from pycbc_dlwave.io.noise_curves import read_noise_curve
+from pycbc_dlwave.io.noise_curves import read_psd
 
 ET = "EinsteinTelescopeP1600143"
 FREQUENCIES = np.geomspace(10, 4000, 40).round(2)
@@ -46,7 +46,7 @@ def test_a_table_reads_the_same_however_it_was_saved(
     content = text.replace("\n", newline).encode(encoding)
     path = tmp_path_factory.getbasetemp() / "curve.csv"
     path.write_bytes(gzip.compress(content) if zipped else content)
-    curve = read_noise_curve(path)
+    curve = read_psd(path)
     np.testing.assert_array_equal([curve.frequencies, curve.values], [FREQUENCIES, PSD])
 
 
@@ -60,28 +60,26 @@ def test_models_series_and_their_files_agree(tmp_path):
         curve.name = "psd"
     document = lal.series.make_psd_xmldoc(by_detector)
     utils.write_filename(document, str(tmp_path / "psd.xml.gz"))
-    curves = [
-        read_noise_curve(x, detector="E1") for x in (ET, series, as_gwpy, *tmp_path.iterdir())
-    ]
-    for curve in [*curves, read_noise_curve(as_gwpy**0.5, asd=True)]:
+    curves = [read_psd(x, detector="E1") for x in (ET, series, as_gwpy, *tmp_path.iterdir())]
+    for curve in [*curves, read_psd(as_gwpy**0.5, asd=True)]:
         assert curve.at(100.0) == pytest.approx(series[400], rel=1e-6, abs=0)
     with pytest.raises(InputError, match=r"more than one noise curve.*E1, H1"):
-        read_noise_curve(tmp_path / "psd.xml.gz")
+        read_psd(tmp_path / "psd.xml.gz")
 
 
 def test_a_column_of_remarks_is_passed_over(tmp_path):
     rows = "".join(f"{f},{psd},as measured\n" for f, psd in zip(FREQUENCIES, PSD, strict=True))
     (tmp_path / "psd.csv").write_text("f,psd,note\n" + rows)
-    np.testing.assert_array_equal(read_noise_curve(tmp_path / "psd.csv").psd, PSD)
+    np.testing.assert_array_equal(read_psd(tmp_path / "psd.csv").psd, PSD)
 
 
 def test_a_wide_table_needs_its_column(tmp_path):
     path = tmp_path / "wide.txt"
     path.write_text("f part total\n" + table(zip(FREQUENCIES, PSD / 2, PSD, strict=True)))
-    np.testing.assert_array_equal(read_noise_curve(path, column=3).psd, PSD)
+    np.testing.assert_array_equal(read_psd(path, column=3).psd, PSD)
     for column in (None, 0, 1, 4):
         with pytest.raises(InputError, match=r"2 part .*, 3 total"):
-            read_noise_curve(path, column=column)
+            read_psd(path, column=column)
 
 
 @pytest.mark.parametrize(
@@ -121,4 +119,4 @@ def test_a_curve_that_is_a_little_off_still_gives_the_right_snr(event, result):
 
 def test_an_unknown_model_lists_the_known_ones():
     with pytest.raises(InputError, match=f"not a file or a PSD model.*{ET}"):
-        read_noise_curve("EinsteinTelescope")
+        read_psd("EinsteinTelescope")

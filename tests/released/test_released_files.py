@@ -29,7 +29,7 @@ def test_a_result_of_format_1_opens_whole_and_serves_later_features(tmp_path):
 
 def test_a_dataset_of_format_1_opens_whole():
     dataset = read_dataset(HERE / "dataset-1.hdf")
-    assert [len(split.coordinates) for split in dataset.splits.values()] == [8, 1, 1]
+    assert [len(split.coefficients) for split in dataset.splits.values()] == [8, 1, 1]
     assert dataset.card["mass"] == [1, 2]
 
 
@@ -37,8 +37,8 @@ def test_triggers_of_format_1_open_whole_and_their_coordinates_keep_their_meanin
     triggers = pycbc_dlwave.read(HERE / "triggers-1.hdf")
     assert triggers.events["time"] == pytest.approx([MERGER], abs=0.01)
     assert list(triggers.snr_series(0)) == ["E1", "E2"]
-    traits = places_of(triggers.detectors["E2"], MERGER - 28).traits
-    assert chirp_mass_of(traits) == pytest.approx([CHIRP_MASS], abs=1e-3)
+    derived = places_of(triggers.detectors["E2"], MERGER - 28).derived
+    assert chirp_mass_of(derived) == pytest.approx([CHIRP_MASS], abs=1e-3)
 
 
 def test_alerts_of_format_1_open_whole():

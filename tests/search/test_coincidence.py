@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pycbc_dlwave.family.basis import chirp_mass_of, load_family
+from pycbc_dlwave.family.basis import chirp_mass_of
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.finder.ranking import CANDIDATE, distinct
 from pycbc_dlwave.search.coincidence import coincide, shared_seconds
 from pycbc_dlwave.types.span import Span
@@ -13,7 +14,7 @@ def candidates(times, members, snr=7.0):
     table = np.zeros(len(times), CANDIDATE)
     table["end_time"], table["snr"], table["signal_probability"] = times, snr, 1
     table["coordinates"] = load_family().members[members]
-    table["chirp_mass"] = chirp_mass_of(load_family().member_traits[members])
+    table["chirp_mass"] = chirp_mass_of(load_family().member_derived[members])
     return table
 
 

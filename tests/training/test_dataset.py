@@ -41,13 +41,13 @@ def test_batches_are_what_the_shipped_networks_know(dataset_file):
 
 @pytest.mark.keras
 def test_real_noise_and_another_approximant(program, make_event, tmp_path):
-    noise = make_event(duration=820, sample_rate=2048, curve="aLIGOZeroDetHighPower")
+    noise = make_event(duration=820, sample_rate=2048, psd="aLIGOZeroDetHighPower")
     write_frame(tmp_path / "noise.gwf", {"H1:STRAIN": noise.simulator.strain(noise.noise)})
     arguments = "--sources", 20, "--approximant", "TaylorF2", "--spin-range", -0.05, 0.05
     arguments += "--frame-files", tmp_path / "noise.gwf", "--output-file", tmp_path / "real.hdf"
     assert program("make_dataset", *arguments)[0] == 0
     dataset = read_dataset(tmp_path / "real.hdf")
-    assert dataset.curve.at(100.0) == pytest.approx(noise.simulator.curve.at(100.0), rel=0.1, abs=0)
+    assert dataset.psd.at(100.0) == pytest.approx(noise.simulator.psd.at(100.0), rel=0.1, abs=0)
     noisy, signal = draw(dataset, BANDS[0], 1)
     stored = dataset.splits["training"].noise[BANDS[0].name].astype("f4")
     first = np.argmin(sum(abs(stored[i : i - 8] - (noisy - signal)[0, i]) for i in range(8)))

@@ -29,7 +29,7 @@ def _colour(whitener: Whitener) -> np.ndarray:
     """Return the inverse of the whitening, with the lines left out: they would ring with errors."""
     frequencies = np.geomspace(*whitener.band, 2000)
     width = round(LINE_WIDTH / np.log(frequencies[1] / frequencies[0]))
-    floor = ndimage.grey_opening(whitener.curve.at(frequencies), size=width, mode="nearest")
+    floor = ndimage.grey_opening(whitener.psd.at(frequencies), size=width, mode="nearest")
     root = np.sqrt(floor * whitener.sample_rate / 2)
     return np.interp(whitener.frequencies, frequencies, root) * whitener.roll_off
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pycbc_dlwave.common.files import PathLike, create_hdf, open_hdf
+from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, create_hdf, open_hdf
 from pycbc_dlwave.io.series import Series, SeriesStyle
 from pycbc_dlwave.search.file import read_series, write_series
 from pycbc_dlwave.types.strain import Strain
@@ -50,7 +51,7 @@ def write_alerts(
     path: PathLike, detector: str, alerts: Sequence[Alert], provenance: dict[str, Any]
 ) -> None:
     """Write each alert's numbers and its waveform."""
-    with create_hdf(path, KIND, FORMAT_VERSION) as file:
+    with create_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
         file["provenance"], group = json.dumps(provenance, indent=1), file.create_group(detector)
         for column, name in _COLUMNS.items():
             group[column] = np.array([getattr(alert, name) for alert in alerts], float)
@@ -60,7 +61,7 @@ def write_alerts(
 
 def read_alerts(path: PathLike) -> list[Alert]:
     """Invert `write_alerts`."""
-    with open_hdf(path, KIND, FORMAT_VERSION) as file:
+    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
         (group,) = (item for name, item in file.items() if name != "provenance")
         return [
             Alert(

@@ -14,7 +14,7 @@ from pycbc_dlwave.detection.options import DEFAULT_ALERT_RATE, check_rate, make_
 from pycbc_dlwave.detection.segments import STRETCH_SECONDS, check_sample_rate, cleaned
 from pycbc_dlwave.detection.settings import NARROWEST_BAND, Settings
 from pycbc_dlwave.finder.candidates import places_of
-from pycbc_dlwave.finder.matches import Chirps
+from pycbc_dlwave.finder.matches import Matches
 from pycbc_dlwave.finder.ranking import CANDIDATE, alike, distinct
 from pycbc_dlwave.io.series import SeriesStyle
 from pycbc_dlwave.io.strain_files import as_source
@@ -128,7 +128,7 @@ class EarlyWarning:
 
 def _alert(data: Conditioned, table: np.ndarray, style: SeriesStyle) -> Alert:
     strain, (row,) = data.whitened.strain, table
-    chirp = Chirps.measure(early.stack_of(data), places_of(table, strain.start_time))[0]
+    chirp = Matches.measure(early.stack_of(data), places_of(table, strain.start_time))[0]
     kept = strain.indices(Span(row["end_time"] + WAVEFORM_SPAN.start, strain.span.end))
     waveform = soft_start(strain.starting_at(kept.start, early.so_far(data, chirp)[kept]))
     numbers = row["end_time"], row["chirp_mass"], row["snr"], early.false_alarm_rate(row)

@@ -9,9 +9,9 @@ from pycbc_dlwave.family.post_newtonian import frequency_before_merger
 from pycbc_dlwave.finder.candidates import places_of, run_chirp_masses, table_of
 from pycbc_dlwave.finder.coarse_bank import EARLY_SEEDS
 from pycbc_dlwave.finder.finder import Growth, grow
-from pycbc_dlwave.finder.matches import Chirp, Chirps
-from pycbc_dlwave.finder.ranking import reweighted_snr
-from pycbc_dlwave.finder.tracks import Places, Stack
+from pycbc_dlwave.finder.matches import Match, Matches
+from pycbc_dlwave.finder.ranking import penalised_snr
+from pycbc_dlwave.finder.tracks import Stack, Templates
 from pycbc_dlwave.types.psd import FrequencyBand
 from pycbc_dlwave.types.span import Span
 
@@ -33,7 +33,7 @@ TAIL_SLOPE = 0.327
 
 def false_alarm_rate(candidates: np.ndarray) -> np.ndarray:
     """Return how many times a day Gaussian noise gives an inspiral so loud and so consistent."""
-    statistic = reweighted_snr(candidates["snr"], candidates["chi_squared"])
+    statistic = penalised_snr(candidates["snr"], candidates["chi_squared"])
     return np.exp(LOG_RATE - TAIL_SLOPE * statistic**2)
 
 
@@ -42,7 +42,7 @@ def stack_of(data: Conditioned) -> Stack:
     return Stack.of([data], FUTURE_PRESENCE)
 
 
-def so_far(data: Conditioned, chirp: Chirp) -> np.ndarray:
+def so_far(data: Conditioned, chirp: Match) -> np.ndarray:
     """Return a chirp's strain on the samples of the data."""
     whitener, strain = data.whitened.whitener, data.whitened.strain
     # It is ended soon after the data, or it would wrap round the transform onto their start.
@@ -55,7 +55,7 @@ def so_far(data: Conditioned, chirp: Chirp) -> np.ndarray:
     ]
 
 
-def _seeds(data: Conditioned, stack: Stack) -> Places:
+def _seeds(data: Conditioned, stack: Stack) -> Templates:
     now, band = data.whitened.strain.duration, EARLY_SEEDS.band
     (peaks,) = EARLY_SEEDS.peaks(stack, [LEAD_SECONDS.shifted(now)])
     leads = np.minimum(peaks.times, -WAVEFORM_SPAN.start + 24), peaks.times - now + EDGE_SECONDS / 2
@@ -78,11 +78,11 @@ def watch(
     tried = places_of(known, whitened.strain.start_time)
     for _ in range(MAX_SIGNALS):
         stack = stack_of(data)
-        seeds = Places.joined([tried, _seeds(data, stack)])[: max(GROWN_SEEDS, 2 * len(tried))]
+        seeds = Templates.joined([tried, _seeds(data, stack)])[: max(GROWN_SEEDS, 2 * len(tried))]
         grown = grow(
             stack, Growth.from_seeds(stack, seeds, EARLY_SEEDS.band), STAGES, GROWN_SEEDS, BANDS
         )
-        chirps = Chirps.measure(stack, grown.best(1, 1).places)
+        chirps = Matches.measure(stack, grown.best(1, 1).places)
         tables.append(table_of(chirps, data))
         tables[-1]["snr"] *= chirps.power.sum() >= LEAST_SHARE
         if false_alarm_rate(tables[-1]).item() > most_per_day:

@@ -18,11 +18,12 @@ from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.common.backend import Tensor, compiled
 from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.conditioning.multiband import POINT_WIDTHS, POINTS
-from pycbc_dlwave.family.basis import amplitude, load_family, taper
+from pycbc_dlwave.family.amplitude import amplitude, taper
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.finder.refinement import Binned, newton
 from pycbc_dlwave.training.dataset import Dataset
 from pycbc_dlwave.training.loop import Task
-from pycbc_dlwave.training.random_psds import dataset_detector, log_uniform, random_detector
+from pycbc_dlwave.training.random_psds import dataset_psd_power, log_uniform, random_psd_power
 
 SNR_RANGE = (7.0, 3000.0)
 COMMON_SNR_RANGE = (9.0, 120.0)
@@ -50,24 +51,24 @@ _newton, _cut, _project = compiled(newton), compiled(partial(cut, POINTS)), comp
 class _Pool:
     """The sources to draw from, and the detector if there is just one."""
 
-    coordinates: np.ndarray
-    traits: np.ndarray
+    coefficients: np.ndarray
+    derived: np.ndarray
     detector: np.ndarray | None = None
 
     @classmethod
     def of(cls, dataset: Dataset | None = None, split: str = "training") -> "_Pool":
         if dataset is None:
-            return cls(load_family().members, load_family().member_traits)
+            return cls(load_family().members, load_family().member_derived)
         sources = dataset.splits[split]
-        return cls(sources.coordinates, sources.traits, dataset_detector(dataset))
+        return cls(sources.coefficients, sources.derived, dataset_psd_power(dataset))
 
 
 @dataclass(frozen=True)
 class _Setting:
     """One source in one detector, reduced to cells."""
 
-    coordinates: np.ndarray
-    traits: np.ndarray
+    coefficients: np.ndarray
+    derived: np.ndarray
     pieces: np.ndarray
     frequencies: np.ndarray
     widths: np.ndarray
@@ -78,11 +79,11 @@ class _Setting:
     @classmethod
     def draw(cls, rng: np.random.Generator, pool: _Pool) -> "_Setting":
         family = load_family()
-        member = rng.integers(len(pool.traits))
-        coordinates, traits = pool.coordinates[member].astype(float), pool.traits[member]
-        times = family.point_times(coordinates)
-        detector = random_detector(rng) if pool.detector is None else pool.detector
-        power = detector * amplitude(traits, POINTS) ** 2 * (times > WAVEFORM_SPAN.start)
+        member = rng.integers(len(pool.derived))
+        coefficients, derived = pool.coefficients[member].astype(float), pool.derived[member]
+        times = family.grid_times(coefficients)
+        detector = random_psd_power(rng) if pool.detector is None else pool.detector
+        power = detector * amplitude(derived, POINTS) ** 2 * (times > WAVEFORM_SPAN.start)
         start = WAVEFORM_SPAN.start if rng.random() < 0.75 else -log_uniform(rng, 4, 96).item()
         presence = np.ones(len(POINTS))
         for _ in range(rng.poisson(0.3)):
@@ -106,8 +107,8 @@ class _Setting:
         filled = total > 1e-9 * total.sum()
         total = np.where(filled, total, 1)
         return cls(
-            coordinates,
-            traits,
+            coefficients,
+            derived,
             pieces.take(bounds[:-1], axis=1, mode="clip"),
             np.where(filled, moment / total, lowest),
             widths,
@@ -184,19 +185,19 @@ def _absorb(phase: np.ndarray, weight: np.ndarray, problem: Binned) -> np.ndarra
 
 def _examples(rng: np.random.Generator, n: int, pool: _Pool) -> tuple[np.ndarray, np.ndarray]:
     family, setting = load_family(), _Setting.draw(rng, pool)
-    frequencies, cell = setting.frequencies, family.cell(setting.coordinates)
+    frequencies, cell = setting.frequencies, family.mass_bin(setting.coefficients)
     basis = family.basis(frequencies)[1:]
     common = rng.random((n, 1)) < 0.65
     snr = np.where(common, *(log_uniform(rng, *r, n, 1) for r in (COMMON_SNR_RANGE, SNR_RANGE)))
     observed = setting.power * setting.presence
 
     phase, factor, place, uncut = _departures(setting, rng, n)
-    true_taper = taper(setting.traits, frequencies)
+    true_taper = taper(setting.derived, frequencies)
     factor *= np.maximum(true_taper, uncut)
     factor *= snr / np.sqrt((abs(factor) ** 2 * observed).sum(1, keepdims=True) + 1e-3)
 
     # The finder grows from the middle of the band, and may lose a departing chirp early on.
-    offsets = setting.coordinates - family.prior_mean[cell]
+    offsets = setting.coefficients - family.prior_mean[cell]
     precisions = family.prior_precision[cell]
     lost_before = rng.uniform(-0.3, 0.3, (n, 1))
     weight = abs(factor) ** 2 * observed * expit((place - lost_before) / 0.03)
@@ -223,9 +224,9 @@ def _examples(rng: np.random.Generator, n: int, pool: _Pool) -> tuple[np.ndarray
     kind = (fit.log_evidence.reshape(n, kinds) + family.log_prior_density[cell]).argmax(1)
     refit = fit.step.reshape(n, kinds, -1)[np.arange(n), kind]
 
-    traits = family.traits(setting.coordinates + step + refit, kind)
-    carrier = amplitude(traits, frequencies) / amplitude(setting.traits, frequencies)
-    cut_off = taper(traits, frequencies, family.cut_off_width[cell, kind][:, None])
+    derived = family.derived(setting.coefficients + step + refit, kind)
+    carrier = amplitude(derived, frequencies) / amplitude(setting.derived, frequencies)
+    cut_off = taper(derived, frequencies, family.cut_off_width[cell, kind][:, None])
     truth = signal(step + refit)
     terms = (truth * observed + noise * phasor(refit @ basis)) * carrier
     power = (observed * (carrier * cut_off) ** 2).sum(1, keepdims=True)

@@ -18,15 +18,15 @@ from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.bands.windows import TRANSFORM_SAMPLES, band_frequencies
 from pycbc_dlwave.common.backend import Tensor, on_device
 from pycbc_dlwave.conditioning.whitening import Whitener
-from pycbc_dlwave.family.basis import (
+from pycbc_dlwave.family.amplitude import (
     AMPLITUDE_TERMS,
     CUT_OFF_WIDTH,
     LOG_AMPLITUDE_RANGE,
     LOG_CUT_OFF,
     amplitude_terms,
-    load_family,
 )
-from pycbc_dlwave.family.post_newtonian import SNR_SECONDS
+from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.simulation.population import SNR_SECONDS
 from pycbc_dlwave.training.dataset import Dataset, Split
 from pycbc_dlwave.training.loop import Task
 
@@ -57,18 +57,18 @@ class _Grid(NamedTuple):
         )
         return cls(*(ops.convert_to_tensor(table.astype("float32")) for table in tables))
 
-    def chirps(self, coordinates: Tensor, traits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def chirps(self, coefficients: Tensor, derived: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the whitened amplitude, the phase and the time from the merger."""
-        smooth = ops.matmul(traits[:, AMPLITUDE_TERMS], self.amplitude_terms)
-        past = (ops.log(self.frequencies) - traits[:, LOG_CUT_OFF, None]) / CUT_OFF_WIDTH
+        smooth = ops.matmul(derived[:, AMPLITUDE_TERMS], self.amplitude_terms)
+        past = (ops.log(self.frequencies) - derived[:, LOG_CUT_OFF, None]) / CUT_OFF_WIDTH
         size = self.whitened * ops.exp(ops.clip(smooth, *LOG_AMPLITUDE_RANGE)) * ops.sigmoid(-past)
-        phase, times = (x[0] + ops.matmul(coordinates, x[1:]) for x in (self.phases, self.delays))
+        phase, times = (x[0] + ops.matmul(coefficients, x[1:]) for x in (self.phases, self.delays))
         return size, phase, times
 
 
 class _Tables(NamedTuple):
-    coordinates: Tensor
-    traits: Tensor
+    coefficients: Tensor
+    derived: Tensor
     noise: Tensor
     """Real noise, or the gain that turns white noise into the band's."""
     grid: _Grid
@@ -78,7 +78,7 @@ class _Tables(NamedTuple):
 
 def _tables(dataset: Dataset, split: Split, band: Band) -> _Tables:
     frequencies = band_frequencies(band)
-    whitener = Whitener(dataset.curve, dataset.band, 2 * math.ceil(dataset.band.high), 128)
+    whitener = Whitener(dataset.psd, dataset.band, 2 * math.ceil(dataset.band.high), 128)
     low_pass = band.low_pass(frequencies)
     reached = frequencies <= min(band.highest_chirp_hz, dataset.band.high)
     gain = low_pass * np.interp(frequencies, whitener.frequencies, whitener.roll_off, 0, 0)
@@ -89,8 +89,8 @@ def _tables(dataset: Dataset, split: Split, band: Band) -> _Tables:
         (frequencies[reached][-1] - frequencies[reached]) / frequencies[reached][-1] * 20, 0, 1
     )
     return _Tables(
-        ops.convert_to_tensor(split.coordinates),
-        ops.convert_to_tensor(split.traits),
+        ops.convert_to_tensor(split.coefficients),
+        ops.convert_to_tensor(split.derived),
         ops.convert_to_tensor(split.noise.get(band.name, gain).astype("float32")),
         _Grid.at(frequencies[reached], whitener, scale),
         _Grid.at(wide, whitener, np.sqrt(np.gradient(wide))),
@@ -106,8 +106,8 @@ def _draw(
     count: int,
 ) -> tuple[Tensor, Tensor]:
     """Return noisy windows and their signals, ``count`` of each."""
-    chosen = keras.random.randint((count,), 0, tables.traits.shape[0], seed=seeds)
-    source = ops.take(tables.coordinates, chosen, axis=0), ops.take(tables.traits, chosen, axis=0)
+    chosen = keras.random.randint((count,), 0, tables.derived.shape[0], seed=seeds)
+    source = ops.take(tables.coefficients, chosen, axis=0), ops.take(tables.derived, chosen, axis=0)
     loudness, slide, turn = ops.unstack(keras.random.uniform((3, count, 1), seed=seeds))
 
     size, _, times = tables.norm_grid.chirps(*source)

@@ -13,13 +13,15 @@ from keras import losses
 from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.conditioning.multiband import POINT_WIDTHS, POINTS, Conditioned, Weighting
 from pycbc_dlwave.conditioning.whitening import Whitened, Whitener, ramp
-from pycbc_dlwave.family.basis import amplitude, chirp_mass_of, load_family, taper
+from pycbc_dlwave.family.amplitude import amplitude, taper
+from pycbc_dlwave.family.basis import chirp_mass_of
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.finder.candidates import find_candidates, windows_of
 from pycbc_dlwave.finder.ranking import alike
 from pycbc_dlwave.training.dataset import Dataset
 from pycbc_dlwave.training.loop import Task
-from pycbc_dlwave.training.random_psds import dataset_detector, log_uniform, random_detector
-from pycbc_dlwave.types.psd import FrequencyBand, NoiseCurve
+from pycbc_dlwave.training.random_psds import dataset_psd_power, log_uniform, random_psd_power
+from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
 
@@ -51,17 +53,17 @@ def _glitch(rng: np.random.Generator) -> np.ndarray:
 
 
 def whitened_source(
-    weighting: Weighting, coordinates: np.ndarray, traits: np.ndarray, merger: float
+    weighting: Weighting, coefficients: np.ndarray, derived: np.ndarray, merger: float
 ) -> np.ndarray:
     """Return a source's whitened spectrum at an SNR of 1."""
     family, frequencies = load_family(), weighting.whitener.frequencies
     size = (
-        amplitude(traits, POINTS)
-        * taper(traits, POINTS)
-        * ramp((family.point_times(coordinates) + 101) / 4)
+        amplitude(derived, POINTS)
+        * taper(derived, POINTS)
+        * ramp((family.grid_times(coefficients) + 101) / 4)
     )
     size = np.interp(frequencies, POINTS, size) * weighting.amplitude * weighting.whitener.gain
-    phase = family.phase(coordinates, frequencies) + 2 * np.pi * merger * frequencies
+    phase = family.phase(coefficients, frequencies) + 2 * np.pi * merger * frequencies
     return (
         phasor(-phase) * size * np.sqrt(weighting.whitener.size / 2 / np.einsum("i,i", size, size))
     )
@@ -70,12 +72,12 @@ def whitened_source(
 def _stretch(dataset: Dataset | None, split: str, index: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the envelopes of a stretch's candidates, and whether each is a signal."""
     rng, family = np.random.default_rng([7, split == "training", index]), load_family()
-    power = dataset_detector(dataset) if dataset else random_detector(rng)
+    power = dataset_psd_power(dataset) if dataset else random_psd_power(rng)
     known = power > 0
-    curve = NoiseCurve(
+    psd = Psd(
         POINTS[known], (POINTS ** (-7 / 3) * POINT_WIDTHS)[known] / power[known] * 1e-46, "made up"
     )
-    whitener = Whitener(curve, BAND, RATE, PADDED_SECONDS)
+    whitener = Whitener(psd, BAND, RATE, PADDED_SECONDS)
     samples = rng.standard_normal(SECONDS * RATE)
     for first in (
         RATE * rng.uniform(MERGERS.start - 20, SECONDS - GLITCH_SECONDS, GLITCHES)
@@ -86,22 +88,24 @@ def _stretch(dataset: Dataset | None, split: str, index: int) -> tuple[np.ndarra
     spectrum = whitener.to_spectrum(samples) * whitener.roll_off
 
     sources = dataset.splits[split] if dataset else None
-    coordinates, traits = (
-        (sources.coordinates, sources.traits) if sources else (family.members, family.member_traits)
+    coefficients, derived = (
+        (sources.coefficients, sources.derived)
+        if sources
+        else (family.members, family.member_derived)
     )
-    chosen, mergers = rng.integers(len(traits), size=SIGNALS), rng.uniform(*MERGERS, SIGNALS)
+    chosen, mergers = rng.integers(len(derived), size=SIGNALS), rng.uniform(*MERGERS, SIGNALS)
     weighting = Weighting(whitener)
     for source, merger in zip(chosen, mergers, strict=True):
         size = log_uniform(rng, *SIGNAL_SNR) * np.exp(2j * np.pi * rng.random())
         spectrum += size * whitened_source(
-            weighting, coordinates[source].astype(float), traits[source], merger
+            weighting, coefficients[source].astype(float), derived[source], merger
         )
 
     whitened = Whitened(
         Strain(samples, RATE, 0.0), whitener, spectrum, np.ones(len(samples)), (), (), ()
     )
     parts = find_candidates(Conditioned.from_whitened(whitened), windows_of(MERGERS))
-    truth = {"end_time": mergers, "chirp_mass": chirp_mass_of(traits[chosen])}
+    truth = {"end_time": mergers, "chirp_mass": chirp_mass_of(derived[chosen])}
     rows = [row for part in parts for row in part.table]
     signal, near = (
         np.array([alike(row, truth, *reach).any() for row in rows])

@@ -13,7 +13,9 @@ from pycbc_dlwave.common.backend import Tensor
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.conditioning.multiband import POINTS
-from pycbc_dlwave.family.basis import amplitude, chirp_mass_of, load_family, taper
+from pycbc_dlwave.family.amplitude import amplitude, taper
+from pycbc_dlwave.family.basis import chirp_mass_of
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.family.post_newtonian import frequency_before_merger
 from pycbc_dlwave.finder.relative_binning import NODES, to_nodes
 from pycbc_dlwave.inference.features import node_basis, summarise
@@ -23,7 +25,7 @@ from pycbc_dlwave.networks.estimators import N_TARGETS
 from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.training.dataset import Dataset, Split
 from pycbc_dlwave.training.loop import Batches, Task
-from pycbc_dlwave.training.random_psds import dataset_detector, log_uniform, random_detector
+from pycbc_dlwave.training.random_psds import dataset_psd_power, log_uniform, random_psd_power
 
 SNR_RANGE = (8.0, 500.0)
 COMMON_SNR_RANGE = (10.0, 90.0)
@@ -57,36 +59,38 @@ def _power(rng: np.random.Generator, detectors: np.ndarray, chirp_mass: np.ndarr
     )
 
 
-def _stray(rng: np.random.Generator, coordinates: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def _stray(rng: np.random.Generator, coefficients: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Draw a step from each source, of about the size of a fit's error."""
     family, basis = load_family(), node_basis()
     products = (basis[:, None] * basis).reshape(-1, len(NODES)).astype(float)
     moment = weight @ basis.T.astype(float)
     information = (weight @ products.T).reshape(-1, len(basis), len(basis))
     information -= moment[:, None] * moment[..., None] / weight.sum(axis=1)[:, None, None]
-    root = np.linalg.cholesky(information + family.prior_precision[family.cell(coordinates), 0])
-    noise = rng.standard_normal((*coordinates.shape, 1)) * rng.uniform(0, STRAY, (len(root), 1, 1))
+    root = np.linalg.cholesky(
+        information + family.prior_precision[family.mass_bin(coefficients), 0]
+    )
+    noise = rng.standard_normal((*coefficients.shape, 1)) * rng.uniform(0, STRAY, (len(root), 1, 1))
     return np.linalg.solve(root.swapaxes(1, 2), noise)[..., 0]
 
 
 def _draw(
     rng: np.random.Generator, n: int, sources: Split, prior: Prior, detectors: np.ndarray
 ) -> _Examples:
-    chosen = rng.integers(len(sources.traits), size=n)
-    coordinates, traits = sources.coordinates[chosen].astype(float), sources.traits[chosen]
+    chosen = rng.integers(len(sources.derived), size=n)
+    coefficients, derived = sources.coefficients[chosen].astype(float), sources.derived[chosen]
     mass1, mass2, *rest = sources.parameters[chosen].astype(float).T
-    shape, chirp_mass = Shape(mass1 / mass2, *rest), chirp_mass_of(traits)
+    shape, chirp_mass = Shape(mass1 / mass2, *rest), chirp_mass_of(derived)
 
-    size = amplitude(traits, NODES) * taper(traits, NODES)
+    size = amplitude(derived, NODES) * taper(derived, NODES)
     power = _power(rng, detectors, chirp_mass)
     common, rare = (log_uniform(rng, *limits, n) for limits in (COMMON_SNR_RANGE, SNR_RANGE))
     snr = np.where(rng.random(n) < 0.8, common, rare)
     power *= (snr**2 / (power * size**2).sum(axis=1))[:, None]
-    step = _stray(rng, coordinates, power * size**2)
+    step = _stray(rng, coefficients, power * size**2)
     noise = rng.standard_normal((n, 2 * len(NODES)), np.float32).view(np.complex64)
     terms = power * size * phasor(step @ node_basis()) + noise * np.sqrt(power)
 
-    summary = summarise(terms, power, coordinates + step)
+    summary = summarise(terms, power, coefficients + step)
     points = ndtri(prior.to_cube(shape, summary.chirp_mass).clip(CUBE_EDGE, 1 - CUBE_EDGE))
     targets = to_targets(summary, points, chirp_mass)
     return _Examples(summary.features, points.astype(np.float32), targets)
@@ -116,7 +120,7 @@ def posterior_tasks(model: Model, dataset: Dataset) -> dict[str, Task]:
     if any(low == high for low, high in vars(prior).values()):
         raise InputError("the dataset is the prior, so its masses, spins and tides must all vary")
     rng = np.random.default_rng(0)
-    curves = [dataset_detector(dataset), *(random_detector(rng) for _ in range(DETECTORS))]
+    curves = [dataset_psd_power(dataset), *(random_psd_power(rng) for _ in range(DETECTORS))]
     detectors = to_nodes(POINTS, np.array(curves))
     draws = model.networks["bayesian"].inputs[1].shape[1]
 

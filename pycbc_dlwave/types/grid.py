@@ -1,0 +1,87 @@
+"""The multiband frequency grid on which templates are compared with data.
+
+A chirp spends minutes at low frequencies and milliseconds at high ones. A long slice of a narrow
+sub-band and a short slice of a wide one hold all of it in 13,000 Fourier points, where one
+transform of the strain takes 230,000.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+SLICE_SIZE = 4096
+"""Complex samples in a slice of any sub-band."""
+TICKS_PER_SECOND = 32
+"""Slices are anchored on this grid of times, which is a whole sample in every sub-band."""
+POINTS_PER_BIN = 64
+"""Once a template's phase is taken out of the data, this many points are summed into a bin."""
+
+
+@dataclass(frozen=True)
+class SubBand:
+    """A range of frequencies, in Hz, and the complex time series that carries it."""
+
+    low: int
+    high: int
+    shift: int
+    """The frequency that is shifted to zero."""
+    rate: int
+    """Complex samples a second: a power of two, and no fewer than `TICKS_PER_SECOND`."""
+    trail: float
+    """Seconds that a slice runs on after its anchor."""
+
+    @property
+    def points(self) -> slice:
+        """The Fourier points of a slice that lie between `low` and `high`."""
+        per_hz = SLICE_SIZE // self.rate
+        return slice((self.low - self.shift) * per_hz, (self.high - self.shift) * per_hz)
+
+    @property
+    def delta_f(self) -> float:
+        """The spacing of a slice's Fourier points, in Hz."""
+        return self.rate / SLICE_SIZE
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """The frequencies of `points`."""
+        return self.shift + np.arange(SLICE_SIZE)[self.points] * self.delta_f
+
+
+@dataclass(frozen=True)
+class MultibandGrid:
+    """The sub-bands of a waveform family. Each holds a whole number of bins."""
+
+    sub_bands: tuple[SubBand, ...]
+    """End to end, from the lowest frequency up."""
+    coarse_band: SubBand
+    """What the coarse bank filters."""
+    early_band: SubBand
+    """What early warning's coarse bank filters."""
+
+    @cached_property
+    def frequencies(self) -> np.ndarray:
+        """The grid's points, in Hz."""
+        return np.concatenate([band.frequencies for band in self.sub_bands])
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        """The width of each point, in Hz."""
+        return np.concatenate(
+            [np.full(len(band.frequencies), band.delta_f) for band in self.sub_bands]
+        )
+
+    @cached_property
+    def bin_frequencies(self) -> np.ndarray:
+        """The mean frequency of each bin."""
+        return self.frequencies.reshape(-1, POINTS_PER_BIN).mean(axis=1)
+
+    def points_of(self, bands: Sequence[SubBand]) -> slice:
+        """Return the points that lie in a run of consecutive sub-bands."""
+        first, stop = np.searchsorted(self.frequencies, [bands[0].low, bands[-1].high])
+        return slice(int(first), int(stop))
+
+    def covering(self, low: float, high: float) -> tuple[SubBand, ...]:
+        """Return the sub-bands that share frequencies with a range."""
+        return tuple(band for band in self.sub_bands if band.low < high and band.high > low)
