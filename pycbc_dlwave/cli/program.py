@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pycbc_dlwave import __version__
-from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.errors import InputError, RunError
 from pycbc_dlwave.common.files import PathLike, check_output
 from pycbc_dlwave.common.quiet import hide_tensorflow_banner
 from pycbc_dlwave.common.threads import (
@@ -24,6 +24,11 @@ from pycbc_dlwave.common.threads import (
 
 Number = TypeVar("Number", int, float)
 
+MAX_SEED = 2**32 - 1
+"""The largest that NumPy's legacy generator takes, which PyCBC and Keras both seed."""
+MAX_THREADS = 1024
+"""Of threads or of processes: more than any one machine has cores."""
+
 
 def at_least(least: Number) -> Callable[[str], Number]:
     """Return an option type for finite numbers of ``least``'s type that are no smaller."""
@@ -35,6 +40,24 @@ def at_least(least: Number) -> Callable[[str], Number]:
         return value
 
     return number
+
+
+def within(least: Number, most: Number) -> Callable[[str], Number]:
+    """Return an option type for numbers of ``least``'s type, from ``least`` to ``most``."""
+
+    def number(text: str) -> Number:
+        value = type(least)(text)
+        if not least <= value <= most:
+            raise argparse.ArgumentTypeError(f"{text} is not a number from {least} to {most}")
+        return value
+
+    return number
+
+
+random_seed = within(0, MAX_SEED)
+"""The option type of a seed."""
+thread_count = within(1, MAX_THREADS)
+"""The option type of a number of threads or processes."""
 
 
 def snr_range(text: str) -> tuple[float, float]:
@@ -76,7 +99,7 @@ def new_parser(
     add = parser.add_argument
     add("--version", action="version", version=f"%(prog)s {__version__}")
     add("-v", "--verbose", action="count", default=0, help="log progress")
-    add("--threads", type=at_least(1), help="default: OMP_NUM_THREADS if set, or every core")
+    add("--threads", type=thread_count, help="default: OMP_NUM_THREADS if set, or every core")
     parser.set_defaults(device=None)
     if networks:
         add("--device", type=_device, help="cpu, gpu or gpu:N (default: a GPU if one is visible)")
@@ -99,7 +122,7 @@ def run(
             os.environ.update(limited(threads))
         _prepare_backend(options.device)
         job(options)
-    except (InputError, OSError) as error:
+    except (InputError, RunError, OSError) as error:
         print(f"{parser.prog}: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

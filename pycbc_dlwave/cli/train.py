@@ -105,6 +105,7 @@ def _train(options: argparse.Namespace) -> None:
     import keras
 
     from pycbc_dlwave.common.backend import gpu_is_visible, precision
+    from pycbc_dlwave.family.file import load_family
     from pycbc_dlwave.networks.model import Model, read_model
     from pycbc_dlwave.training.loop import Schedule, train
     from pycbc_dlwave.training.plans import plan
@@ -113,7 +114,7 @@ def _train(options: argparse.Namespace) -> None:
     checkpoint = Path(f"{options.output_file}.checkpoint")
     mixed = options.precision == "mixed" if options.precision else gpu_is_visible()
     with precision(mixed=mixed):
-        model = read_model(initial) if initial else Model.untrained(preset)
+        model = read_model(initial) if initial else Model.untrained(preset, load_family())
     name = model.preset.name
     if options.preset not in (None, name):
         raise InputError(f"{initial} is of the preset {name}, not {options.preset}")

@@ -1,9 +1,13 @@
-"""Run ``keras.ops`` functions as graphs on whichever backend Keras uses."""
+"""Run ``keras.ops`` functions as graphs on whichever backend Keras uses.
+
+Nothing here changes a setting of Keras, TensorFlow or JAX: those belong to the user's process.
+"""
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import keras
@@ -16,24 +20,45 @@ Tensor = Any
 """A tensor of the Keras backend, or a NumPy array."""
 _JAX_CPU_TURN = threading.RLock()
 """JAX's batched linear algebra deadlocks on a CPU when two graphs share its threads."""
+_UNTRACED = ContextVar("untraced", default=False)
 
 
 def on_device(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Trace ``function`` once for each input shape; its results stay on the device.
+    """Return ``function`` as a graph whose results stay on the device.
 
-    Matrix products keep full float32 precision: a GPU's default of 10 bits would
-    scramble phases of thousands of radians.
+    The arguments are arrays, tensors and numbers, in any nest of tuples and lists. The function is
+    traced when it first meets each set of shapes, and nothing happens before its first call.
     """
+    graph: Callable[..., Any] | None = None
+    first_call = threading.Lock()
+
+    def run(*arguments: Any) -> Any:
+        nonlocal graph
+        with first_call:
+            if graph is None:
+                graph = _make_graph(function)
+        return graph(*arguments)
+
+    return run
+
+
+def _make_graph(function: Callable[..., Any]) -> Callable[..., Any]:
     backend = keras.backend.backend()
-    if backend not in ("tensorflow", "jax"):
-        raise InputError(f"the Keras backend is {backend}; set KERAS_BACKEND to tensorflow or jax")
-    return _on_jax(function) if backend == "jax" else _on_tensorflow(function)
+    if backend == "jax":
+        return _make_jax_graph(function)
+    if backend == "tensorflow":
+        return _make_tensorflow_graph(function)
+    raise InputError(f"the Keras backend is {backend}; set KERAS_BACKEND to tensorflow or jax")
 
 
-def _on_jax(function: Callable[..., Any]) -> Callable[..., Any]:
+def _make_jax_graph(function: Callable[..., Any]) -> Callable[..., Any]:
     import jax
 
-    graph = jax.jit(jax.default_matmul_precision("highest")(function))
+    def at_full_precision(*arguments: Any) -> Any:
+        with jax.default_matmul_precision("highest"):  # This holds only for the calling thread.
+            return function(*arguments)
+
+    graph = jax.jit(at_full_precision)
 
     def run(*arguments: Any) -> Any:
         if jax.default_backend() != "cpu":
@@ -44,27 +69,31 @@ def _on_jax(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _on_tensorflow(function: Callable[..., Any]) -> Callable[..., Any]:
+def _make_tensorflow_graph(function: Callable[..., Any]) -> Callable[..., Any]:
     import tensorflow as tf
 
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    tracer, graphs = tf.function(function, autograph=False), {}
+    # A `tf.function` works out its arguments' types anew on each call, which takes three times as
+    # long as calling the concrete function that it then picks. So we keep those ourselves.
+    concrete_functions: dict[Hashable, Callable[..., Any]] = {}
+    tracing = threading.Lock()
+
+    def trace(layout: Any, tensors: list[Tensor]) -> Callable[..., Any]:
+        def on_flat_arguments(*flat: Tensor) -> Any:
+            return function(*tf.nest.pack_sequence_as(layout, flat))
+
+        return tf.function(on_flat_arguments, autograph=False).get_concrete_function(*tensors)
 
     def run(*arguments: Any) -> Any:
-        if tf.config.functions_run_eagerly() or not tf.executing_eagerly():
-            return tracer(*arguments)
-        # Calling the tracer would check every type again, for a tenth of an extraction's time.
-        tensors = [tf.convert_to_tensor(each) for each in tf.nest.flatten(arguments)]
-        key = tuple((each.dtype, *each.shape) for each in tensors)
-        if key not in graphs:
-            graphs[key] = tracer.get_concrete_function(
-                *tf.nest.pack_sequence_as(arguments, tensors)
-            )
-        graph = graphs[key]
-        outputs = tf.raw_ops.StatefulPartitionedCall(
-            args=tensors + graph.captured_inputs, Tout=[x.dtype for x in graph.outputs], f=graph
-        )
-        return tf.nest.pack_sequence_as(graph.structured_outputs, outputs)
+        tensors = [tf.convert_to_tensor(leaf) for leaf in tf.nest.flatten(arguments)]
+        if _UNTRACED.get() or not tf.executing_eagerly():
+            return function(*tf.nest.pack_sequence_as(arguments, tensors))
+        layout = keras.tree.map_structure(lambda _: 0, arguments)
+        signature = repr(layout), *((tensor.dtype, *tensor.shape) for tensor in tensors)
+        if signature not in concrete_functions:
+            with tracing:
+                if signature not in concrete_functions:
+                    concrete_functions[signature] = trace(layout, tensors)
+        return concrete_functions[signature](*tensors)
 
     return run
 
@@ -87,18 +116,15 @@ def to_host(tensors: Any) -> Any:
 
 @contextmanager
 def untraced(*, wanted: bool = True) -> Iterator[None]:
-    """Skip TensorFlow's tracing, which takes a second that a single event never earns back."""
-    if not wanted or keras.backend.backend() != "tensorflow":
-        yield
-        return
-    import tensorflow as tf
+    """Run our graphs on TensorFlow one operation at a time, in this thread alone.
 
-    before = tf.config.functions_run_eagerly()
-    tf.config.run_functions_eagerly(True)
+    Tracing takes a second, which a single event never earns back.
+    """
+    token = _UNTRACED.set(wanted)
     try:
         yield
     finally:
-        tf.config.run_functions_eagerly(before)
+        _UNTRACED.reset(token)
 
 
 @contextmanager
@@ -110,6 +136,23 @@ def precision(*, mixed: bool) -> Iterator[None]:
         yield
     finally:
         keras.config.set_dtype_policy(policy)
+
+
+def precise_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """Return `ops.matmul` of float32 tensors to float32's full precision, on any device.
+
+    Recent GPUs round the factors of a float32 product to 10 bits ("TF32"), which is an error of
+    several radians in a phase of 1e4. TensorFlow's only switch for that holds for the whole
+    process, so on a GPU the product is taken in float64. On a CPU this is `ops.matmul` itself.
+    """
+    if keras.backend.backend() == "jax":
+        import jax
+
+        with jax.default_matmul_precision("highest"):
+            return ops.matmul(a, b)
+    if not gpu_is_visible():
+        return ops.matmul(a, b)
+    return ops.cast(ops.matmul(ops.cast(a, "float64"), ops.cast(b, "float64")), "float32")
 
 
 def rotate(real: Tensor, imag: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:

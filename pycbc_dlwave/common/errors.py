@@ -1,4 +1,4 @@
-"""The errors that bad input raises."""
+"""Our errors: one kind for input that must be mended, and one for a run that may be repeated."""
 
 
 class InputError(ValueError):
@@ -10,4 +10,8 @@ class MissingChoiceError(InputError):
 
 
 class MissingDataError(InputError):
-    """One stretch has too little data. A longer search passes over it."""
+    """One segment has too little data. A longer search passes over it."""
+
+
+class RunError(RuntimeError):
+    """The input was sound, but the work failed, as when workers die. Another try may succeed."""

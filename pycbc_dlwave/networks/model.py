@@ -21,11 +21,13 @@ from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.common.backend import Tensor, on_device, precision, to_host
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, create_hdf, open_hdf
+from pycbc_dlwave.common.hdf import check_family, create_hdf, family_stamp_of, open_hdf
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.networks.aligned import build_aligned
 from pycbc_dlwave.networks.autoencoders import build_autoencoders
 from pycbc_dlwave.networks.bank_free import build_band
 from pycbc_dlwave.networks.classifier import build_classifier
+from pycbc_dlwave.networks.domain import Domain
 from pycbc_dlwave.networks.estimators import build_estimators
 from pycbc_dlwave.networks.presets import (
     MODEL_NAMES,
@@ -53,6 +55,7 @@ class Model(Generic[AnyPreset]):
     preset: AnyPreset
     networks: dict[str, keras.Model]
     """One for each band or method, by its name; or just one, by the preset's."""
+    family_stamp: str
     card: dict[str, Any] = field(default_factory=dict)
     """How the weights were made: command, seed, training range and length."""
     path: str = ""
@@ -60,14 +63,32 @@ class Model(Generic[AnyPreset]):
     sha256: str = ""
 
     @classmethod
-    def untrained(cls, preset: AnyPreset) -> "Model[AnyPreset]":
+    def untrained(cls, preset: AnyPreset, family: Family) -> "Model[AnyPreset]":
         """Build a preset's networks with fresh weights."""
+        return cls._built(preset, family.stamp)
+
+    @property
+    def domain(self) -> Domain | None:
+        """The events that a bank-free model holds for; None for a model that holds for all."""
+        return Domain(**self.card["domain"]) if "domain" in self.card else None
+
+    @property
+    def untrained_bands(self) -> tuple[str, ...]:
+        """The bands of a bank-free model whose networks have never been trained."""
+        if self.preset.name not in ("blind", "paper"):
+            return ()
+        return tuple(sorted(set(self.networks) - set(self.card.get("trained_bands", ()))))
+
+    @classmethod
+    def _built(cls, preset: AnyPreset, stamp: str) -> "Model[AnyPreset]":
         if not isinstance(preset, Preset):
             with precision(mixed=False):  # Parameters need more than bfloat16's 8 bits.
-                return cls(preset, _SMALL_BUILDERS[preset.name](preset))
+                return cls(preset, _SMALL_BUILDERS[preset.name](preset), stamp)
         if preset.front_end == "envelope":
-            return cls(preset, {preset.name: build_aligned(preset)})
-        return cls(preset, {band.name: build_band(preset, i) for i, band in enumerate(BANDS)})
+            return cls(preset, {preset.name: build_aligned(preset)}, stamp)
+        return cls(
+            preset, {band.name: build_band(preset, i) for i, band in enumerate(BANDS)}, stamp
+        )
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """Run the networks on (batch, bands, ...), on the device."""
@@ -110,7 +131,7 @@ class Model(Generic[AnyPreset]):
 
     def write(self, path: PathLike) -> None:
         """Write a model file. The `blind` preset's weights are stored in float16."""
-        with create_hdf(path, "model", FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
+        with create_hdf(path, "model", FORMAT_VERSION, self.family_stamp) as file:
             self.store(file, half=self.preset.name == "blind")
 
     @classmethod
@@ -123,7 +144,9 @@ class Model(Generic[AnyPreset]):
                 f"{file.file.filename} needs version {preset.preprocessing_version} of the preset "
                 f"{preset.name!r}, which this release lacks; upgrade pycbc_dlwave"
             )
-        model = replace(Model.untrained(preset), card=json.loads(file.attrs["card"]))
+        model = replace(
+            Model._built(preset, family_stamp_of(file.file)), card=json.loads(file.attrs["card"])
+        )
         model.assign(file)
         return model
 
@@ -143,7 +166,7 @@ class Model(Generic[AnyPreset]):
 
 def read_model(path: PathLike) -> Model:
     """Read a model file."""
-    with open_hdf(path, "model", FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
+    with open_hdf(path, "model", FORMAT_VERSION, None) as file:
         digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()
         return replace(Model.stored_in(file), path=str(path), sha256=digest)
 
@@ -154,13 +177,23 @@ def _read_once(path: Path, _modified: int) -> Model:
         return read_model(path)
 
 
-def load_model(name: PathLike, names: Collection[str] = tuple(PRESETS)) -> Model:
+def load_model(
+    name: PathLike | Model, names: Collection[str] = tuple(PRESETS), family: Family | None = None
+) -> Model:
     """Return a shipped model by one of ``names``, or a file of their presets; each is read once."""
-    path, presets = model_path(name, names), sorted({MODEL_NAMES[name] for name in names})
-    model = _read_once(path.resolve(), path.stat().st_mtime_ns)
+    if isinstance(name, Model):
+        model = name
+        label = f"the model {model.path}".strip()
+    else:
+        path = model_path(name, names)
+        model = _read_once(path.resolve(), path.stat().st_mtime_ns)
+        label = f"the model {name}"
+    presets = sorted({MODEL_NAMES[known] for known in names})
     if model.preset.name not in presets:
         raise InputError(
-            f"the model {name} is of the preset {model.preset.name}; give one of the preset "
+            f"{label} is of the preset {model.preset.name}; give one of the preset "
             f"{' or '.join(presets)}"
         )
+    if family is not None and model.preset.name not in ("blind", "paper"):
+        check_family(model.family_stamp, family.stamp, label)
     return model
