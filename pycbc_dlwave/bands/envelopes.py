@@ -1,7 +1,7 @@
-"""Each band as an envelope: the data projected on consecutive pieces of a reference chirp.
+"""Each band as an envelope: the data projected on consecutive pieces of a template.
 
-Shapes: ``n`` chirps, on a grid of ``g`` rising frequencies. A chirp's pieces are an array
-(n, bands, g) of the piece that holds each frequency: -1 before a band and `PIECES` after it.
+Shapes: ``n`` templates, on a grid of ``g`` rising frequencies. A template's pieces are an array
+(n, bands, g) of the piece that holds each frequency, or `BEFORE_BAND` or `AFTER_BAND`.
 """
 
 import math
@@ -13,46 +13,74 @@ from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.common.backend import Tensor, pick
 
 PIECES = 128
+BEFORE_BAND = -1
+AFTER_BAND = PIECES
 ENVELOPE_CHANNELS = 5
-"""Residual (real, imaginary), amplitude as observed and in full, and the reference's cut-off."""
+"""Residual (real, imaginary), amplitude as observed and in full, and the template's cut-off."""
+GATED_SHARE = 0.05
+"""A piece with less of its power left is gated. It holds only noise from its neighbours in time."""
+_TINY = 1e-12
+"""Keeps an empty piece from dividing by zero."""
 
 
-def cut(frequencies: np.ndarray, times: Tensor, power: Tensor, starts: Tensor) -> Tensor:
+def _first_true(flags: Tensor) -> Tensor:
+    """Return the first index along the last axis that is true, or that axis's length."""
+    size = flags.shape[-1]
+    return ops.min(ops.where(flags, np.arange(size, dtype="int32"), size), axis=-1)
+
+
+def _band_limits(times: Tensor, power: Tensor, data_starts: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each band's first frequency, and the one after its last, as indices: (n, bands, 1)."""
+    sounding = power[:, None, None] > 0
+    lowest = _first_true(sounding)
+    highest = ops.max(ops.where(sounding, np.arange(power.shape[-1], dtype="int32") + 1, 0), axis=-1)
+    spans = np.array([band.span for band in BANDS], "float32")
+    spans = ops.maximum(spans, data_starts[:, None, None])
+    crossings = _first_true(times[:, None, None] >= spans[..., None])
+    limits = ops.minimum(ops.maximum(crossings, lowest), highest)
+    return limits[..., :1], limits[..., 1:]
+
+
+def _progress(measure: Tensor, first: Tensor, stop: Tensor) -> Tensor:
+    """Return how far through each band a rising measure, (n, g), is: 0 at its start, 1 at its end."""
+    rows = measure[:, None]
+    at_start = ops.swapaxes(pick(rows, ops.swapaxes(first, 1, 2)), 1, 2)
+    at_end = ops.swapaxes(pick(rows, ops.swapaxes(stop - 1, 1, 2)), 1, 2)
+    extent = ops.maximum(at_end - at_start, np.finfo("float32").tiny)
+    return ops.clip((rows - at_start) / extent, 0, 1)
+
+
+def cut_into_pieces(
+    frequencies: np.ndarray, times: Tensor, power: Tensor, data_starts: Tensor
+) -> Tensor:
     """Cut each band's window into pieces, spaced half by power and half by log frequency.
 
-    ``times``, (n, g), and ``starts``, the data's first moments, are in seconds from the merger.
+    ``times``, (n, g), and ``data_starts``, (n,), are in seconds from the merger.
     """
-    size = len(frequencies)
-    index, sounding = np.arange(size, dtype="int32"), power[:, None, None] > 0
-    low, high = (
-        ops.min(ops.where(sounding, index, size), 3),
-        ops.max(ops.where(sounding, index + 1, 0), 3),
-    )
-    windows = ops.maximum(np.array([band.span for band in BANDS], "float32"), starts[:, None, None])
-    reached = ops.min(ops.where(times[:, None, None] >= windows[..., None], index, size), axis=3)
-    ends = ops.minimum(ops.maximum(reached, low), high)
-    first, stop = ends[..., :1], ends[..., 1:]
+    first, stop = _band_limits(times, power, data_starts)
+    log_frequencies = ops.broadcast_to(np.log(frequencies, dtype="float32"), power.shape)
+    by_power = _progress(ops.cumsum(power, axis=1), first, stop)
+    by_frequency = _progress(log_frequencies, first, stop)
+    pieces = ops.cast((by_power / 2 + by_frequency / 2) * PIECES, "int32")
+    pieces = ops.minimum(pieces, PIECES - 1)
 
-    progress = 0.0
-    for measure in (ops.cumsum(power, axis=1), np.log(frequencies, dtype="float32") + 0 * power):
-        limits = pick(
-            measure[:, None], ops.reshape(ends - np.array([0, 1], "int32"), (-1, 1, 2 * len(BANDS)))
-        )
-        limits = ops.reshape(limits, (-1, len(BANDS), 2))
-        whole = ops.maximum(limits[..., 1:] - limits[..., :1], 1e-30)
-        progress += ops.clip((measure[:, None] - limits[..., :1]) / whole, 0, 1) / 2
-    pieces = ops.minimum(ops.cast(progress * PIECES, "int32"), PIECES - 1)
-    before = ops.logical_or(index < first, stop - first < 2)
-    return ops.where(before, -1, ops.where(index < stop, pieces, PIECES))
+    index = np.arange(len(frequencies), dtype="int32")
+    is_empty = stop - first < 2
+    before = ops.logical_or(index < first, is_empty)
+    return ops.where(before, BEFORE_BAND, ops.where(index < stop, pieces, AFTER_BAND))
 
 
 def piece_sums(pieces: Tensor, values: Tensor) -> Tensor:
     """Sum (n, g, channels) over each piece, giving (n, bands, `PIECES`, channels)."""
-    rows, channels = math.prod(pieces.shape[:2]), values.shape[-1]
-    firsts = np.arange(rows, dtype="int32").reshape(-1, len(BANDS), 1) * (PIECES + 2) + 1
-    values = ops.reshape(ops.stack([values] * len(BANDS), axis=1), (-1, channels))
-    sums = ops.segment_sum(values, ops.reshape(pieces + firsts, (-1,)), rows * (PIECES + 2))
-    return ops.reshape(sums, (-1, len(BANDS), PIECES + 2, channels))[:, :, 1:-1]
+    channels = values.shape[-1]
+    rows = math.prod(pieces.shape[:2])
+    # Each band of each template has a row of slots: its pieces, between two for what lies outside.
+    slots = PIECES + 2
+    row_starts = np.arange(rows, dtype="int32").reshape(-1, len(BANDS), 1) * slots
+    slot = ops.reshape(pieces + (row_starts - BEFORE_BAND), (-1,))
+    for_each_band = ops.reshape(ops.stack([values] * len(BANDS), axis=1), (-1, channels))
+    sums = ops.segment_sum(for_each_band, slot, rows * slots)
+    return ops.reshape(sums, (-1, len(BANDS), slots, channels))[:, :, 1:-1]
 
 
 def project(
@@ -60,32 +88,41 @@ def project(
 ) -> Tensor:
     """Return the networks' input: (n, bands, pieces, `ENVELOPE_CHANNELS`), in noise units.
 
-    On the grid, ``real`` and ``imag`` are the data times the conjugate of the fitted carrier,
-    ``power`` the carrier's squared SNR as observed, and ``full_power`` that with nothing gated.
+    On the grid, ``real`` and ``imag`` are the data times the conjugate of the fitted template,
+    ``power`` the template's squared SNR as observed, and ``full_power`` that with nothing gated.
     """
     values = real - power * taper, imag, power, full_power, full_power * taper
     sums = piece_sums(pieces, ops.stack(values, axis=-1))
-    observed, full = sums[..., 2:3], sums[..., 3:4]
-    # A gated piece still catches a little noise from its neighbours in time.
-    residual = ops.where(observed > 0.05 * full, sums[..., :2] / ops.sqrt(observed + 1e-12), 0.0)
-    return ops.concatenate([residual, ops.sqrt(sums[..., 2:4]), sums[..., 4:] / (full + 1e-12)], -1)
+    observed = sums[..., 2:3]
+    full = sums[..., 3:4]
+    residual = sums[..., :2] / ops.sqrt(observed + _TINY)
+    residual = ops.where(observed > GATED_SHARE * full, residual, 0.0)
+    amplitudes = ops.sqrt(sums[..., 2:4])
+    cut_off = sums[..., 4:] / (full + _TINY)
+    return ops.concatenate([residual, amplitudes, cut_off], axis=-1)
 
 
 def spread(pieces: Tensor, values: Tensor) -> Tensor:
-    """Interpolate (n, bands, pieces, channels) back onto the grid, with no step between pieces."""
+    """Interpolate (n, bands, pieces, channels) onto the grid, linearly between the pieces' centres.
+
+    A piece that holds no point of the grid is passed over.
+    """
     index = np.arange(pieces.shape[-1], dtype="float32")[:, None]
-    sums = piece_sums(
-        pieces, np.tile(np.hstack([np.ones_like(index), index]), (pieces.shape[0], 1, 1))
-    )
+    ones_and_index = np.hstack([np.ones_like(index), index])
+    sums = piece_sums(pieces, np.tile(ones_and_index, (pieces.shape[0], 1, 1)))
     counts = sums[..., :1]
-    centres, values = sums[..., 1:] / ops.maximum(counts, 1), values * ops.minimum(counts, 1)
-    table = ops.concatenate([centres, values], axis=-1)
-    slopes = []
-    for side in (-1, 1):
-        # The nearest piece that holds a point; past the band's end that is this one again.
-        outside = ops.cast(ops.round(centres + side * (counts + 1) / 2), "int32")[..., 0]
-        change = pick(table, pick(pieces, outside)) - table
-        slopes.append(side * change[..., 1:] / ops.maximum(side * change[..., :1], 1))
-    rows = pick(ops.concatenate([table, *slopes], axis=-1), pieces)
-    offsets, (middle, before, after) = index - rows[..., :1], ops.split(rows[..., 1:], 3, axis=-1)
-    return middle + ops.minimum(offsets, 0) * before + ops.maximum(offsets, 0) * after
+    centres = sums[..., 1:] / ops.maximum(counts, 1)
+    table = ops.concatenate([centres, values * ops.minimum(counts, 1)], axis=-1)
+
+    def slope(direction: int) -> Tensor:
+        # The point just past a piece's end lies in the nearest piece that holds any. Past the
+        # band's end `pick` gives this piece again, and so a slope of zero.
+        past_end = ops.cast(ops.round(centres + direction * (counts + 1) / 2), "int32")
+        change = pick(table, pick(pieces, past_end[..., 0])) - table
+        distance = ops.maximum(direction * change[..., :1], 1)
+        return direction * change[..., 1:] / distance
+
+    on_grid = pick(ops.concatenate([table, slope(-1), slope(1)], axis=-1), pieces)
+    offsets = index - on_grid[..., :1]
+    at_centre, slope_before, slope_after = ops.split(on_grid[..., 1:], 3, axis=-1)
+    return at_centre + ops.minimum(offsets, 0) * slope_before + ops.maximum(offsets, 0) * slope_after

@@ -1,5 +1,6 @@
 """The three bands of Table I, placed round the merger."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,4 +42,15 @@ BANDS = (
 WAVEFORM_SPAN = Span(BANDS[0].span.start, BANDS[-1].span.end)
 """What the three bands cover together, in seconds from the merger."""
 WAVEFORM_SECONDS = -WAVEFORM_SPAN.start
-"""From the start of the first band to the merger. Every other length of a signal follows from it."""
+"""From the start of the first band to the merger. Every other length of a signal follows it."""
+SECONDS_AFTER_MERGER = 12
+"""A segment of strain runs on this long after the merger that it was chosen for."""
+
+
+def segment_seconds(signal_seconds: float) -> int:
+    """Return the length of the segment that holds a signal: the next power of two."""
+    return 2 ** math.ceil(math.log2(signal_seconds + SECONDS_AFTER_MERGER))
+
+
+SEGMENT_SECONDS = segment_seconds(WAVEFORM_SECONDS)
+"""Of the segment that holds the three bands."""

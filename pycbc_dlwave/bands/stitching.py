@@ -12,9 +12,11 @@ SEAM_SNR = 100.0
 
 Eqs. 17 and 18 scale a whole band by a few seconds of it, which only adds noise to a quiet one.
 """
+_TINY = 1e-9
+"""Leaves the gain at 1 where neither band holds anything."""
 
 
-def stitched(bands: Tensor, times: Tensor, power: Tensor) -> tuple[Tensor, Tensor]:
+def stitch_bands(bands: Tensor, times: Tensor, power: Tensor) -> tuple[Tensor, Tensor]:
     """Match the bands' amplitudes from the merger backwards, and cross-fade them.
 
     Parameters
@@ -36,13 +38,15 @@ def stitched(bands: Tensor, times: Tensor, power: Tensor) -> tuple[Tensor, Tenso
     joined = bands[..., -1, :, :]
     gains = [ops.ones_like(energy[..., 0, 0])]
     for early in reversed(range(len(BANDS) - 1)):
-        start, end = BANDS[early + 1].span.start, BANDS[early].span.end
+        start = BANDS[early + 1].span.start
+        end = BANDS[early].span.end
         progress = (times - start) / (end - start)
         shared = ops.cast(ops.logical_and(progress > 0, progress < 1), energy.dtype)  # Eq. 16
-        own = ops.sum(energy[..., early, :] * shared, axis=-1) + 1e-9
-        wanted = ops.sum(energy[..., early + 1, :] * shared, axis=-1) * gains[0] ** 2 + 1e-9
+        own = ops.sum(energy[..., early, :] * shared, axis=-1) + _TINY
+        wanted = ops.sum(energy[..., early + 1, :] * shared, axis=-1) * gains[0] ** 2 + _TINY
         least = ops.minimum(own, wanted)
-        gains.insert(0, (wanted / own) ** (least / (least + SEAM_SNR**2) / 2))  # Eqs. 17-18
+        trust = least / (least + SEAM_SNR**2)
+        gains.insert(0, (wanted / own) ** (trust / 2))  # Eqs. 17-18
         # Eq. 19 averages the overlap evenly, which steps at both of its ends; a fade does not.
         fade = ops.sin(ops.clip(progress, 0, 1) * (math.pi / 2))[..., None] ** 2
         joined = fade * joined + (1 - fade) * bands[..., early, :, :] * gains[0][..., None, None]

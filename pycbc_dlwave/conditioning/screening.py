@@ -1,6 +1,8 @@
-"""Checks on strain before it is trusted: holes, earlier filtering and earlier whitening."""
+"""Checks on strain before it is trusted: fill, earlier filtering or whitening, and its scale."""
 
+import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,14 +12,22 @@ from pycbc_dlwave.types.strain import Strain, runs
 
 MIN_FILL_SAMPLES = 16
 """This many equal samples in a row are fill, not data."""
-MAX_STRAIN_ASD = 1e-10
-"""No detector is noisier; flat data above it have been whitened."""
-WHITE_PSD_RANGE = 2.5
 BUCKET = FrequencyBand(50, 250)
 """Every ground-based detector is near its best here."""
+BUCKET_ASD_RANGE = (3e-26, 1e-20)
+"""Strain per root Hz in the bucket: from well under Cosmic Explorer's to over any working
+detector's. Data outside this range are not in units of strain."""
 STOP_BAND_PSD_RATIO = 0.1
+"""No detector is this much quieter outside its bucket than in it, unless it has been filtered."""
 WALL_HZ = 60
 """Below this, a detector's noise only rises towards lower frequencies."""
+HIGH_PASS_MARGIN = 1.1
+"""The band starts this far above a high-pass's half-power point, where its gain is whole."""
+LOW_PASS_MARGIN = 0.8
+"""The band ends at this share of where a low-pass's stop band starts."""
+WHITE_PSD_RANGE = 1.7
+WHITE_OCTAVES = 1.5
+"""Whitened data lie within `WHITE_PSD_RANGE` of their highest level over this many octaves."""
 _STEPS_PER_OCTAVE = 6
 
 
@@ -28,36 +38,84 @@ def mark_missing(strain: Strain, *, noise_free: bool) -> Strain:
     repeats = samples[1:] == samples[:-1]
     if not noise_free and repeats.any():
         found = runs(repeats)
-        long = np.diff(found)[:, 0] >= MIN_FILL_SAMPLES - 1
-        for first, stop in found[long | (samples[found[:, 0]] == 0)]:
+        is_long = np.diff(found)[:, 0] >= MIN_FILL_SAMPLES - 1
+        is_zero = samples[found[:, 0]] == 0
+        for first, stop in found[is_long | is_zero]:
             missing[first : stop + 1] = True
-    return replace(strain, samples=np.where(missing, np.nan, samples)) if missing.any() else strain
+    if not missing.any():
+        return strain
+    return replace(strain, samples=np.where(missing, np.nan, samples))
+
+
+class _Outline(NamedTuple):
+    """A PSD's median in steps of a sixth of an octave, which leaves its lines out."""
+
+    frequencies: np.ndarray
+    levels: np.ndarray
+
+
+def _outline(measured: Psd, band: FrequencyBand) -> _Outline:
+    count = int(np.log2(band.high / band.low) * _STEPS_PER_OCTAVE)
+    edges = np.searchsorted(measured.frequencies, np.geomspace(*band, count + 1)[1:-1])
+    frequencies = [np.mean(part) for part in np.split(measured.frequencies, edges)]
+    levels = [np.sort(part)[len(part) // 2] for part in np.split(measured.values, edges)]
+    return _Outline(np.array(frequencies), np.array(levels))
 
 
 def unfiltered_band(measured: Psd, band: FrequencyBand) -> FrequencyBand:
-    """Return the part of ``band`` that no earlier filter has cut; refuse whitened data.
+    """Return the part of ``band`` that no earlier filter has cut.
 
     A stop band looks like a very quiet detector, and would draw all of the filter's weight.
     """
-    count = int(np.log2(band.high / band.low) * _STEPS_PER_OCTAVE)
-    edges = np.searchsorted(measured.frequencies, np.geomspace(*band, count + 1)[1:-1])
-    centres = np.array([np.mean(part) for part in np.split(measured.frequencies, edges)])
-    levels = np.array([np.sort(part)[len(part) // 2] for part in np.split(measured.values, edges)])
-
-    floor = STOP_BAND_PSD_RATIO * np.median(
-        levels[(centres > BUCKET.low) & (centres < BUCKET.high)]
-    )
+    frequencies, levels = _outline(measured, band)
+    in_bucket = (frequencies > BUCKET.low) & (frequencies < BUCKET.high)
+    floor = STOP_BAND_PSD_RATIO * np.median(levels[in_bucket])
     low, high = band
-    wall = levels[centres < WALL_HZ]
+    wall = levels[frequencies < WALL_HZ]
     if len(wall) and (wall[0] < floor or wall[0] < wall.max() * STOP_BAND_PSD_RATIO**2):
-        low = float(np.ceil(1.1 * centres[np.argmax(wall > wall.max() / 2)]))
-    if (stopped := (levels < floor) & (centres > BUCKET.high)).any():
-        high = float(np.floor(0.8 * centres[np.argmax(stopped)]))
+        half_power = frequencies[np.argmax(wall > wall.max() / 2)]
+        low = math.ceil(HIGH_PASS_MARGIN * half_power)
+    stopped = (levels < floor) & (frequencies > BUCKET.high)
+    if stopped.any():
+        high = math.floor(LOW_PASS_MARGIN * frequencies[np.argmax(stopped)])
+    return FrequencyBand(float(low), float(high))
 
-    passed = levels[(centres > max(low, 25)) & (centres < min(high, 1000))]
-    if passed.min() > MAX_STRAIN_ASD**2 and passed.max() < WHITE_PSD_RANGE * passed.min():
+
+def refuse_whitened(measured: Psd, band: FrequencyBand) -> None:
+    """Refuse data that have been whitened, whatever filter they then passed.
+
+    A detector's noise is least in the bucket and rises either side of it. Whitening makes it
+    flat, and a filter can then only lower parts of it, so the highest level is a plateau.
+    """
+    if is_strain(measured):
+        return
+    levels = _outline(measured, band).levels
+    plateau = levels[levels > levels.max() / WHITE_PSD_RANGE]
+    if len(plateau) >= WHITE_OCTAVES * _STEPS_PER_OCTAVE:
         raise InputError(
             f"the data are already whitened: their spectrum is flat at "
-            f"{np.sqrt(np.median(passed)):.2g} per root Hz; give the strain before whitening"
+            f"{np.sqrt(np.median(plateau)):.2g} per root Hz; give the strain before whitening"
         )
-    return FrequencyBand(low, high)
+
+
+def _bucket_asd(psd: Psd) -> float:
+    return math.sqrt(np.median(psd.at(np.geomspace(*BUCKET, 2 * _STEPS_PER_OCTAVE))))
+
+
+def is_strain(psd: Psd, scale: float = 1.0) -> bool:
+    """Say whether a PSD is that of a detector's strain times ``scale``."""
+    least, most = BUCKET_ASD_RANGE
+    return least < _bucket_asd(psd) / scale < most
+
+
+def strain_scale(psd: Psd, stated: float | None) -> float:
+    """Return what the data are times the strain: as stated, or 1 for plain strain, or else NaN."""
+    if stated is None:
+        return 1.0 if is_strain(psd) else math.nan
+    if not is_strain(psd, stated):
+        raise InputError(
+            f"the strain scale {stated:g} does not fit the data: it would make their noise "
+            f"{_bucket_asd(psd) / stated:.2g} per root Hz from {BUCKET}, which is no detector's; "
+            "give the factor that the strain was multiplied by"
+        )
+    return stated

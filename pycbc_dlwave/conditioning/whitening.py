@@ -1,5 +1,6 @@
-"""High-pass, gate and whiten a stretch of strain."""
+"""High-pass, gate and whiten a segment of strain."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,8 +9,9 @@ import numpy as np
 from scipy import fft, linalg, signal
 
 from pycbc_dlwave.common.errors import MissingDataError
+from pycbc_dlwave.common.plain import PlainData
 from pycbc_dlwave.conditioning.psd import check_fit, estimate_psd
-from pycbc_dlwave.conditioning.screening import unfiltered_band
+from pycbc_dlwave.conditioning.screening import refuse_whitened, unfiltered_band
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.span import Span, describe_spans, merge_spans
 from pycbc_dlwave.types.strain import Strain, runs
@@ -20,11 +22,16 @@ HIGH_PASS_FRACTION = 0.7
 EDGE_SECONDS = 0.5
 """Taper at each end of the data, of a gap and of a long gate."""
 MIN_RUN_SECONDS = 2.0
+"""A shorter run of data between two gaps is dropped, since the filters would not settle in it."""
 MAX_INPAINT_SAMPLES = 8192
 """Inpainting costs the square of this; longer gates are tapered like gaps."""
-INPAINT_DAMPING = 1e-12
+INPAINT_DAMPING = 1e-10
+"""Outside the band a hole's content is free, so its equations are singular without this. It is one
+over their condition number, and Levinson's recursion breaks down from about 1e13."""
 PADDING_SECONDS = 12
 """Least room after the data, so that neither filters nor waveforms wrap round onto it."""
+DURATION_STEP_SECONDS = 16
+"""Transforms are a multiple of this long, so that segments of like length share their graphs."""
 LOW_ROLL_OFF_HZ = 1.0
 HIGH_ROLL_OFF_FRACTION = 0.02
 
@@ -36,14 +43,15 @@ def ramp(x: np.ndarray) -> np.ndarray:
 
 def soft_start(strain: Strain) -> Strain:
     """Taper the start of a waveform, so that cutting it there adds no high frequencies."""
-    samples, edge = strain.samples.copy(), round(EDGE_SECONDS * strain.sample_rate)
+    samples = strain.samples.copy()
+    edge = round(EDGE_SECONDS * strain.sample_rate)
     samples[:edge] *= ramp(np.arange(edge) / edge)[: len(samples)]
     return strain.starting_at(0, samples)
 
 
-@dataclass(frozen=True)
-class Whitener:
-    """The filter that whitens one stretch of strain, on its zero-padded Fourier grid."""
+@dataclass(frozen=True, eq=False)
+class Whitener(PlainData):
+    """The filter that whitens one segment of strain, on its zero-padded Fourier grid."""
 
     psd: Psd
     band: FrequencyBand
@@ -82,7 +90,7 @@ class Whitener:
         return self.roll_off * np.sqrt(2 / self.sample_rate / self.psd.at(self.frequencies))
 
     def to_spectrum(self, samples: np.ndarray) -> np.ndarray:
-        """Fourier transform samples that start with the stretch."""
+        """Fourier transform samples that start with the segment."""
         return fft.rfft(samples, self.size)[self.bins]
 
     def to_samples(self, spectrum: np.ndarray) -> np.ndarray:
@@ -94,20 +102,27 @@ class Whitener:
 
 @dataclass(frozen=True)
 class Whitened:
-    """A stretch of strain, whitened. Spans are in GPS seconds."""
+    """A segment of strain, whitened. Spans are in GPS seconds."""
 
     strain: Strain
     whitener: Whitener
     spectrum: np.ndarray
-    presence: np.ndarray
+    mask: np.ndarray
     """For each sample, the share of a signal that conditioning leaves: 0 in a gate or gap."""
-    gates: tuple[Span, ...]
-    gaps: tuple[Span, ...]
-    holes: tuple[slice, ...]
+    gates: tuple[Span, ...] = ()
+    gaps: tuple[Span, ...] = ()
+    holes: tuple[slice, ...] = ()
     """The gates that were inpainted, as samples."""
 
-    def whiten_like(self, spectrum: np.ndarray) -> np.ndarray:
-        """Whiten and inpaint the spectrum of a signal, as the data were."""
+    def whiten_signal(self, spectrum: np.ndarray) -> np.ndarray:
+        """Return a signal's spectrum as it lies in these data: masked, whitened and inpainted."""
+        if self.gaps or len(self.holes) < len(self.gates):
+            return self.whiten_samples(self.whitener.to_samples(spectrum)[: len(self.mask)])
+        return _inpaint(spectrum * self.whitener.gain, self.whitener, self.holes)
+
+    def whiten_samples(self, samples: np.ndarray) -> np.ndarray:
+        """Return `whiten_signal` of a signal that is given on the samples of the strain."""
+        spectrum = self.whitener.to_spectrum(samples * self.mask)
         return _inpaint(spectrum * self.whitener.gain, self.whitener, self.holes)
 
 
@@ -121,7 +136,7 @@ def whiten(
 ) -> Whitened:
     """Whiten ``strain`` by ``psd``, or by its own noise, with ``gates`` taken out.
 
-    A curve is checked against the data, unless they are a simulation with no noise.
+    A PSD is checked against the data, unless they are a simulation with no noise.
     """
     rate = strain.sample_rate
     gates = merge_spans(gates)
@@ -135,28 +150,34 @@ def whiten(
         elif hole.stop > hole.start:
             holes.append(hole)
 
-    samples, presence = _high_pass(strain.samples, missing, rate, band)
+    samples, mask = _high_pass(strain.samples, missing, rate, band)
     for hole in holes:
-        presence[hole] = 0
+        mask[hole] = 0
     if psd is None or not noise_free:
         try:
             # Welch's own window covers the tapers.
-            measured = estimate_psd(samples, presence > 0, rate, band)
+            measured = estimate_psd(samples, mask > 0, rate, band)
         except MissingDataError as error:
             lost = describe_spans(merge_spans(gaps + gates))
             raise MissingDataError(
                 f"{error}: it is missing, filled or gated at GPS {lost}"
             ) from None
-        unfiltered = unfiltered_band(measured, band)
+        refuse_whitened(measured, band)
         if psd is None:
-            psd, band = measured, unfiltered
+            psd = measured
+            band = unfiltered_band(measured, band)
         else:
             check_fit(psd, measured, band)
 
-    padded = 16 * fft.next_fast_len(int(np.ceil((strain.duration + PADDING_SECONDS) / 16)), True)
-    whitener = Whitener(psd, band, rate, padded)
+    whitener = Whitener(psd, band, rate, padded_duration(strain.duration))
     spectrum = _inpaint(whitener.to_spectrum(samples) * whitener.gain, whitener, holes)
-    return Whitened(strain, whitener, spectrum, presence, gates, gaps, tuple(holes))
+    return Whitened(strain, whitener, spectrum, mask, gates, gaps, tuple(holes))
+
+
+def padded_duration(seconds: float) -> int:
+    """Return the length of the Fourier transform of a segment that long."""
+    steps = math.ceil((seconds + PADDING_SECONDS) / DURATION_STEP_SECONDS)
+    return DURATION_STEP_SECONDS * fft.next_fast_len(steps, real=True)
 
 
 def _high_pass(
@@ -168,25 +189,28 @@ def _high_pass(
     )
     edge = round(EDGE_SECONDS * rate)
     rise = ramp((np.arange(edge) + 0.5) / edge)
-    filtered, taper = np.zeros(len(samples)), np.zeros(len(samples))
+    filtered = np.zeros(len(samples))
+    taper = np.zeros(len(samples))
     for first, stop in runs(~missing):
-        if stop - first >= MIN_RUN_SECONDS * rate:
-            taper[first:stop] = 1
-            taper[first : first + edge], taper[stop - edge : stop] = rise, rise[::-1]
-            run = signal.sosfiltfilt(sections, samples[first:stop], padlen=rate)
-            np.multiply(run, taper[first:stop], out=filtered[first:stop])
+        if stop - first < MIN_RUN_SECONDS * rate:
+            continue
+        taper[first:stop] = 1
+        taper[first : first + edge] = rise
+        taper[stop - edge : stop] = rise[::-1]
+        run = signal.sosfiltfilt(sections, samples[first:stop], padlen=rate)
+        np.multiply(run, taper[first:stop], out=filtered[first:stop])
     return filtered, taper
 
 
 def _inpaint(spectrum: np.ndarray, whitener: Whitener, holes: Sequence[slice]) -> np.ndarray:
     """Replace the strain in each hole by the values that leave the least whitened power.
 
-    Unlike a taper this takes a glitch out whole, with its ringing at the noise curve's lines.
+    Unlike a taper this takes a glitch out whole, with its ringing at the PSD's lines.
     """
     if not holes:
         return spectrum
     correlation = whitener.to_samples(whitener.gain**2)
-    correlation[0] *= 1 + INPAINT_DAMPING
+    correlation[0] += INPAINT_DAMPING * whitener.gain.max() ** 2
     for hole in holes:
         overwhitened = whitener.to_samples(spectrum * whitener.gain)
         patch = np.zeros(hole.stop)

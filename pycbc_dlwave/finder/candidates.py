@@ -1,4 +1,4 @@
-"""Run the finder over a long stretch, and keep the best few chirps of every window."""
+"""Run the finder over a long segment, and keep the best few templates of every window."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,48 +9,50 @@ import numpy as np
 from pycbc_dlwave.bands.envelopes import ENVELOPE_CHANNELS, PIECES
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.common.backend import to_host
-from pycbc_dlwave.conditioning.multiband import POINTS, SUB_BANDS, Conditioned
+from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.family.amplitude import TIME_OFFSET
-from pycbc_dlwave.family.basis import chirp_mass_of
-from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family, chirp_mass_of
 from pycbc_dlwave.family.post_newtonian import effective_distance
-from pycbc_dlwave.finder.coarse_bank import SEEDS, Lattice
-from pycbc_dlwave.finder.finder import EARLY_STAGES, LATE_STAGES, Growth, grow
+from pycbc_dlwave.finder.coarse_bank import coarse_bank
 from pycbc_dlwave.finder.matches import Matches
-from pycbc_dlwave.finder.ranking import CANDIDATE, distinct
-from pycbc_dlwave.finder.tracks import Stack, Templates
-from pycbc_dlwave.types.grid import TICKS_PER_SECOND
+from pycbc_dlwave.finder.ranking import candidate_dtype, cluster, no_candidates
+from pycbc_dlwave.finder.refinement import Fits, refine
+from pycbc_dlwave.finder.templates import Templates
+from pycbc_dlwave.finder.tracks import Stack, stack_series
 from pycbc_dlwave.types.span import Span
 
 WINDOW_SECONDS = 24
 """Each window has its own share of the work, so a loud signal or a glitch cannot take it all."""
-FUNNEL = (64, 16, 4)
-"""How many of a window's chirps go into the first stage, the second, and all the late ones."""
-ROWS = (64, 32, 24, 8)
-"""How many are fitted at once in each of those, and measured at once."""
-EARLY_BANDS = SUB_BANDS[1:3]
+COARSE_TEMPLATES = 64
+"""A window's best coarse templates, which go into the first narrow stage."""
+SURVIVORS = (16, 4)
+"""How many of them each narrow stage passes on. The last of these are the window's candidates."""
+NARROW_BATCH_SIZES = (64, 32)
+WIDE_BATCH_SIZE = 24
+MEASURING_BATCH_SIZE = 8
 SAME_PEAK_RADIANS = 1.0
 SAME_PEAK_SECONDS = 0.03
-ODDS_OFFSET = 19.0
-"""Brings a typical candidate's prior odds to 1, so that the ranking reads as an SNR."""
+"""Fits this near in their first coefficient and in time have climbed the same peak."""
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Rows of `CANDIDATE`, and what the classifier sees of each."""
+    """Rows of `candidate_dtype`, and what the classifier sees of each."""
 
     table: np.ndarray
     envelopes: np.ndarray
 
+    @classmethod
+    def concatenate(cls, family: Family, parts: Sequence["Candidates"]) -> "Candidates":
+        """Put any number of sets end to end."""
+        no_envelopes = np.empty((0, len(BANDS), PIECES, ENVELOPE_CHANNELS), np.float32)
+        return cls(
+            np.concatenate([no_candidates(family), *(part.table for part in parts)]),
+            np.concatenate([no_envelopes, *(part.envelopes for part in parts)]),
+        )
+
     def __getitem__(self, index: np.ndarray | list[int]) -> "Candidates":
         return Candidates(self.table[index], self.envelopes[index])
-
-    @classmethod
-    def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
-        """Put several sets end to end."""
-        none = np.empty((0, len(BANDS), PIECES, ENVELOPE_CHANNELS), np.float32)
-        table = np.concatenate([np.empty(0, CANDIDATE), *(part.table for part in parts)])
-        return cls(table, np.concatenate([none, *(part.envelopes for part in parts)]))
 
 
 def windows_of(span: Span) -> list[Span]:
@@ -59,86 +61,85 @@ def windows_of(span: Span) -> list[Span]:
     return [Span(start, min(start + WINDOW_SECONDS, span.end)) for start in starts]
 
 
-def places_of(table: np.ndarray, start_time: float) -> Templates:
-    """Place candidates in a stretch that starts at that GPS time."""
-    times, coefficients = table["end_time"] - start_time, table["coordinates"].copy()
-    anchors = np.round(times * TICKS_PER_SECOND) / TICKS_PER_SECOND
-    coefficients[:, -1] += times - anchors
-    return Templates(np.zeros(len(table), int), anchors, coefficients, table["prior_kind"])
-
-
-def table_of(chirps: Matches, data: Conditioned) -> np.ndarray:
-    """Describe chirps of one stretch, with even prior odds and no classifier's doubt."""
-    places, table = chirps.places, np.zeros(len(chirps.places), CANDIDATE)
-    table["end_time"] = data.whitened.strain.start_time + places.merger_times
-    table["snr"], table["chi_squared"] = chirps.snrs, chirps.chi_squared
-    table["coa_phase"], table["chirp_mass"] = np.angle(chirps.scales), chirp_mass_of(places.derived)
-    horizon = effective_distance(
-        table["chirp_mass"], data.weighting.strain_at_1_hz / data.strain_scale
-    )
-    table["sigmasq"], table["signal_probability"] = horizon**2 * chirps.power.sum(axis=1), 1
-    table["coordinates"], table["prior_kind"] = places.coefficients, places.kinds
-    table["coordinates"][:, -1] = places.derived[:, TIME_OFFSET]
+def table_of(matches: Matches, data: Conditioned) -> np.ndarray:
+    """Describe the matches of one segment, with even prior odds and no classifier's doubt."""
+    templates = matches.templates
+    strain_at_1_hz = data.weighting.strain_at_1_hz / data.strain_scale
+    horizon = effective_distance(templates.chirp_masses, strain_at_1_hz)
+    table = np.zeros(len(templates), candidate_dtype(templates.family))
+    table["end_time"] = data.strain.start_time + templates.merger_times
+    table["snr"] = matches.snrs
+    table["chi_squared"] = matches.chi_squared
+    table["coa_phase"] = np.angle(matches.scales)
+    table["sigmasq"] = horizon**2 * matches.h_h.sum(axis=1)
+    table["chirp_mass"] = templates.chirp_masses
+    table["signal_probability"] = 1
+    table["coordinates"] = templates.coefficients
+    table["coordinates"][:, -1] = templates.derived[:, TIME_OFFSET]
+    table["prior_kind"] = templates.prior_indices
     return table
 
 
 @cache
-def run_chirp_masses(lattice: Lattice) -> np.ndarray:
-    """Return the chirp mass of each run of seeds."""
-    return chirp_mass_of(load_family().derived(lattice.runs.mean(axis=1), 0))
-
-
-@cache
-def _cell_log_odds() -> np.ndarray:
-    """Return each cell's odds among sources that are uniform in chirp mass."""
-    widths = abs(np.gradient(chirp_mass_of(load_family().derived_mean[:, 0])))
+def _mass_bin_log_odds(family: Family) -> np.ndarray:
+    """Return each mass bin's odds among sources that are uniform in chirp mass."""
+    widths = abs(np.gradient(chirp_mass_of(family.derived_mean[:, WIDEST_PRIOR])))
     return np.log(widths / widths.mean())
 
 
-def _with_cell_odds(growth: Growth) -> Growth:
-    odds = _cell_log_odds()[load_family().mass_bin(growth.places.coefficients)]
-    return replace(growth, log_odds=growth.log_odds + odds)
+def _add_mass_odds(fits: Fits) -> Fits:
+    family = fits.templates.family
+    log_odds = _mass_bin_log_odds(family)[family.mass_bin(fits.templates.coefficients)]
+    return replace(fits, log_odds=fits.log_odds + log_odds)
 
 
-def _survivors(growth: Growth, count: int, windows: int) -> Growth:
+def _survivors(fits: Fits, count: int, windows: int) -> Fits:
     """Keep each window's best, and only one of those that have climbed the same peak."""
-    ranked = _with_cell_odds(growth).best(len(growth.places), windows)
-    marks = (
-        ranked.places.coefficients[:, 0] / SAME_PEAK_RADIANS,
-        ranked.places.merger_times / SAME_PEAK_SECONDS,
-    )
-    first, second = (abs(x.reshape(windows, -1, 1) - x.reshape(windows, 1, -1)) < 1 for x in marks)
-    repeated = np.tril(first & second, -1).any(axis=2).ravel()
-    return replace(ranked, log_odds=np.where(repeated, -np.inf, ranked.log_odds)).best(
-        count, windows
-    )
+    ranked = _add_mass_odds(fits).best(len(fits), windows)
+
+    def near(values: np.ndarray, tolerance: float) -> np.ndarray:
+        by_window = values.reshape(windows, -1)
+        return abs(by_window[:, :, None] - by_window[:, None, :]) < tolerance
+
+    same_peak = near(ranked.templates.coefficients[:, 0], SAME_PEAK_RADIANS)
+    same_peak &= near(ranked.templates.merger_times, SAME_PEAK_SECONDS)
+    repeats_a_better = np.tril(same_peak, -1).any(axis=2).ravel()
+    log_odds = np.where(repeats_a_better, -np.inf, ranked.log_odds)
+    return replace(ranked, log_odds=log_odds).best(count, windows)
 
 
-def _seeds(stack: Stack, share: float, window: Span) -> Templates:
-    (peaks,) = SEEDS.peaks(stack, [window])
-    # Seeds are evenly spaced in phase, so a heavy one stands for more chirp masses.
-    scores = peaks.power / (2 * share) + 8 / 3 * np.log(run_chirp_masses(SEEDS))
-    return peaks.best(scores, FUNNEL[0])
+def _coarse_templates(family: Family, data: Conditioned, windows: Sequence[Span]) -> Templates:
+    bank = coarse_bank(family)
+    series = stack_series([data], bank.band)
+    # The bank is even in phase, which goes as the chirp mass to the power -5/3. So the range of
+    # chirp masses that a template stands for goes as the power 8/3.
+    log_odds = 8 / 3 * np.log(bank.chirp_masses)
+    best = []
+    for window in windows:
+        (peaks,) = bank.peaks(series, [window])
+        log_likelihood = peaks.power / (2 * data.power_in(bank.band))
+        best.append(peaks.best(log_likelihood + log_odds, COARSE_TEMPLATES))
+    return Templates.concatenate(best)
 
 
-def find_candidates(data: Conditioned, windows: Sequence[Span]) -> list[Candidates]:
-    """Return the best few chirps that merge in each window, in seconds from the stretch's start."""
-    stack, count = Stack.of([data]), len(windows)
-    share = data.power[slice(*np.searchsorted(POINTS, [SEEDS.band.low, SEEDS.band.high]))].sum()
-    seeds = Templates.joined([_seeds(stack, share, window) for window in windows])
-    growth = Growth.from_seeds(stack, seeds, SEEDS.band)
-    for stage, rows, kept in zip(EARLY_STAGES, ROWS, FUNNEL[1:], strict=False):
-        growth = _survivors(grow(stack, growth, [stage], rows, EARLY_BANDS), kept, count)
-    growth = grow(stack, growth.under_each_prior(), LATE_STAGES, ROWS[2])
-    growth = _with_cell_odds(growth).best(1, count * FUNNEL[-1])
+def find_candidates(family: Family, data: Conditioned, windows: Sequence[Span]) -> list[Candidates]:
+    """Return the best few templates that merge in each window, in seconds from the data's start."""
+    stack = Stack.of([data])
+    band = family.grid.coarse_band
+    fits = Fits.start(stack, _coarse_templates(family, data, windows), band)
+    narrow_bands = family.grid.covering(band.low, band.high)
+    for stage, size, count in zip(family.stages.narrow, NARROW_BATCH_SIZES, SURVIVORS, strict=True):
+        fits = _survivors(refine(stack, fits, [stage], size, narrow_bands), count, len(windows))
+    groups = len(fits)
+    fits = refine(stack, fits.under_each_prior(), family.stages.wide, WIDE_BATCH_SIZE)
+    fits = _add_mass_odds(fits).best(1, groups)
 
-    parts, total = [], len(growth.places)
-    for first in range(0, total, ROWS[3]):
-        part = growth[np.arange(first, first + ROWS[3]) % total]
-        chirps = Matches.measure(stack, part.places)
-        table = table_of(chirps, data)
-        table["log_prior_odds"] = part.log_odds + ODDS_OFFSET
-        parts.append(Candidates(table, to_host(chirps.envelopes.inputs)))
-    found = Candidates.joined(parts)
-    by_window = (found[rows] for rows in np.arange(total).reshape(count, -1))
-    return [part[distinct(part.table)] for part in by_window]
+    measured = []
+    for batch in fits.in_batches(MEASURING_BATCH_SIZE):
+        matches = Matches.measure(stack, batch.templates)
+        table = table_of(matches, data)
+        table["log_prior_odds"] = batch.log_odds + family.calibration.log_odds_offset
+        measured.append(Candidates(table, to_host(matches.envelopes.inputs)))
+    candidates = Candidates.concatenate(family, measured)
+    by_window = [candidates[rows] for rows in np.arange(len(fits)).reshape(len(windows), -1)]
+    return [own[cluster(own.table)] for own in by_window]

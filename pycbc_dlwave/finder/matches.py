@@ -1,36 +1,48 @@
-"""Chirps of the family, placed in stretches of data and measured there."""
+"""Templates as matched filters: their SNR and chi-squared in the data, and their waveforms."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.bands.envelopes import cut, project
-from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
-from pycbc_dlwave.common.backend import Tensor, multiply, on_device, rotate, to_host
-from pycbc_dlwave.conditioning.multiband import POINTS, Conditioned, Weighting
-from pycbc_dlwave.family.basis import chirp_mass_of
-from pycbc_dlwave.family.file import load_family
-from pycbc_dlwave.finder.refinement import to_bins
+from pycbc_dlwave.bands.envelopes import cut_into_pieces, project
+from pycbc_dlwave.common.backend import (
+    Tensor,
+    multiply,
+    on_device,
+    precise_matmul,
+    rotate,
+    to_host,
+)
+from pycbc_dlwave.common.plain import PlainData
+from pycbc_dlwave.conditioning.multiband import Conditioned, Weighting
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.significance import chi_squared
 from pycbc_dlwave.finder.synthesis import synthesise
-from pycbc_dlwave.finder.tracks import Stack, Templates, Track, follow
+from pycbc_dlwave.finder.templates import Templates
+from pycbc_dlwave.finder.tracks import Stack, TemplateArrays, Track, follow
+from pycbc_dlwave.types.grid import MultibandGrid, to_bins
 
 
-@on_device
-def _measure(stack: Stack, places: Sequence[Tensor]) -> tuple[Track, Tensor]:
-    track, basis = follow(stack, places), load_family().grid_basis.astype("float32")
-    real, imag = rotate(track.real, track.imag, basis[0] + ops.matmul(places[2], basis[1:]))
-    sums = ops.stack([real, imag, track.power * track.taper]) * track.taper
-    return track._replace(real=real, imag=imag), to_bins(sums, ops)
+@cache
+def _measuring_graph(family: Family) -> Callable[..., tuple[Track, Tensor]]:
+    def measure(stack: Stack, templates: TemplateArrays) -> tuple[Track, Tensor]:
+        track = follow(family, stack, templates, family.grid.sub_bands)
+        basis = family.grid_basis.astype("float32")
+        phase = basis[0] + precise_matmul(templates.coefficients, basis[1:])
+        real, imag = rotate(track.real, track.imag, phase)
+        tapered = ops.stack([real, imag, track.power * track.taper]) * track.taper
+        return track._replace(real=real, imag=imag), to_bins(tapered, ops)
+
+    return on_device(measure)
 
 
 class Envelopes(NamedTuple):
-    """What the networks see of chirps, and what puts their answer back on `POINTS`."""
+    """What the networks see of matches, and what puts their answer back on the grid."""
 
     inputs: Tensor
     pieces: Tensor
@@ -39,127 +51,141 @@ class Envelopes(NamedTuple):
     taper: Tensor
 
 
-@on_device
-def _envelopes(track: Track, scale_real: Tensor, scale_imag: Tensor, starts: Tensor) -> Envelopes:
-    pieces = cut(POINTS, track.times, track.full_power, starts)
-    terms = multiply(track.real, track.imag, scale_real, -scale_imag)
-    power, full = (x * (scale_real**2 + scale_imag**2) for x in (track.power, track.full_power))
-    inputs = project(pieces, *terms, power, full, track.taper)
-    return Envelopes(inputs, pieces, track.times, power, track.taper)
+@cache
+def _envelope_graph(grid: MultibandGrid) -> Callable[..., Envelopes]:
+    def envelopes(
+        track: Track, scale_real: Tensor, scale_imag: Tensor, starts: Tensor
+    ) -> Envelopes:
+        pieces = cut_into_pieces(grid.frequencies, track.times, track.full_power, starts)
+        real, imag = multiply(track.real, track.imag, scale_real, -scale_imag)
+        scale_squared = scale_real**2 + scale_imag**2
+        power = track.power * scale_squared
+        inputs = project(pieces, real, imag, power, track.full_power * scale_squared, track.taper)
+        return Envelopes(inputs, pieces, track.times, power, track.taper)
+
+    return on_device(envelopes)
 
 
-def _envelopes_of(places: Templates, tracks: Track, scales: np.ndarray) -> Envelopes:
-    numbers = scales.real[:, None], scales.imag[:, None], -places.merger_times
-    return _envelopes(tracks, *(x.astype(np.float32) for x in numbers))
+def _envelopes(templates: Templates, tracks: Track, scales: np.ndarray) -> Envelopes:
+    scales = scales.astype(np.complex64)[:, None]
+    data_starts = -templates.merger_times.astype(np.float32)
+    return _envelope_graph(templates.family.grid)(tracks, scales.real, scales.imag, data_starts)
 
 
 @dataclass(frozen=True)
 class Matches:
     """Matched filters. The tracks stay on the device; their terms have the phase taken out."""
 
-    places: Templates
+    templates: Templates
     tracks: Track
-    terms: np.ndarray
-    """Binned, with the cut-off applied. Their mean is ``scales * power``."""
-    power: np.ndarray
+    d_h: np.ndarray
+    """(d|h) in each bin of the grid, complex. Its mean is ``scales * h_h``."""
+    h_h: np.ndarray
 
     @classmethod
-    def measure(cls, stack: Stack, places: Templates) -> "Matches":
-        """Filter the data with each chirp."""
-        tracks, sums = _measure(stack, places.arrays())
-        real, imag, power = to_host(sums).astype(float)
-        return cls(places, tracks, real + 1j * imag, power)
+    def measure(cls, stack: Stack, templates: Templates) -> "Matches":
+        """Filter the data with each template."""
+        tracks, sums = _measuring_graph(templates.family)(stack, TemplateArrays.of(templates))
+        real, imag, h_h = to_host(sums).astype(float)
+        return cls(templates, tracks, real + 1j * imag, h_h)
 
     @cached_property
     def scales(self) -> np.ndarray:
-        """The complex factor that fits each chirp to the data."""
-        return self.terms.sum(axis=1) / np.maximum(self.power.sum(axis=1), 1e-30)
+        """The complex factor that fits each template to the data."""
+        return self.d_h.sum(axis=1) / np.maximum(self.h_h.sum(axis=1), np.finfo(np.float32).tiny)
 
     @property
     def snrs(self) -> np.ndarray:
         """Matched-filter signal-to-noise ratios."""
-        return abs(self.scales) * np.sqrt(self.power.sum(axis=1))
+        return abs(self.scales) * np.sqrt(self.h_h.sum(axis=1))
 
-    @property
+    @cached_property
     def chi_squared(self) -> np.ndarray:
-        """Each one's scatter among pieces of equal power."""
-        return np.array([chi_squared(*pair) for pair in zip(self.terms, self.power, strict=True)])
+        """Each one's scatter among bins of equal power."""
+        return np.array([chi_squared(*pair) for pair in zip(self.d_h, self.h_h, strict=True)])
 
     @property
     def envelopes(self) -> Envelopes:
-        """The data in each band, projected on pieces of each chirp."""
-        return _envelopes_of(self.places, self.tracks, self.scales)
+        """The data in each band, projected on pieces of each template."""
+        return _envelopes(self.templates, self.tracks, self.scales)
 
     def __getitem__(self, index: int) -> "Match":
-        track = Track(*(rows[index] for rows in to_host(self.tracks)))
-        scatter = chi_squared(self.terms[index], self.power[index])
-        numbers = self.scales[index].item(), self.snrs[index].item(), scatter
-        return Match(self.places[index : index + 1], track, *numbers)
+        return Match(
+            template=self.templates[index : index + 1],
+            track=Track(*(rows[index] for rows in to_host(self.tracks))),
+            scale=self.scales[index].item(),
+            snr=self.snrs[index].item(),
+            chi_squared=self.chi_squared[index].item(),
+        )
 
 
-@dataclass(frozen=True)
-class Match:
+@dataclass(frozen=True, eq=False)
+class Match(PlainData):
     """One of `Matches`, on the host. Times are seconds from the start of the strain."""
 
-    place: Templates
+    template: Templates
+    """Of one row."""
     track: Track
     scale: complex
     snr: float
     chi_squared: float
 
     @classmethod
-    def measure(cls, data: Conditioned, place: Templates) -> "Match":
-        """Filter a stretch with one chirp."""
-        return Matches.measure(Stack.of([data]), place)[0]
+    def measure(cls, data: Conditioned, template: Templates) -> "Match":
+        """Filter a segment with one template."""
+        return Matches.measure(Stack.of([data]), template)[0]
 
     @property
-    def anchor(self) -> float:
-        """The time that the coordinates count from."""
-        return self.place.anchors.item()
-
-    @property
-    def coefficients(self) -> np.ndarray:
-        """In the family."""
-        return self.place.coefficients[0]
-
-    @cached_property
-    def derived(self) -> np.ndarray:
-        """The chirp's traits, in the columns that `family` names."""
-        return self.place.derived[0]
+    def family(self) -> Family:
+        """The template's family."""
+        return self.template.family
 
     @property
     def chirp_mass(self) -> float:
         """Detector-frame chirp mass, in solar masses."""
-        return float(chirp_mass_of(self.derived))
+        return self.template.chirp_masses.item()
 
-    @cached_property
+    @property
     def merger_time(self) -> float:
-        """Time zero of IMRPhenomD_NRTidal, which PyCBC calls ``tc``."""
-        return self.place.merger_times.item()
+        """Time zero of the family's waveform model, which PyCBC calls ``tc``."""
+        return self.template.merger_times.item()
 
     @cached_property
     def envelopes(self) -> Envelopes:
-        """`Matches.envelopes`, with an axis of one chirp."""
+        """`Matches.envelopes`, with an axis of one template."""
         track = Track(*(row[None] for row in self.track))
-        return _envelopes_of(self.place, track, np.array([self.scale]))
+        return _envelopes(self.template, track, np.array([self.scale]))
 
     def spectrum(
-        self, weighting: Weighting, envelope: np.ndarray, start: float = WAVEFORM_SPAN.start
+        self, weighting: Weighting, envelope: np.ndarray, start: float, bins: slice = slice(None)
     ) -> np.ndarray:
-        """Return the carrier times an envelope, (points, 2), in strain, on the whitener's grid."""
-        given = self.track.times[None], envelope[None], np.angle([self.scale]), start
-        real, imag = to_host(synthesise(self.place, *given, weighting.whitener))
+        """Return the fitted template times an envelope, in strain, on the whitener's bins.
+
+        The envelope, (points, 2), stands in for the cut-off. ``start`` is as for `synthesise`.
+        """
+        whitener = weighting.whitener
+        first, stop, _ = bins.indices(len(whitener.frequencies))
+        parts = synthesise(
+            self.template,
+            self.track.times[None],
+            envelope[None],
+            np.angle([self.scale]),
+            start,
+            range(whitener.bins.start + first, whitener.bins.start + stop),
+            whitener.duration,
+        )
+        real, imag = to_host(parts)
         spectrum = np.empty(real.shape[1], complex)
-        spectrum.real, spectrum.imag = real[0], imag[0]
-        spectrum *= abs(self.scale) * weighting.amplitude * weighting.whitener.roll_off
+        spectrum.real = real[0]
+        spectrum.imag = imag[0]
+        spectrum *= abs(self.scale) * weighting.amplitude[bins] * whitener.roll_off[bins]
         return spectrum
 
-    def whole_spectrum(self, weighting: Weighting) -> np.ndarray:
-        """Return the chirp itself, over all of the data."""
-        return self.spectrum(
-            weighting, np.pad(self.track.taper[:, None], [(0, 0), (0, 1)]), -math.inf
-        )
+    def whole_spectrum(self, weighting: Weighting, bins: slice = slice(None)) -> np.ndarray:
+        """Return the fitted template itself, over all of the data."""
+        envelope = np.column_stack([self.track.taper, np.zeros_like(self.track.taper)])
+        return self.spectrum(weighting, envelope, -math.inf, bins)
 
     def whitened(self, data: Conditioned) -> np.ndarray:
-        """Return the chirp's spectrum as it is in the whitened data, gates and all."""
-        return data.whitened.whiten_like(self.whole_spectrum(data.weighting))
+        """Return the fitted template's spectrum as it lies in the whitened data, gates and all."""
+        return data.whitened.whiten_signal(self.whole_spectrum(data.weighting))

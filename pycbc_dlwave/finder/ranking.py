@@ -1,105 +1,98 @@
-"""Candidates as a table, their ranking, and how often Gaussian noise ranks as high."""
+"""Candidates as rows of a table, and the statistic that ranks them."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pycbc_dlwave.family.constants import N_COEFFICIENTS
-from pycbc_dlwave.finder.significance import MISMATCH_ALLOWANCE
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.finder.significance import penalised_snr
+from pycbc_dlwave.finder.templates import Templates
 
-CANDIDATE = np.dtype(
-    [
-        ("end_time", "f8"),
-        ("snr", "f8"),
-        ("chi_squared", "f8"),
-        ("coa_phase", "f8"),
-        ("sigmasq", "f8"),
-        ("chirp_mass", "f8"),
-        ("log_prior_odds", "f8"),
-        ("signal_probability", "f8"),
-        ("coordinates", "f8", N_COEFFICIENTS),
-        ("prior_kind", "i8"),
-    ]
-)
-"""``coordinates`` are those of the chirp family, with the merger at time zero."""
-
-SAME_CHIRP = (0.1, 0.01)
-"""Two fits of one signal agree to these seconds, and this share of the chirp mass."""
-COMMON_CHI_SQUARED = 51.0
-"""Gaussian noise exceeds this once in 100."""
-
-# Gaussian noise gives rankings over x at a rate, per day, of exp(LOG_RATE - TAIL_SLOPE * x**2).
-# benchmarks/calibrate.py fits both.
-LOG_RATE = 18.89
-TAIL_SLOPE = 0.285
+_LEAST_PROBABILITY = 1e-12
 
 
-class Guide(NamedTuple):
-    """A scan's trigger, which tells an extraction what chirp to expect."""
+class Tolerance(NamedTuple):
+    """How near two candidates must be to count as alike."""
 
-    end_time: float
-    chirp_mass: float
-    coordinates: tuple[float, ...]
-    prior_kind: int
-    false_alarm_rate: float
-
-    @classmethod
-    def of(cls, trigger: np.void) -> "Guide":
-        """Take what is needed from a row of a trigger table."""
-        time, mass, coordinates, kind, rate = (trigger[name].tolist() for name in cls._fields)
-        return cls(time, mass, tuple(coordinates), kind, rate)
-
-    @property
-    def table(self) -> np.ndarray:
-        """The chirp, as one row of `CANDIDATE`."""
-        table = np.zeros(1, CANDIDATE)
-        for name in self._fields[:-1]:
-            table[name] = getattr(self, name)
-        return table
+    seconds: float
+    chirp_mass_share: float
 
 
-def penalised_snr(snr: np.ndarray | float, chi_squared: np.ndarray | float) -> np.ndarray:
-    """Return the SNR, less what an uncommon chi-squared says is not a chirp's."""
-    excess = np.maximum(chi_squared - COMMON_CHI_SQUARED, 0)
-    return np.sqrt(np.maximum(snr**2 - excess / MISMATCH_ALLOWANCE, 0))
+SAME_SIGNAL = Tolerance(0.1, 0.01)
+"""Two fits of one signal agree this well."""
+SAME_CLUSTER = Tolerance(0.2, 0.01)
 
 
-def adjusted(statistic: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
-    """Add log odds to a statistic that is on the scale of an SNR."""
-    return np.sqrt(np.maximum(statistic**2 + 2 * log_odds, 0)) * (statistic > 0)
+def candidate_dtype(family: Family) -> np.dtype:
+    """Return the columns of a table of candidates, under their names in a trigger file.
+
+    ``coordinates`` holds a template's coefficients, with its merger at time zero, and
+    ``prior_kind`` the index of its prior.
+    """
+    numbers = (
+        "end_time",
+        "snr",
+        "chi_squared",
+        "coa_phase",
+        "sigmasq",
+        "chirp_mass",
+        "log_prior_odds",
+        "signal_probability",
+    )
+    return np.dtype(
+        [
+            *((name, "f8") for name in numbers),
+            ("coordinates", "f8", (family.n_coefficients,)),
+            ("prior_kind", "i8"),
+        ]
+    )
+
+
+def no_candidates(family: Family) -> np.ndarray:
+    """Return an empty table."""
+    return np.empty(0, candidate_dtype(family))
+
+
+def templates_of(family: Family, table: np.ndarray, start_time: float) -> Templates:
+    """Place candidates in a segment that starts at that GPS time."""
+    times = table["end_time"] - start_time
+    return Templates.at(family, times, table["coordinates"], table["prior_kind"])
+
+
+def add_log_odds(statistic: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    """Add log odds to a statistic on the scale of an SNR, whose log likelihood is SNR**2 / 2."""
+    return np.where(statistic > 0, np.sqrt(np.maximum(statistic**2 + 2 * log_odds, 0)), 0.0)
 
 
 def classifier_log_odds(signal_probability: np.ndarray) -> np.ndarray:
     """Return what a classifier's doubt takes from a candidate."""
-    return np.log(np.maximum(signal_probability, 1e-12))
+    return np.log(np.maximum(signal_probability, _LEAST_PROBABILITY))
 
 
-def ranking(candidates: np.ndarray) -> np.ndarray:
+def ranking_statistic(candidates: np.ndarray) -> np.ndarray:
     """Return the statistic that triggers are ranked by."""
-    doubt = classifier_log_odds(candidates["signal_probability"])
     statistic = penalised_snr(candidates["snr"], candidates["chi_squared"])
-    return adjusted(statistic, candidates["log_prior_odds"] + doubt)
+    doubt = classifier_log_odds(candidates["signal_probability"])
+    return add_log_odds(statistic, candidates["log_prior_odds"] + doubt)
 
 
-def false_alarm_rate(statistic: np.ndarray) -> np.ndarray:
-    """Return how many times a day one detector's Gaussian noise ranks as high."""
-    return np.exp(LOG_RATE - TAIL_SLOPE * statistic**2)
+def alike(one: Any, others: Any, tolerance: Tolerance) -> np.ndarray:
+    """Say which of ``others`` lie near ``one``. Each has an ``end_time`` and a ``chirp_mass``."""
+    near_in_time = abs(others["end_time"] - one["end_time"]) < tolerance.seconds
+    log_mass_ratio = np.log(others["chirp_mass"] / one["chirp_mass"])
+    return near_in_time & (abs(log_mass_ratio) < tolerance.chirp_mass_share)
 
 
-def alike(one: Any, others: Any, seconds: float, mass_share: float) -> np.ndarray:
-    """Say which candidates lie that near one in time, and within that share of its chirp mass."""
-    near = abs(others["end_time"] - one["end_time"]) < seconds
-    return near & (abs(np.log(others["chirp_mass"] / one["chirp_mass"])) < mass_share)
-
-
-def distinct(candidates: np.ndarray, seconds: float = 0.2, mass_share: float = 0.01) -> np.ndarray:
+def cluster(candidates: np.ndarray, tolerance: Tolerance = SAME_CLUSTER) -> np.ndarray:
     """Return, in order of time, the index of the best of each cluster of `alike` candidates."""
     order = np.argsort(candidates["end_time"], kind="stable")
     rows = candidates[order]
-    times, kept = np.ascontiguousarray(rows["end_time"]), np.ones(len(rows), bool)
-    for index in np.argsort(-ranking(rows), kind="stable"):
+    times = np.ascontiguousarray(rows["end_time"])
+    window = np.array([-tolerance.seconds, tolerance.seconds])
+    kept = np.ones(len(rows), bool)
+    for index in np.argsort(-ranking_statistic(rows), kind="stable"):
         if kept[index]:
-            near = slice(*np.searchsorted(times, times[index] + np.array([-seconds, seconds])))
-            kept[near] &= ~alike(rows[index], rows[near], seconds, mass_share)
+            near = slice(*np.searchsorted(times, times[index] + window))
+            kept[near] &= ~alike(rows[index], rows[near], tolerance)
             kept[index] = True
     return order[kept]

@@ -1,88 +1,142 @@
-"""The data with the finder's chirp taken out, in a thousand bins. It is all that a fit needs."""
+"""Summary data for relative binning: all that a physical fit or a likelihood needs of an event."""
 
+import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
+import h5py
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from pycbc_dlwave.conditioning.multiband import POINTS, Weighting
+from pycbc_dlwave.common.hdf import write_arrays
+from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.family.amplitude import amplitude
-from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.types.grid import MultibandGrid
 
 if TYPE_CHECKING:  # Reading a result must not load Keras.
-    pass
+    from pycbc_dlwave.finder.matches import Match
 
-_EDGES = np.geomspace(POINTS[0], POINTS[-1] + 1, 1025)
-_CENTRES = np.sqrt(_EDGES[:-1] * _EDGES[1:])
-_BIN_OF_POINT = np.searchsorted(_EDGES[1:], POINTS, "right")
-NODES = np.geomspace(POINTS[0], POINTS[-1] + 1, 128)
-"""Waveforms that fit the data differ so smoothly that these frequencies, 4% apart, tell it."""
-LEAST_RELIABILITY = 0.05
+N_BINS = 1024
+N_NODES = 128
+"""Waveforms that fit the data differ so smoothly that this many frequencies, 4% apart, tell it."""
+MISSING_WEIGHT = 0.05
 """A point with less of its power left is missing. The finder keeps a trace of power there, which
 before short data would seem to pin the chirp mass far better than the data do."""
+_STORED_AS = {
+    "frequencies": "frequencies",
+    "d_h": "terms",
+    "h_h": "power",
+    "amplitude": "amplitude",
+    "phase": "phase",
+}
 
 
-def to_nodes(frequencies: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Share each value between the two `NODES` round its frequency: (..., nodes)."""
-    place = np.interp(np.log(frequencies), np.log(NODES), np.arange(len(NODES)))
-    return values @ np.maximum(1 - abs(place[:, None] - np.arange(len(NODES))), 0)
+def _log_spaced(grid: MultibandGrid, count: int) -> np.ndarray:
+    # One hertz past the grid, so that its last point falls inside the last bin.
+    return np.geomspace(grid.frequencies[0], grid.frequencies[-1] + 1, count)
+
+
+def nodes_of(grid: MultibandGrid) -> np.ndarray:
+    """Return the frequencies at which a likelihood makes its waveforms."""
+    return _log_spaced(grid, N_NODES)
+
+
+def to_nodes(nodes: np.ndarray, frequencies: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Share each value between the two nodes round its frequency: (..., nodes)."""
+    index = np.arange(len(nodes))
+    position = np.interp(np.log(frequencies), np.log(nodes), index)
+    return values @ np.maximum(1 - abs(position[:, None] - index), 0)
+
+
+@cache
+def _bins(grid: MultibandGrid) -> tuple[np.ndarray, np.ndarray]:
+    """Return each bin's central frequency, and the bin of each point of the grid."""
+    edges = _log_spaced(grid, N_BINS + 1)
+    return np.sqrt(edges[:-1] * edges[1:]), np.searchsorted(edges[1:], grid.frequencies, "right")
+
+
+class NodeData(NamedTuple):
+    """Summary data at the nodes, for a fiducial amplitude of ``unit * f ** (-7 / 6)``."""
+
+    d_h: np.ndarray
+    h_h: np.ndarray
+    unit: float
 
 
 @dataclass(frozen=True)
 class SummaryData:
-    """Bins of equal width in log frequency, over the span of the waveform.
+    """(d|h) and (h|h) of a fiducial waveform h, in bins of equal width in log frequency.
 
-    The carrier is ``amplitude * exp(-1j * phase)``: the fitted chirp as a continuous Fourier
-    transform, in strain per Hz, with its merger at time zero and no cut-off. A waveform that is
-    ``r`` times the carrier has the log likelihood ratio
-    ``sum((terms * conj(r)).real - power * abs(r)**2 / 2)``.
+    The fiducial waveform is ``amplitude * exp(-1j * phase)``: the finder's template as a continuous
+    Fourier transform, in strain per Hz, with its merger at time zero and no cut-off. A waveform
+    that is ``r`` times it has the log likelihood ratio
+    ``sum((d_h * conj(r)).real - h_h * abs(r)**2 / 2)``.
     """
 
+    family: Family
     frequencies: np.ndarray
-    terms: np.ndarray
-    power: np.ndarray
+    d_h: np.ndarray
+    h_h: np.ndarray
     amplitude: np.ndarray
+    """In the data's own units, if their scale is not known."""
     phase: np.ndarray
+
+    @classmethod
+    def of(cls, match: "Match", data: Conditioned) -> "SummaryData":
+        """Bin the data along a match, whose template becomes the fiducial waveform."""
+        family = match.family
+        track = match.track
+        centres, bin_of_point = _bins(family.grid)
+        terms = (track.real + 1j * track.imag) * match.scale.conjugate()
+        present = track.power > MISSING_WEIGHT * track.full_power
+        d_h = np.bincount(bin_of_point, terms.real) + 1j * np.bincount(bin_of_point, terms.imag)
+        h_h = np.bincount(bin_of_point, track.power * present) * abs(match.scale) ** 2
+        sounding = np.flatnonzero(np.bincount(bin_of_point, track.full_power))
+        kept = slice(sounding[0], sounding[-1] + 1)
+
+        frequencies = centres[kept]
+        unit = abs(match.scale) * data.weighting.strain_at_1_hz
+        if not math.isnan(data.strain_scale):
+            unit /= data.strain_scale
+        size = unit * frequencies ** (-7 / 6) * amplitude(match.template.derived[0], frequencies)
+        phase = family.phase(match.template.coefficients[0], frequencies) - np.angle(match.scale)
+        phase += 2 * np.pi * frequencies * (match.template.anchors.item() - match.merger_time)
+        return cls(family, frequencies, d_h[kept], h_h[kept], size, phase)
+
+    def write(self, group: h5py.Group) -> None:
+        """Store the arrays in a group."""
+        write_arrays(group, {stored: getattr(self, name) for name, stored in _STORED_AS.items()})
+
+    @classmethod
+    def read(cls, group: h5py.Group, family: Family) -> "SummaryData":
+        """Invert `write`."""
+        return cls(family, **{name: group[stored][()] for name, stored in _STORED_AS.items()})
+
+    @property
+    def nodes(self) -> np.ndarray:
+        """The frequencies of `on_nodes`."""
+        return nodes_of(self.family.grid)
 
     @property
     def coefficients(self) -> np.ndarray:
-        """The carrier's, in the family."""
-        basis = load_family().basis(self.frequencies)
+        """The fiducial waveform's, on the family's basis."""
+        basis = self.family.basis(self.frequencies)
         design = np.vstack([basis[1:], np.ones(len(self.phase))])
         return np.linalg.lstsq(design.T, self.phase - basis[0])[0][:-1]
 
     def smooth_phase(self, frequencies: np.ndarray) -> np.ndarray:
-        """Return the carrier's phase, and its first two derivatives in log frequency."""
+        """Return the fiducial phase, and its first two derivatives in log frequency."""
         spline = CubicSpline(np.log(self.frequencies), self.phase)
         return np.array([spline(np.log(frequencies), order) for order in range(3)])
 
-    def on_nodes(self) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return terms and power at `NODES` for an amplitude ``u * f ** (-7 / 6)``, and ``u``."""
+    def on_nodes(self) -> NodeData:
+        """Return the summary data at `nodes`."""
         size = self.amplitude * self.frequencies ** (7 / 6)
         relative = size / size[0]
-        values = self.terms / relative, self.power / relative**2
-        terms, power = (to_nodes(self.frequencies, value) for value in values)
-        return terms, power, float(size[0])
-
-    @classmethod
-    def of(cls, chirp: "Match", weighting: Weighting, strain_scale: float = 1.0) -> "SummaryData":
-        """Bin the data along a chirp. The data are strain times ``strain_scale``."""
-        track = chirp.track
-        terms = (track.real + 1j * track.imag) * chirp.scale.conjugate()
-        present = track.power > LEAST_RELIABILITY * track.full_power
-        real, imag, power, full_power = (
-            np.bincount(_BIN_OF_POINT, values)
-            for values in (terms.real, terms.imag, track.power * present, track.full_power)
-        )
-        kept = slice(*np.flatnonzero(full_power)[[0, -1]] + [0, 1])
-        frequencies = _CENTRES[kept]
-        size = abs(chirp.scale) * weighting.strain_at_1_hz / strain_scale * frequencies ** (-7 / 6)
-        phase = load_family().phase(chirp.coefficients, frequencies) - np.angle(chirp.scale)
-        return cls(
-            frequencies,
-            (real + 1j * imag)[kept],
-            power[kept] * abs(chirp.scale) ** 2,
-            size * amplitude(chirp.derived, frequencies),
-            phase + 2 * np.pi * frequencies * (chirp.anchor - chirp.merger_time),
+        return NodeData(
+            d_h=to_nodes(self.nodes, self.frequencies, self.d_h / relative),
+            h_h=to_nodes(self.nodes, self.frequencies, self.h_h / relative**2),
+            unit=float(size[0]),
         )

@@ -1,46 +1,54 @@
-"""Whether a fitted chirp is a signal: louder than noise, and spread as a chirp's power is."""
+"""Whether a fitted template is a signal: louder than noise, and spread as a chirp's power is."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from pycbc_dlwave.family.basis import Family
+
 DEFAULT_FALSE_ALARM_PROBABILITY = 5e-4
 
-# Gaussian noise gives chirps louder than an SNR x at a rate, per second searched, of
-# exp(LOG_RATE - TAIL_SLOPE * x**2). benchmarks/calibrate.py fits both; these are for the
-# Einstein Telescope, whose curve gives the most false alarms of the three that it tries.
-LOG_RATE = 10.09
-TAIL_SLOPE = 0.298
-
-CHI_SQUARED_PIECES = 16
-CHI_SQUARED_DEGREES = 2 * CHI_SQUARED_PIECES - 2
+CHI_SQUARED_BINS = 16
+CHI_SQUARED_DEGREES = 2 * CHI_SQUARED_BINS - 2
 NOISE_CHI_SQUARED = 67.6
 """Gaussian noise exceeds this, for `CHI_SQUARED_DEGREES`, once in 10,000."""
+COMMON_CHI_SQUARED = 51.0
+"""Gaussian noise exceeds this once in 100."""
 MISMATCH_ALLOWANCE = 0.45
-"""Chi-squared allowed per unit of squared SNR. A chirp matched over 70% of its power gives it."""
+"""Chi-squared allowed per unit of squared SNR. A signal matched over 70% of its power gives it."""
+_LEAST_BIN_SHARE = 1e-6
+"""Of the power. A bin that a gate has emptied counts as holding this much."""
 
 
-def false_alarm_probability(snr: float, searched_seconds: float) -> float:
-    """Return the chance that Gaussian noise gives so loud a chirp in so long a search."""
-    return -math.expm1(-searched_seconds * math.exp(LOG_RATE - TAIL_SLOPE * snr**2))
+def false_alarm_probability(family: Family, snr: float, searched_seconds: float) -> float:
+    """Return the chance that Gaussian noise gives so loud a match in so long a search."""
+    return -math.expm1(-searched_seconds * family.calibration.extraction.rate(snr))
 
 
-def chi_squared(terms: np.ndarray, power: np.ndarray) -> float:
-    """Return the scatter of a matched filter's ``terms`` among pieces of equal ``power``."""
-    running = np.cumsum(power)
-    if running[-1] <= 0:
+def chi_squared(d_h: np.ndarray, h_h: np.ndarray) -> float:
+    """Return Allen's chi-squared: the scatter of (d|h) among bins that share (h|h) equally."""
+    running = np.cumsum(h_h)
+    total = running[-1]
+    if total <= 0:
         return 0.0
-    shares = np.arange(1, CHI_SQUARED_PIECES) / CHI_SQUARED_PIECES
-    starts = np.unique([0, *np.searchsorted(running, running[-1] * shares)])
-    sums, powers = np.add.reduceat(terms.astype(complex), starts), np.add.reduceat(power, starts)
-    left = sums - powers * sums.sum() / running[-1]
-    return float(np.sum(abs(left) ** 2 / np.maximum(powers, 1e-6 * running[-1])))
+    shares = np.arange(1, CHI_SQUARED_BINS) / CHI_SQUARED_BINS
+    starts = np.unique([0, *np.searchsorted(running, total * shares)])
+    observed = np.add.reduceat(d_h.astype(complex), starts)
+    power = np.add.reduceat(h_h, starts)
+    expected = power * observed.sum() / total
+    return float(np.sum(abs(observed - expected) ** 2 / np.maximum(power, _LEAST_BIN_SHARE * total)))
+
+
+def penalised_snr(snr: np.ndarray | float, chi_squared: np.ndarray | float) -> np.ndarray:
+    """Return the SNR, less what an uncommon chi-squared says is not a chirp's."""
+    excess = np.maximum(chi_squared - COMMON_CHI_SQUARED, 0)
+    return np.sqrt(np.maximum(snr**2 - excess / MISMATCH_ALLOWANCE, 0))
 
 
 @dataclass(frozen=True)
 class Significance:
-    """The two tests that a chirp must pass."""
+    """The two tests that a match must pass."""
 
     snr: float
     chi_squared: float
@@ -56,7 +64,7 @@ class Significance:
 
     @property
     def consistent(self) -> bool:
-        """Whether its power is spread along the chirp, allowing for a waveform out of family."""
+        """Whether its power is spread along the template, allowing for a signal out of family."""
         allowed = NOISE_CHI_SQUARED + MISMATCH_ALLOWANCE * self.snr**2
         return self.chi_squared <= allowed and not self.cut_short
 

@@ -1,76 +1,120 @@
-"""Chirps times envelopes, on a Fourier grid, on the device."""
+"""Templates times envelopes, on a Fourier grid, on the device."""
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from keras import ops
 
 from pycbc_dlwave.common.backend import Tensor, on_device, rotate
-from pycbc_dlwave.conditioning.multiband import POINTS
-from pycbc_dlwave.conditioning.whitening import Whitener
 from pycbc_dlwave.family.amplitude import amplitude
-from pycbc_dlwave.family.file import load_family
-from pycbc_dlwave.finder.tracks import Templates
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.types.grid import TICKS_PER_SECOND
 
-LEAD_IN = (2.0, 6.0)
-"""A synthesised chirp is whole this many seconds before its span, and gone this many before."""
+WHOLE_LEAD_SECONDS = 2.0
+SILENT_LEAD_SECONDS = 6.0
+"""A waveform fades in between these two times before its start."""
+MAX_DURATION = math.isqrt(np.iinfo(np.int32).max) // TICKS_PER_SECOND
+"""Of a transform, in seconds. The product of a tick and a Fourier bin must fit in int32."""
 
 
-@lru_cache(maxsize=3)
-def _grid(first: int, stop: int, duration: int) -> tuple[Tensor, ...]:
-    """Place each Fourier bin among the family's knots, among `POINTS`, and in a tick's cycle."""
-    bins, period = np.arange(first, stop), duration * TICKS_PER_SECOND
-    logs, knots = np.log(bins / duration), np.log(load_family().knots)
-    knot = np.clip(np.searchsorted(knots, logs, "right") - 1, 0, len(knots) - 2)
-    share, point = np.modf(np.interp(bins / duration, POINTS, np.arange(len(POINTS))))
-    whole, rest = (
-        (knot, point, bins % period, np.array(period)),
-        (logs - knots[knot], share[:, None]),
+class _FourierBins(NamedTuple):
+    """Where each Fourier bin lies among the family's knots, on its grid, and in a tick's cycle."""
+
+    knot: Tensor
+    past_knot: Tensor
+    """In log frequency."""
+    point: Tensor
+    past_point: Tensor
+    """As a share of the way to the next."""
+    cycle: Tensor
+    period: Tensor
+    """A delay of one tick turns a bin by ``cycle / period`` of a whole turn."""
+
+
+class _Sources(NamedTuple):
+    ticks: Tensor
+    cubics: Tensor
+    derived: Tensor
+    starts: Tensor
+    angles: Tensor
+
+
+@lru_cache(maxsize=4)
+def _fourier_bins(family: Family, bins: range, duration: int) -> _FourierBins:
+    if duration > MAX_DURATION:
+        raise ValueError(f"a transform of {duration} s is over the limit of {MAX_DURATION} s")
+    index = np.arange(bins.start, bins.stop)
+    frequencies = index / duration
+    log_knots = np.log(family.knots)
+    knot = np.searchsorted(log_knots, np.log(frequencies), "right") - 1
+    knot = knot.clip(0, len(log_knots) - 2)
+    grid = family.grid.frequencies
+    past_point, point = np.modf(np.interp(frequencies, grid, np.arange(len(grid))))
+    period = duration * TICKS_PER_SECOND
+    tables = _FourierBins(
+        knot=knot.astype(np.int32),
+        past_knot=(np.log(frequencies) - log_knots[knot]).astype(np.float32),
+        point=point.astype(np.int32),
+        past_point=past_point[:, None].astype(np.float32),
+        cycle=(index % period).astype(np.int32),
+        period=np.array(period, np.int32),
     )
-    tables = *(x.astype(np.int32) for x in whole), *(x.astype(np.float32) for x in rest)
-    return tuple(map(ops.convert_to_tensor, tables))
+    return _FourierBins(*map(ops.convert_to_tensor, tables))
 
 
-@on_device
 def _synthesise(
-    envelopes: Tensor, times: Tensor, chirps: Sequence[Tensor], grid: Sequence[Tensor]
+    family: Family, envelopes: Tensor, times: Tensor, sources: _Sources, bins: _FourierBins
 ) -> tuple[Tensor, Tensor]:
-    ticks, cubics, derived, starts, angles = chirps
-    knot, point, cycle, period, offset, share = grid
-    whole, gone = LEAD_IN
-    rise = ops.sin(
-        ops.clip((times - starts[:, None] + gone) / (gone - whole), 0, 1) * (math.pi / 2)
-    )
-    slow = envelopes * (amplitude(derived, POINTS, ops) * rise * rise)[..., None]
-    rises = ops.pad(slow[:, 1:] - slow[:, :-1], [(0, 0), (0, 1), (0, 0)])
-    slow = ops.take(slow, point, axis=1) + ops.take(rises, point, axis=1) * share
-    cubic, square, linear, constant = ops.unstack(ops.take(cubics, knot, axis=1), axis=2)
+    since_silence = times - sources.starts[:, None] + SILENT_LEAD_SECONDS
+    progress = ops.clip(since_silence / (SILENT_LEAD_SECONDS - WHOLE_LEAD_SECONDS), 0, 1)
+    rise = ops.sin(progress * (math.pi / 2))
+    size = amplitude(sources.derived, family.grid.frequencies, ops) * rise * rise
+    slow = envelopes * size[..., None]
+    slopes = ops.pad(slow[:, 1:] - slow[:, :-1], [(0, 0), (0, 1), (0, 0)])
+    slow = ops.take(slow, bins.point, axis=1)
+    slow += ops.take(slopes, bins.point, axis=1) * bins.past_point
+
+    cubics = ops.take(sources.cubics, bins.knot, axis=1)
+    cubic, square, linear, constant = ops.unstack(cubics, axis=2)
+    offset = bins.past_knot
     phase = ((cubic * offset + square) * offset + linear) * offset + constant
     # The anchor's delay reaches a million radians, so it is wrapped in whole numbers.
-    delay = ops.cast(ticks[:, None] % period * cycle % period, "float32") / ops.cast(
-        period, "float32"
-    )
-    return rotate(slow[..., 0], slow[..., 1], angles[:, None] - phase - 2 * math.pi * delay)
+    wrapped = sources.ticks[:, None] % bins.period * bins.cycle % bins.period
+    delay = ops.cast(wrapped, "float32") / ops.cast(bins.period, "float32")
+    angle = sources.angles[:, None] - phase - 2 * math.pi * delay
+    return rotate(slow[..., 0], slow[..., 1], angle)
+
+
+@cache
+def _graph(family: Family) -> Callable[..., tuple[Tensor, Tensor]]:
+    return on_device(partial(_synthesise, family))
 
 
 def synthesise(
-    places: Templates,
+    templates: Templates,
     times: Tensor,
     envelopes: Tensor,
     angles: np.ndarray,
     start: float,
-    whitener: Whitener,
+    bins: range,
+    duration: int,
 ) -> tuple[Tensor, Tensor]:
-    """Return carriers over ``f ** (-7 / 6)``, times envelopes and turned: (n, bins), twice.
+    """Return templates over ``f ** (-7 / 6)``, times envelopes and turned by ``angles``.
 
-    ``times`` is (n, points) and ``envelopes`` (n, points, 2). Each chirp begins smoothly, shortly
-    before ``start``, in seconds from its merger, or before the data if they start later.
+    ``times`` is (n, points) and ``envelopes`` (n, points, 2). Each waveform fades in shortly before
+    ``start``, in seconds from its merger, or before the data if they start later. The result is the
+    real and imaginary parts at those ``bins`` of a transform of ``duration`` seconds.
     """
-    starts = np.maximum(start, -places.merger_times)
-    rest = load_family().cubics(places.coefficients), places.derived, starts, angles
-    ticks = np.round(places.anchors * TICKS_PER_SECOND).astype(np.int32)
-    grid = _grid(whitener.bins.start, whitener.bins.stop, whitener.duration)
-    return _synthesise(envelopes, times, (ticks, *(x.astype(np.float32) for x in rest)), grid)
+    family = templates.family
+    sources = _Sources(
+        ticks=templates.ticks,
+        cubics=family.cubics(templates.coefficients).astype(np.float32),
+        derived=templates.derived.astype(np.float32),
+        starts=np.maximum(start, -templates.merger_times).astype(np.float32),
+        angles=angles.astype(np.float32),
+    )
+    return _graph(family)(envelopes, times, sources, _fourier_bins(family, bins, duration))

@@ -1,175 +1,179 @@
-"""Read sub-bands along chirps, on the device, for any number of stretches at once.
+"""Read the data along templates' tracks in time and frequency, on the device.
 
-Shapes: ``n`` chirps and ``p`` points.
+Shapes: ``n`` templates, and ``p`` points of the family's grid.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
-from pycbc_dlwave.common.backend import Tensor, rotate
-from pycbc_dlwave.conditioning.multiband import CARRIED_BANDS, POINTS, SUB_BANDS, Conditioned
+from pycbc_dlwave.common.backend import Tensor, precise_matmul, rotate
+from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.family.amplitude import TIME_OFFSET, amplitude, taper
-from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.types.grid import SLICE_SIZE, TICKS_PER_SECOND, SubBand
 
-LEAST_PRESENCE = 0.01
+LEAST_WEIGHT = 0.01
 """Some noise leaks into any gap, and over no power at all it would be an endless SNR."""
-RELIABILITY_RATE = 512
-STACK_SECONDS = (144, 512)
-"""Stretches are padded to the first of these, or a multiple of the second, to share graphs."""
-_SAMPLES_PER_SECOND = sum(band.rate for band in CARRIED_BANDS)
+WEIGHT_RATE = 512
+"""The gating mask and the PSD variation are sampled this many times a second."""
+SHORT_STACK_SECONDS = 144
+STACK_STEP_SECONDS = 512
+"""Segments are padded to the short length or to a multiple of the step, to share their graphs."""
+MAX_FILTER_OUTPUT = 1e9
+"""Far over any signal's SNR. Clipping a wild sample here keeps its fourth power in float32."""
 
 
 class Stack(NamedTuple):
-    """Conditioned stretches, on the device."""
+    """Conditioned segments on the device. The first axis of each tensor is the segment."""
 
-    series: Tensor
-    """Each one's sub-bands end to end, weighted by their noise level: (stretches, samples, 2)."""
-    reliability: Tensor
-    """The share of a signal's squared SNR that is left: (stretches, sub-bands, times)."""
+    series: tuple[Tensor, ...]
+    """For each sub-band, its real and imaginary parts over its PSD variation: (.., samples, 2)."""
+    weights: tuple[Tensor, ...]
+    """For each sub-band, the share of a signal's squared SNR that is left: (.., times)."""
     power: Tensor
-    """Each point's share of the squared SNR in steady noise: (stretches, p)."""
+    """Each point's share of the squared SNR in steady noise: (.., p)."""
 
     @classmethod
-    def of(
-        cls, stretches: Sequence[Conditioned], least_presence: float = LEAST_PRESENCE
-    ) -> "Stack":
-        """Send stretches to the device."""
-        longest, (short, step) = max(d.whitened.whitener.duration for d in stretches), STACK_SECONDS
-        seconds = short if longest <= short else step * math.ceil(longest / step)
-        series = np.zeros((len(stretches), seconds * _SAMPLES_PER_SECOND), np.complex64)
-        times = (np.arange(seconds * RELIABILITY_RATE) + 0.5) / RELIABILITY_RATE
-        reliability = np.empty((len(stretches), len(SUB_BANDS), len(times)), np.float32)
-        for data, row, weights in zip(stretches, series, reliability, strict=True):
-            weights[:] = np.maximum(data.presence(times), least_presence)
-            for index, band in enumerate(CARRIED_BANDS):
-                part = row[_first_sample(band, seconds) :][: len(data.series[band])]
-                part[:] = data.series[band]
-                if level := data.levels.get(band):
-                    part /= level.at(np.arange(len(part)) / band.rate)
-                    weights[index : index + 1] /= level.at(times)
-        power = np.array([data.power for data in stretches], np.float32)
-        return cls(*map(ops.convert_to_tensor, (series[..., None].view("f4"), reliability, power)))
+    def of(cls, segments: Sequence[Conditioned], least_weight: float = LEAST_WEIGHT) -> "Stack":
+        """Send segments to the device."""
+        bands = segments[0].grid.sub_bands
+        times = (np.arange(_stack_seconds(segments) * WEIGHT_RATE) + 0.5) / WEIGHT_RATE
+        masks = np.array([np.maximum(data.mask_at(times), least_weight) for data in segments])
+        weights = []
+        for band in bands:
+            rows = masks.astype(np.float32)
+            for row, data in zip(rows, segments, strict=True):
+                if band in data.psd_variation:
+                    row /= data.psd_variation[band].at(times)
+            weights.append(ops.convert_to_tensor(rows))
+        series = tuple(stack_series(segments, band) for band in bands)
+        power = np.array([data.power for data in segments], np.float32)
+        return cls(series, tuple(weights), ops.convert_to_tensor(power))
 
 
-def _first_sample(band: SubBand, seconds: int) -> int:
-    return seconds * sum(other.rate for other in CARRIED_BANDS[: CARRIED_BANDS.index(band)])
+def _stack_seconds(segments: Sequence[Conditioned]) -> int:
+    longest = max(data.whitener.duration for data in segments)
+    if longest <= SHORT_STACK_SECONDS:
+        return SHORT_STACK_SECONDS
+    return STACK_STEP_SECONDS * math.ceil(longest / STACK_STEP_SECONDS)
 
 
-def slices(
-    series: Tensor, bands: Sequence[SubBand], stretches: Tensor, ticks: Tensor
+def stack_series(segments: Sequence[Conditioned], band: SubBand) -> Tensor:
+    """Send one sub-band of segments to the device, as `Stack.series` holds it."""
+    rows = np.zeros((len(segments), _stack_seconds(segments) * band.rate), np.complex64)
+    for row, data in zip(rows, segments, strict=True):
+        series = data.series(band)
+        if band in data.psd_variation:
+            series = series / data.psd_variation[band].at(np.arange(len(series)) / band.rate)
+        row[: len(series)] = series
+    parts = rows[..., None].view(np.float32)
+    return ops.convert_to_tensor(np.nan_to_num(parts).clip(-MAX_FILTER_OUTPUT, MAX_FILTER_OUTPUT))
+
+
+def _take(rows: Tensor, segments: Tensor, index: Tensor) -> Tensor:
+    """Return ``rows[segments[i], index[i, j]]``, with the index held inside the row."""
+    length = rows.shape[1]
+    flat = ops.reshape(rows, (-1, *rows.shape[2:]))
+    return ops.take(flat, segments[:, None] * length + ops.clip(index, 0, length - 1), axis=0)
+
+
+def slice_spectra(
+    series: Tensor, band: SubBand, segments: Tensor, ticks: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Return the spectrum at the bands' points, with time zero at each anchor: (n, p), twice."""
-    size = series.shape[1]
-    seconds = size // _SAMPLES_PER_SECOND
-    rates, carriers, firsts = np.array(
-        [(band.rate, band.shift, _first_sample(band, seconds)) for band in bands], "int32"
-    ).T[..., None]
-    trails = [round(band.trail * band.rate) for band in bands]
-    offsets = np.array([np.roll(np.arange(t - SLICE_SIZE, t), t) for t in trails], "int32")
-    ticks = ticks[:, None, None]
-    index = ticks * (rates // TICKS_PER_SECOND) + offsets
-    held = ops.clip(index, 0, seconds * rates - 1)
-    rows = held + firsts + stretches[:, None, None] * size
-    samples = ops.take(ops.reshape(series, (-1, 2)), rows, axis=0)
-    scale = ops.cast(ops.equal(index, held), "float32") / SLICE_SIZE
-    turns = ops.cast(ticks * carriers % TICKS_PER_SECOND, "float32") / TICKS_PER_SECOND
-    spectra = ops.fft(rotate(samples[..., 0] * scale, samples[..., 1] * scale, 2 * math.pi * turns))
-    real, imag = (
-        ops.concatenate([part[:, i, band.points] for i, band in enumerate(bands)], axis=1)
-        for part in spectra
-    )
-    return real, imag
+    """Return the spectrum of a slice round each anchor, as real and imaginary parts: (n, points).
+
+    A slice ends `SubBand.trail` seconds after its anchor, and its time zero is at the anchor.
+    """
+    trail = round(band.trail * band.rate)
+    # Rolled so that the anchor comes first, and the samples before it wrap round to the end.
+    offsets = np.roll(np.arange(trail - SLICE_SIZE, trail, dtype="int32"), trail)
+    index = ticks[:, None] * (band.rate // TICKS_PER_SECOND) + offsets
+    samples = _take(series, segments, index)
+    inside = ops.logical_and(index >= 0, index < series.shape[1])
+    scale = ops.cast(inside, "float32") / SLICE_SIZE
+    # Shifting the band down turned it by this many cycles between the data's start and the anchor.
+    cycles = ops.cast(ticks[:, None] * band.shift % TICKS_PER_SECOND, "float32") / TICKS_PER_SECOND
+    turned = rotate(samples[..., 0] * scale, samples[..., 1] * scale, 2 * math.pi * cycles)
+    real, imag = ops.fft(turned)
+    return real[:, band.points], imag[:, band.points]
 
 
-@dataclass(frozen=True)
-class Templates:
-    """Chirps, each in one stretch of a stack. Times are seconds from that stretch's start."""
+class TemplateArrays(NamedTuple):
+    """What a graph needs of `Templates`."""
 
-    stretches: np.ndarray
-    anchors: np.ndarray
-    """The times that the coordinates count from."""
-    coefficients: np.ndarray
-    kinds: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.anchors)
-
-    def __getitem__(self, index: np.ndarray | slice) -> "Templates":
-        return Templates(*(column[index] for column in vars(self).values()))
+    segments: Tensor
+    ticks: Tensor
+    coefficients: Tensor
+    derived: Tensor
+    cut_off_widths: Tensor
 
     @classmethod
-    def joined(cls, parts: Sequence["Templates"]) -> "Templates":
-        """Put several sets end to end."""
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
-
-    @property
-    def derived(self) -> np.ndarray:
-        """The chirps' traits, in the columns that `family` names."""
-        return load_family().derived(self.coefficients, self.kinds)
-
-    @property
-    def merger_times(self) -> np.ndarray:
-        """Time zero of IMRPhenomD_NRTidal, which PyCBC calls ``tc``."""
-        return self.anchors + self.coefficients[:, -1] - self.derived[:, TIME_OFFSET]
-
-    def arrays(self) -> tuple[np.ndarray, ...]:
-        """Return what `follow` takes."""
-        family = load_family()
-        widths = family.cut_off_width[family.mass_bin(self.coefficients), self.kinds]
-        whole = self.stretches, np.round(self.anchors * TICKS_PER_SECOND)
-        rest = self.coefficients, self.derived, widths
-        return *(x.astype(np.int32) for x in whole), *(x.astype(np.float32) for x in rest)
+    def of(cls, templates: Templates) -> "TemplateArrays":
+        """Convert templates to the device's types."""
+        return cls(
+            templates.segments.astype(np.int32),
+            templates.ticks,
+            templates.coefficients.astype(np.float32),
+            templates.derived.astype(np.float32),
+            templates.family.cut_off_width[templates.priors].astype(np.float32),
+        )
 
 
 class Track(NamedTuple):
-    """Chirps and the data along them. Arrays run over `POINTS`, after any axis of chirps.
+    """Templates and the data along them. Arrays run over the grid, after any axis of templates.
 
-    All but `taper` describe the carrier: the chirp run on past its cut-off at merger.
+    All but `taper` describe the template as if it ran on past its cut-off at merger.
     """
 
     times: Tensor
     """When each point is crossed, in seconds from the merger."""
     real: Tensor
     imag: Tensor
-    """The matched filter's terms."""
+    """The matched filter's terms, whose sum is (d|h)."""
     power: Tensor
-    """Each term's share of the squared SNR, which is also half its noise variance."""
+    """Each term's share of (h|h), which is also half its noise variance."""
     full_power: Tensor
-    """The share that it would have with no gates, gaps or drift."""
+    """The share that it would have with no gates, gaps or PSD variation."""
     taper: Tensor
 
 
-def points_of(bands: Sequence[SubBand]) -> slice:
-    """Return the part of `POINTS` that consecutive sub-bands hold."""
-    return slice(*np.searchsorted(POINTS, [bands[0].low, bands[-1].high]).tolist())
+def follow(
+    family: Family, stack: Stack, templates: TemplateArrays, bands: Sequence[SubBand]
+) -> Track:
+    """Read consecutive sub-bands along each template. Its phase is left in the terms."""
+    points = family.grid.points_of(bands)
+    frequencies = family.grid.frequencies[points]
+    delays = family.grid_delays[:, points].astype("float32")
+    from_anchor = delays[0] + precise_matmul(templates.coefficients, delays[1:])
+    merger = templates.coefficients[:, -1] - templates.derived[:, TIME_OFFSET]
+    times = from_anchor - merger[:, None]
+    begun = ops.cast(times > -family.duration, "float32")
+    size = amplitude(templates.derived, frequencies, ops) * begun
+    full_power = ops.take(stack.power[:, points], templates.segments, axis=0) * size * size
 
-
-def follow(stack: Stack, places: Sequence[Tensor], bands: Sequence[SubBand] = SUB_BANDS) -> Track:
-    """Read the data along each chirp, over the span of the waveform. Its phase is left in."""
-    stretches, ticks, coefficients, derived, widths = places
-    points = points_of(bands)
-    delays = load_family().grid_delays[:, points].astype("float32")
-    crossings = delays[0] + ops.matmul(coefficients, delays[1:])
-    times = crossings - (coefficients[:, -1] - derived[:, TIME_OFFSET])[:, None]
-    size = amplitude(derived, POINTS[points], ops) * ops.cast(
-        times > WAVEFORM_SPAN.start, "float32"
+    anchor_samples = templates.ticks[:, None] * (WEIGHT_RATE // TICKS_PER_SECOND)
+    weight_samples = anchor_samples + ops.cast(ops.floor(from_anchor * WEIGHT_RATE), "int32")
+    reals = []
+    imags = []
+    weights = []
+    for band in bands:
+        index = family.grid.sub_bands.index(band)
+        real, imag = slice_spectra(stack.series[index], band, templates.segments, templates.ticks)
+        reals.append(real)
+        imags.append(imag)
+        own = family.grid.points_of([band])
+        own_samples = weight_samples[:, own.start - points.start : own.stop - points.start]
+        weights.append(_take(stack.weights[index], templates.segments, own_samples))
+    return Track(
+        times=times,
+        real=ops.concatenate(reals, axis=1) * size,
+        imag=ops.concatenate(imags, axis=1) * size,
+        power=full_power * ops.concatenate(weights, axis=1),
+        full_power=full_power,
+        taper=taper(templates.derived, frequencies, templates.cut_off_widths[:, None], ops),
     )
-    power = ops.take(stack.power[:, points], stretches, axis=0) * size * size
-
-    _, count, length = stack.reliability.shape
-    moments = ops.cast(ops.floor(crossings * RELIABILITY_RATE), "int32")
-    moments += ticks[:, None] * (RELIABILITY_RATE // TICKS_PER_SECOND)
-    owners = np.searchsorted([band.high for band in SUB_BANDS], POINTS[points], "right")
-    rows = ops.clip(moments, 0, length - 1) + (owners * length).astype("int32")
-    rows += stretches[:, None] * (count * length)
-    reliability = ops.take(ops.reshape(stack.reliability, (-1,)), rows)
-    real, imag = slices(stack.series, bands, stretches, ticks)
-    cut_off = taper(derived, POINTS[points], widths[:, None], ops)
-    return Track(times, real * size, imag * size, power * reliability, power, cut_off)

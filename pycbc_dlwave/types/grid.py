@@ -8,6 +8,7 @@ transform of the strain takes 230,000.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ class MultibandGrid:
     @cached_property
     def bin_frequencies(self) -> np.ndarray:
         """The mean frequency of each bin."""
-        return self.frequencies.reshape(-1, POINTS_PER_BIN).mean(axis=1)
+        return to_bins(self.frequencies) / POINTS_PER_BIN
 
     def points_of(self, bands: Sequence[SubBand]) -> slice:
         """Return the points that lie in a run of consecutive sub-bands."""
@@ -85,3 +86,8 @@ class MultibandGrid:
     def covering(self, low: float, high: float) -> tuple[SubBand, ...]:
         """Return the sub-bands that share frequencies with a range."""
         return tuple(band for band in self.sub_bands if band.low < high and band.high > low)
+
+
+def to_bins(values: Any, library: Any = np) -> Any:
+    """Sum values along a grid, their last axis, into its bins, with NumPy or ``keras.ops``."""
+    return library.sum(library.reshape(values, (*values.shape[:-1], -1, POINTS_PER_BIN)), axis=-1)
