@@ -1,66 +1,84 @@
 """The strain of several detectors, sorted by detector."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.io.strain_files import as_source, join, open_parts
+from pycbc_dlwave.io.joining import join
+from pycbc_dlwave.io.series import Series
+from pycbc_dlwave.io.strain_files import as_paths, as_source, assign_detector, by_prefix, open_parts
 from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, StrainSource, detector_of
 
+__all__ = ["as_network", "by_prefix"]
 
-def as_network(strain: Any, channel: str | Sequence[str] | None = None) -> dict[str, StrainSource]:
-    """Wrap what `as_source` takes, a dictionary of them, or files of several detectors."""
+
+def as_network(
+    strain: "Mapping[str, object] | StrainSource | Series | PathLike | Iterable[PathLike]",
+    channel: str | Sequence[str] | None = None,
+) -> dict[str, StrainSource]:
+    """Wrap what `as_source` takes, a dictionary of them, or files of several detectors.
+
+    ``channel`` names the channels or the bare detectors to keep; by default all are kept.
+    """
     channels = [channel] if isinstance(channel, str) else list(channel or ())
-    paths = strain if isinstance(strain, list | tuple) else [strain]
+    paths = as_paths(strain)
     if isinstance(strain, Mapping):
-        wanted = {*channels, *map(detector_of, channels)} or set(map(str, strain))
-        sources = [_named(strain[key], str(key), channels) for key in strain if str(key) in wanted]
-    elif all(isinstance(path, str | os.PathLike) for path in paths):
+        sources = _wrap_mapping(strain, channels)
+    elif paths is not None:
         sources = list(_open_files(paths, channels))
     elif isinstance(strain, list | tuple):
         raise InputError("give several series as a dictionary by detector, such as {'H1': series}")
     else:
-        sources = [as_source(strain, next(iter(channels), None))[0]]
+        sources = [as_source(strain, channels[0] if channels else None)[0]]
+
     names = [source.detector or UNKNOWN_DETECTOR for source in sources]
-    unnamed = len(sources) > 1 and UNKNOWN_DETECTOR in names
-    if unnamed or len(set(names)) < max(len(sources), len(channels), 1):
-        names = list(map(str, strain)) if isinstance(strain, Mapping) else names
+    one_is_unnamed = len(sources) > 1 and UNKNOWN_DETECTOR in names
+    expected = max(len(sources), len(channels), 1)
+    if one_is_unnamed or len(set(names)) < expected:
+        given = list(map(str, strain)) if isinstance(strain, Mapping) else names
         raise InputError(
-            f"the strain is of the detectors [{', '.join(names)}]; give one strain for each, "
+            f"the strain is of the detectors [{', '.join(given)}]; give one strain for each, "
             "named as in H1:FILE L1:FILE, or {'H1': series, 'L1': series} in Python"
         )
     return dict(sorted(zip(names, sources, strict=True)))
 
 
-def by_prefix(paths: Iterable[PathLike]) -> tuple[dict[str, list[str]], list[str]]:
-    """Sort PyCBC's ``H1:FILE`` by detector, apart from the names with no such prefix."""
-    files: dict[str, list[str]] = {}
-    for name in (os.fspath(path) for path in paths):
-        detector = "" if ":" not in name or Path(name).exists() else detector_of(name)
-        files.setdefault(detector, []).append(name.partition(":")[2] if detector else name)
-    shared = files.pop("", [])
-    return files, shared
+def _wrap_mapping(strain: Mapping[str, object], channels: Sequence[str]) -> list[StrainSource]:
+    """Wrap the entries that ``channels`` name. A key is a detector or a channel."""
+    sources = []
+    for key, value in strain.items():
+        name = str(key)
+        is_wanted = any(
+            channel in (name, detector_of(name)) or detector_of(channel) == name
+            for channel in channels
+        )
+        if is_wanted or not channels:
+            sources.append(_wrap_named(value, name, channels))
+    return sources
 
 
 def _open_files(paths: Iterable[PathLike], channels: Sequence[str]) -> Iterator[StrainSource]:
-    files, shared = by_prefix(paths)
-    yield from (_named(own, name, channels) for name, own in files.items())
-    wanted: list[str | None] = [each for each in channels if detector_of(each) not in files]
-    for channel in (wanted or [None]) if shared else ():
-        parts = open_parts(shared, channel, skip_others=len(wanted) > 1)
-        for name in dict.fromkeys(part.detector for part in parts):
-            yield join([part for part in parts if part.detector == name])
+    by_detector, shared = by_prefix(paths)
+    for detector, own_files in by_detector.items():
+        yield _wrap_named(own_files, detector, channels)
+    if not shared:
+        return
+    remaining: list[str | None] = [
+        channel for channel in channels if detector_of(channel) not in by_detector
+    ]
+    for channel in remaining or [None]:
+        parts = open_parts(shared, channel)
+        for detector in dict.fromkeys(part.detector for part in parts):
+            yield join([part for part in parts if part.detector == detector])
 
 
-def _named(strain: Any, key: str, channels: Sequence[str]) -> StrainSource:
+def _wrap_named(strain: object, key: str, channels: Sequence[str]) -> StrainSource:
     """Wrap the strain that was given under a detector's or a channel's name."""
     detector = detector_of(key)
-    own = (name for name in (key, *channels) if ":" in name and detector_of(name) == detector)
-    source = as_source(strain, next(own, None))[0]
-    if source.detector and detector not in ("", source.detector):
-        raise InputError(f"the strain that was given for {key} is of {source.channel}")
-    return source if source.detector else replace(source, channel=f"{detector}:STRAIN")
+    own_channels = [
+        name for name in (key, *channels) if ":" in name and detector_of(name) == detector
+    ]
+    # The bare detector picks its channel out of files that hold several detectors.
+    default = detector if as_paths(strain) else ""
+    channel = next(iter(own_channels), default)
+    return assign_detector(as_source(strain, channel or None)[0], detector)

@@ -1,43 +1,107 @@
 """PyCBC and gwpy time series, in and out. Neither library is imported until it is needed."""
 
+import re
+import sys
 from dataclasses import dataclass
-from typing import Any
+from datetime import UTC, date, datetime
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.types.strain import Strain, StrainSource
+from pycbc_dlwave.common.quiet import quiet_lal
+from pycbc_dlwave.io.choices import check_channel_name
+from pycbc_dlwave.types.strain import Strain, StrainSource, detector_of
+
+if TYPE_CHECKING:
+    from astropy.units import UnitBase
+    from gwpy.detector import Channel
 
 Series = Any
 """A ``pycbc.types.TimeSeries`` or a ``gwpy.timeseries.TimeSeries``."""
+MAX_GPS_TIME = 2e9
+"""LAL keeps GPS seconds in 32 bits, which end a little above this."""
+MAX_SAMPLE_RATE = 2**20
+"""The fastest strain that can be opened, and then resampled."""
+RATE_ROUNDING = 1e-7
+"""The relative error of a sample spacing that was stored in float32."""
+_HOMES = {
+    ("astropy", "Quantity"): "astropy.units",
+    ("astropy", "Time"): "astropy.time",
+    ("gwpy", "FrequencySeries"): "gwpy.frequencyseries",
+    ("gwpy", "TimeSeries"): "gwpy.timeseries",
+    ("pycbc", "FrequencySeries"): "pycbc.types",
+    ("pycbc", "TimeSeries"): "pycbc.types",
+}
 
 
 def is_instance(value: object, library: str, name: str) -> bool:
-    """Say whether ``value`` is of a library's class, without importing that library."""
-    return any(
-        kind.__name__ == name and kind.__module__.partition(".")[0] == library
-        for kind in type(value).__mro__
-    )
+    """Say whether ``value`` is of a library's class. It cannot be if that is not yet imported."""
+    module = sys.modules.get(_HOMES[library, name])
+    return isinstance(value, getattr(module, name, ()))
 
 
 def seconds_from(time: Any) -> float:
-    """Return a number, a ``LIGOTimeGPS``, a quantity or an astropy time as GPS seconds."""
+    """Return a time as GPS seconds.
+
+    Parameters
+    ----------
+    time
+        GPS seconds, as a number, its text, a ``LIGOTimeGPS`` or a quantity; an astropy ``Time``;
+        a ``datetime``; or ISO 8601 text such as ``2017-08-17 12:41:04.4``. A date and time with
+        no zone is UTC.
+    """
     try:
         if is_instance(time, "astropy", "Quantity"):
             return float(time.to_value("s"))
-        return float(time.gps if is_instance(time, "astropy", "Time") else time)
-    except (TypeError, ValueError):
-        raise InputError(f"the time {time!r} is not a GPS time in seconds") from None
+        if is_instance(time, "astropy", "Time"):
+            return float(time.gps)
+        if isinstance(time, date | np.datetime64) or _is_iso_date(time):
+            return _gps_from_iso(str(time))
+        return float(time)
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        raise InputError(
+            f"the time {time!r} is not a GPS time in seconds, or a UTC time such as "
+            "2017-08-17T12:41:04.4"
+        ) from None
+
+
+def _is_iso_date(time: object) -> bool:
+    return isinstance(time, str) and bool(re.match(r"\s*\d{4}-\d\d-\d\d", time))
+
+
+def _gps_from_iso(text: str) -> float:
+    # LAL has its leap seconds built in, where astropy may go to the network for them.
+    import lal
+
+    moment = datetime.fromisoformat(text.upper().strip().removesuffix("UTC").strip())
+    if moment.tzinfo is not None:
+        moment = moment.astimezone(UTC)
+    with quiet_lal():
+        whole_seconds = lal.UTCToGPS(moment.utctimetuple())
+        # Outside the years that 32 bits hold, LAL's count wraps round.
+        if lal.GPSToUTC(whole_seconds)[0] != moment.year:
+            raise OverflowError(text)
+    return whole_seconds + moment.microsecond / 1e6
 
 
 def rate_from_delta_t(delta_t: float) -> int:
     """Return the sample rate, which must be a whole number of Hz."""
     rate = 1 / delta_t if delta_t > 0 else 0.0
-    if rate < 1 or abs(rate - round(rate)) > 1e-7 * rate:
+    if not 1 <= rate <= MAX_SAMPLE_RATE or abs(rate - round(rate)) > RATE_ROUNDING * rate:
         raise InputError(
-            f"the sample rate is {rate:.10g} Hz; resample the strain to a whole number of Hz"
+            f"the sample rate is {rate:.10g} Hz; resample the strain to a whole number of Hz, "
+            f"at most {MAX_SAMPLE_RATE}"
         )
     return round(rate)
+
+
+def check_start_time(start_time: float, what: str) -> None:
+    """Refuse a start that is no GPS time."""
+    if not abs(start_time) <= MAX_GPS_TIME:
+        raise InputError(
+            f"{what} starts at {start_time:.15g}; give GPS seconds, up to {MAX_GPS_TIME:.0f}"
+        )
 
 
 def check_real(dtype: np.dtype, what: str) -> None:
@@ -52,8 +116,8 @@ class SeriesStyle:
 
     library: str = "pycbc"
     name: str | None = None
-    channel: Any = None
-    unit: Any = "strain"
+    channel: "Channel | None" = None
+    unit: "UnitBase | str" = "strain"
 
     def series(self, strain: Strain, *, whitened: bool = False) -> Series:
         """Return a copy of ``strain`` as a plain series of this style."""
@@ -76,24 +140,32 @@ class SeriesStyle:
 
 
 def source_from_series(series: Series, channel: str | None) -> tuple[StrainSource, SeriesStyle]:
-    """Wrap a PyCBC or gwpy series. ``channel`` names one that has no name of its own."""
+    """Wrap a PyCBC or gwpy series. ``channel`` names one whose own name gives no detector."""
     if is_instance(series, "pycbc", "TimeSeries"):
-        samples, delta_t, start = series.numpy(), series.delta_t, float(series.start_time or 0)
+        samples = series.numpy()
+        delta_t = series.delta_t
+        start = float(series.start_time or 0)
         style = SeriesStyle()
     elif is_instance(series, "gwpy", "TimeSeries"):
+        samples = series.value
         try:
-            samples, delta_t, start = series.value, seconds_from(series.dt), seconds_from(series.t0)
+            delta_t = seconds_from(series.dt)
+            start = seconds_from(series.t0)
         except (AttributeError, ValueError) as error:
             raise InputError(
                 f"the series is not evenly sampled; give it t0 and dt: {error}"
             ) from None
         style = SeriesStyle("gwpy", series.name, series.channel, series.unit)
-        channel = str(series.channel or series.name or channel or "")
+        own_name = str(series.channel or series.name or "")
+        if detector_of(own_name) or not channel:
+            channel = own_name
     else:
         raise InputError(
             f"the strain is a {type(series).__name__}; give a PyCBC or gwpy TimeSeries, or the "
             "names of files"
         )
+    check_channel_name(channel)
     check_real(samples.dtype, "the series")
+    check_start_time(start, "the series")
     strain = Strain(samples, rate_from_delta_t(delta_t), start)
     return StrainSource.holding(strain, channel or ""), style

@@ -1,202 +1,191 @@
 """Open strain files of any format as one source, which reads only what is asked of it."""
 
-import bisect
 import glob
 import logging
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
-from itertools import pairwise
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlparse
 
-import h5py
-import numpy as np
+import charset_normalizer
 
 from pycbc_dlwave.common.errors import InputError, MissingChoiceError
 from pycbc_dlwave.common.files import PathLike, require_file
-from pycbc_dlwave.common.hdf import hdf_datasets, reading_hdf
-from pycbc_dlwave.common.spool import Spool
-from pycbc_dlwave.io.choices import choose_channel, label_channel
-from pycbc_dlwave.io.series import SeriesStyle, check_real, rate_from_delta_t, source_from_series
-from pycbc_dlwave.io.tables import open_table
-from pycbc_dlwave.types.span import Span
-from pycbc_dlwave.types.strain import StrainSource
+from pycbc_dlwave.io import formats
+from pycbc_dlwave.io.choices import (
+    CHANNEL_OPTION,
+    OtherDetectorError,
+    check_channel_name,
+    list_names,
+)
+from pycbc_dlwave.io.frame_lists import is_frame_list, read_frame_list
+from pycbc_dlwave.io.joining import join
+from pycbc_dlwave.io.series import Series, SeriesStyle, source_from_series
+from pycbc_dlwave.io.strain_columns import open_npy_strain, open_text_strain, open_wav_strain
+from pycbc_dlwave.io.strain_hdf import open_hdf_strain
+from pycbc_dlwave.io.tables import open_bytes
+from pycbc_dlwave.types.strain import StrainSource, detector_of
 
 logger = logging.getLogger(__name__)
 
-MAX_WHOLE_FILE_BYTES = 4 * 2**30
-"""For text, which cannot be read in part."""
-MAX_TEXT_SAMPLES = 2 * 4096 * 16384
-CACHE_SUFFIXES = (".lcf", ".cache")
-_TIMING_ATTRIBUTES = (("Xstart", "Xspacing"), ("start_time", "delta_t"), ("x0", "dx"))
-"""GWOSC's, PyCBC's and gwpy's."""
+HEAD_BYTES = 4096
+"""The start of a text file, which tells GWOSC text, a list of frames and a table apart."""
 
 
-def as_source(strain: Any, channel: str | None = None) -> tuple[StrainSource, SeriesStyle]:
-    """Wrap a series, a path or a list of paths."""
+def as_source(
+    strain: "StrainSource | Series | PathLike | Iterable[PathLike]", channel: str | None = None
+) -> tuple[StrainSource, SeriesStyle]:
+    """Wrap a series, a path or a list of paths. A path may be written ``H1:FILE``."""
+    check_channel_name(channel)
     if isinstance(strain, StrainSource):
+        check_channel_name(strain.channel)
         return strain, SeriesStyle()
-    paths = strain if isinstance(strain, list | tuple) else [strain]
-    if all(isinstance(path, str | os.PathLike) for path in paths):
+    paths = as_paths(strain)
+    if paths is not None:
         return open_strain(paths, channel), SeriesStyle()
     return source_from_series(strain, channel)
 
 
+def as_paths(strain: object) -> list[PathLike] | None:
+    """Return a path or a list of paths as a list, and anything else as None."""
+    items = list(strain) if isinstance(strain, list | tuple) else [strain]
+    paths = [item for item in items if isinstance(item, str | os.PathLike)]
+    return paths if len(paths) == len(items) else None
+
+
 def open_strain(paths: Iterable[PathLike], channel: str | None = None) -> StrainSource:
-    """Open frames, caches, HDF5 and text, given in any order, as one stretch of one channel."""
-    return join(open_parts(paths, channel))
+    """Open the strain files of one detector, given in any order, as one source.
+
+    Parameters
+    ----------
+    paths
+        Files, lists of frames or patterns. Each may be written ``H1:FILE``.
+    channel
+        A channel, or a bare detector such as ``H1``, which picks that detector's strain. By
+        default the files must hold one strain channel.
+
+    Returns
+    -------
+    StrainSource
+        It gives NaN between the files, and where GWOSC's masks rule the data out.
+    """
+    by_detector, shared = by_prefix(paths)
+    if not by_detector:
+        return join(open_parts(shared, channel))
+    detector = detector_of(channel or "")
+    if not detector and len(by_detector) == 1:
+        detector = next(iter(by_detector))
+    if not detector or not (detector in by_detector or shared):
+        raise InputError(
+            f"the strain is of {list_names(list(by_detector))}; give one detector, or pick one of "
+            f"those with {CHANNEL_OPTION}"
+        )
+    own_files = [*by_detector.get(detector, ()), *shared]
+    return assign_detector(join(open_parts(own_files, channel or detector)), detector)
 
 
-def open_parts(
-    paths: Iterable[PathLike], channel: str | None, *, skip_others: bool = False
-) -> list[StrainSource]:
-    """Return each file's stretches. The first of a part's files holds it; a second lists that."""
-    files = {path.resolve(): (path, name) for name in _expand(paths) for path in _listed(name)}
-    if not files:
-        raise InputError("no strain file was given, or none that a cache lists exists")
-    parts, frames, absences = [], None, []
-    for path, name in files.values():
-        with path.open("rb") as file:
-            is_frame = file.read(4) == b"IGWD"
-        try:
-            if is_frame:
-                from pycbc_dlwave.io.frames import FrameReader
+def assign_detector(source: StrainSource, detector: str) -> StrainSource:
+    """Name the strain that was given as a detector's, unless it is known to be another's."""
+    if not detector or source.detector == detector:
+        return source
+    if source.detector:
+        raise InputError(f"the strain that was given for {detector} is of {source.channel}")
+    return replace(source, channel=f"{detector}:STRAIN")
 
-                frames = frames or FrameReader(channel)
-                found = frames.open(path)
-            else:
-                found = (
-                    _open_hdf(path, channel) if h5py.is_hdf5(path) else [_open_text(path, channel)]
-                )
-        except MissingChoiceError as error:
-            absences.append(error)
-            if not skip_others or len(absences) == len(files):
-                raise
+
+def by_prefix(paths: Iterable[PathLike]) -> tuple[dict[str, list[str]], list[str]]:
+    """Sort PyCBC's ``H1:FILE`` by detector, apart from the names with no such prefix."""
+    by_detector: dict[str, list[str]] = {}
+    shared = []
+    for name in map(os.fspath, paths):
+        prefix, _, rest = name.partition(":")
+        if rest and detector_of(prefix) and not Path(name).exists():
+            by_detector.setdefault(prefix, []).append(rest)
         else:
-            parts += [replace(part, files=(str(path), str(name))) for part in found]
+            shared.append(name)
+    return by_detector, shared
+
+
+def open_parts(paths: Iterable[PathLike], channel: str | None) -> list[StrainSource]:
+    """Return a source for each unbroken segment in the files.
+
+    Files that lack the channel are passed over, unless all do. The first of a part's ``files``
+    holds it, and the second is the list that named that one.
+    """
+    check_channel_name(channel)
+    named_by = _find_files(paths)
+    found = {path: formats.identify_format(path) for path in named_by}
+    frames = [path for path in found if found[path] == formats.FRAME]
+    open_frame = _frame_opener(frames, channel)
+
+    parts = []
+    absences: dict[Path, MissingChoiceError] = {}
+    for path, name in named_by.items():
+        try:
+            if found[path] == formats.FRAME:
+                opened = open_frame(path)
+            else:
+                opened = _open_file(path, found[path], channel)
+        except MissingChoiceError as error:
+            absences[path] = error
+        else:
+            parts += [replace(part, files=(str(path), str(name))) for part in opened]
+
+    gaps = [path for path, error in absences.items() if not isinstance(error, OtherDetectorError)]
+    if absences and not parts:
+        raise absences[gaps[0]] if gaps else next(iter(absences.values()))
+    if gaps:
+        names = list_names([path.name for path in gaps])
+        logger.warning("files that lack %s are taken as gaps: %s", parts[0].channel, names)
     return parts
 
 
-def _expand(paths: Iterable[PathLike]) -> Iterator[Path]:
-    for path in paths:
-        matches = [] if Path(path).exists() else sorted(glob.glob(os.fspath(path)))  # noqa: PTH207
-        for match in matches or [os.fspath(path)]:
+def _find_files(paths: Iterable[PathLike]) -> dict[Path, Path]:
+    """Return each strain file once, with the list that names it, or else with itself."""
+    unique = {}
+    for name in _expand_patterns(paths):
+        is_list = not formats.identify_format(name) and is_frame_list(name, _read_head(name))
+        for path in read_frame_list(name) if is_list else [name]:
+            unique[path.resolve()] = (path, name)
+    if not unique:
+        raise InputError("no strain file was given, or the list of frames is empty")
+    return dict(unique.values())
+
+
+def _expand_patterns(paths: Iterable[PathLike]) -> Iterator[Path]:
+    for name in map(os.fspath, paths):
+        matches = [] if Path(name).exists() else sorted(glob.glob(name))  # noqa: PTH207
+        for match in matches or [name]:
             require_file(match)
             yield Path(match)
 
 
-def _listed(path: Path) -> Iterator[Path]:
-    """Yield the files that a LAL cache lists, or the file itself."""
-    if path.suffix not in CACHE_SUFFIXES:
-        yield path
-        return
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
-        if not line.strip() or line.startswith("#"):
-            continue
-        fields = line.strip().split(maxsplit=4)
-        if len(fields) not in (1, 5) or urlparse(fields[-1]).scheme not in ("", "file"):
-            raise InputError(
-                f"{path}, line {number}: {line[:80]!r} is not a LAL cache entry for a local file"
-            )
-        entry = fields[-1]
-        listed = Path(unquote(urlparse(entry).path) if entry.startswith("file:") else entry)
-        if found := [place for place in (listed, path.parent / listed) if place.is_file()]:
-            yield found[0]
-        else:
-            logger.warning("%s lists %s, which is missing", path, listed)
+def _read_head(path: Path) -> str:
+    """Return the start of a text file, or "" if it is not text."""
+    with open_bytes(path) as stream:
+        text = charset_normalizer.from_bytes(stream.read(HEAD_BYTES)).best()
+    return "" if text is None else str(text)
 
 
-def _open_hdf(path: Path, wanted: str | None) -> list[StrainSource]:
-    with reading_hdf(path) as file:
-        if "format_version" in file.attrs and str(file.attrs.get("format")).startswith("pycbc_dl"):
-            raise InputError(f"{path} is a {file.attrs['format']} file, not strain")
-        channels: dict[str, list[StrainSource]] = {}
-        for name, dataset in hdf_datasets(file).items():
-            attributes = dataset.attrs
-            timing = [keys for keys in _TIMING_ATTRIBUTES if set(keys) <= set(attributes)]
-            if not timing or name.startswith("quality/") or attributes.get("xunit", "s") != "s":
-                continue
-            start, delta_t = (float(attributes[key]) for key in timing[0])
-            if delta_t <= 1:
-                fetch = partial(_fetch_hdf, path, name)
-                part = StrainSource(fetch, len(dataset), rate_from_delta_t(delta_t), start)
-                # PyCBC keeps the segments of a detector as H1/<GPS start>.
-                channels.setdefault(re.sub(r"/\d+$", "", name), []).append(part)
-        if list(channels) in (["strain/Strain"], ["data"]):
-            detector = file["meta/Detector"].asstr()[()] if "meta/Detector" in file else ""
-            channel, parts = label_channel(detector, wanted, path), next(iter(channels.values()))
-        else:
-            channel = choose_channel(list(channels), wanted, path)
-            parts = channels[channel]
-    return [replace(part, channel=channel) for part in parts]
+def _frame_opener(frames: list[Path], channel: str | None) -> Callable[[Path], list[StrainSource]]:
+    """Return the function that opens a frame file. LAL is imported only if there is one."""
+    if not frames:
+        return lambda _: []
+    from pycbc_dlwave.io.frames import FrameReader
+
+    return FrameReader(frames, channel).open
 
 
-def _fetch_hdf(path: Path, name: str, first: int, stop: int) -> np.ndarray:
-    with reading_hdf(path) as file:
-        check_real(file[name].dtype, str(path))
-        return file[name][first:stop]
-
-
-def _open_text(path: Path, wanted: str | None) -> StrainSource:
-    """Check GWOSC text from end to end, and keep its samples in a scratch file."""
-    require_file(path, MAX_WHOLE_FILE_BYTES)
-    with open_table(path, one_column=True) as table:
-        header = re.sub(r'[\s,;"]+', " ", " ".join(table.header))
-        rate = re.search(r"(\d+) samples per second", header, re.IGNORECASE)
-        span = re.search(r"starting GPS (\d+(?:\.\d+)?) duration (\d+)", header, re.IGNORECASE)
-        if not rate or not span:
-            raise InputError(
-                f"{path} is not a frame, HDF5 or GWOSC text, whose header has the lines 'This file "
-                "has N samples per second' and 'starting GPS T duration D'"
-            )
-        size = int(rate[1]) * int(span[2])
-        if size > MAX_TEXT_SAMPLES:
-            raise InputError(f"{path} has {size} samples; the limit for text is {MAX_TEXT_SAMPLES}")
-        spool = Spool()
-        for chunk in table.chunks:
-            if chunk.shape[1] != 1:
-                raise InputError(f"{path} has {chunk.shape[1]} columns, and GWOSC text has one")
-            spool.append(chunk)
-            if spool.size > size:
-                break
-    if spool.size != size:
-        found = f"is truncated: it has {spool.size}" if spool.size < size else "has more"
-        raise InputError(f"{path} {found} samples, where its header promises {size}")
-    detector = re.search(r"for ([A-Z]\d)\b", header)
-    channel = label_channel(detector[1] if detector else "", wanted, path)
-    return StrainSource(spool.fetch, size, int(rate[1]), float(span[1]), channel)
-
-
-def join(parts: list[StrainSource]) -> StrainSource:
-    """Lay parts end to end, with NaN in the gaps between them."""
-    parts = sorted(parts, key=lambda part: part.start_time)
-    head, rate = parts[0], parts[0].sample_rate
-    offsets = [(part.start_time - head.start_time) * rate for part in parts]
-    for (early, late), offset in zip(pairwise(parts), offsets[1:], strict=True):
-        names = f"{early.files[0]} and {late.files[0]}"
-        if early.detector != late.detector:
-            raise InputError(f"{names} hold {early.channel} and {late.channel}; give one detector")
-        if late.sample_rate != rate:
-            raise InputError(f"{names} have different rates, {rate} and {late.sample_rate} Hz")
-        if late.start_time < early.span.end - 0.5 / rate:
-            shared = Span(late.start_time, min(early.span.end, late.span.end))
-            raise InputError(f"{names} overlap at GPS {shared}; give each time once")
-        if abs(offset - round(offset)) > 0.01:
-            raise InputError(f"{names} are not on one grid of samples; resample one of them")
-    starts = [round(offset) for offset in offsets]
-
-    def fetch(first: int, stop: int) -> np.ndarray:
-        samples = np.full(stop - first, np.nan)
-        for index in range(bisect.bisect(starts, first) - 1, bisect.bisect_left(starts, stop)):
-            part, start = parts[index], starts[index]
-            low, high = max(first, start), min(stop, start + part.size)
-            if low < high:
-                samples[low - first : high - first] = part.fetch(low - start, high - start)
-        return samples
-
-    files = tuple(dict.fromkeys(name for part in parts for name in part.files))
-    return replace(head, fetch=fetch, size=starts[-1] + parts[-1].size, files=files)
+def _open_file(path: Path, found: str, channel: str | None) -> list[StrainSource]:
+    if found == formats.HDF5:
+        return open_hdf_strain(path, channel)
+    if found == formats.NPY:
+        return [open_npy_strain(path, channel)]
+    if found == formats.WAV:
+        return [open_wav_strain(path, channel)]
+    require_file(path)
+    head = "" if found else _read_head(path)
+    if not head:
+        advice = "give GWF frames or a list of them, HDF5, text, CSV, .npy or WAV"
+        raise formats.wrong_format(path, found or "binary data", "strain", advice)
+    return [open_text_strain(path, head, channel)]

@@ -1,19 +1,34 @@
 """PyCBC's strain options, as changes to a source: spans, rates, fake noise, injections, gates."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import require_file
+from pycbc_dlwave.common.hdf import hdf_datasets, reading_hdf
+from pycbc_dlwave.io.series import MAX_GPS_TIME
+from pycbc_dlwave.io.sizes import check_hdf_size, read_unpacked
 from pycbc_dlwave.io.tables import open_table
 from pycbc_dlwave.types.psd import Psd
-from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.span import Span, common_spans
 from pycbc_dlwave.types.strain import StrainSource
 
 FAKE_FILTER_SECONDS = 128
 """PyCBC's default, so that a seed gives the noise that it gives there."""
+MAX_FAKE_SEED = 2**32 - 1
+"""The largest that NumPy's ``RandomState``, which PyCBC uses, can take."""
+MAX_FAKE_SAMPLE_RATE = 32768
+"""PyCBC makes 256 s more than it is asked for, in several copies."""
+MAX_INJECTION_FILE_BYTES = 2**28
+MAX_RESAMPLING_FACTOR = 512
+RESAMPLING_CUTOFF = 0.96
+"""Where the anti-aliasing filter's gain is a half, as a share of the new Nyquist frequency."""
+RESAMPLING_WINDOW = ("kaiser", 10)
+"""It suppresses aliases by 100 dB."""
 RESAMPLING_REACH = 32
 """Half the length of the anti-aliasing filter, in samples of the output."""
 MAX_GATING_FILE_BYTES = 2**26
@@ -41,19 +56,26 @@ def resampled(source: StrainSource, sample_rate: int) -> StrainSource:
     """Lower the sample rate by a whole factor, with a flat gain over the analysis band."""
     from scipy import ndimage, signal
 
-    factor, remainder = divmod(source.sample_rate, sample_rate)
-    if remainder:
+    if sample_rate < 1 or source.sample_rate % sample_rate:
         raise InputError(
             f"--sample-rate {sample_rate} is not a whole fraction of the strain's "
             f"{source.sample_rate} Hz; leave it out to keep the strain's rate"
         )
+    factor = source.sample_rate // sample_rate
     if factor == 1:
         return source
-    taps = signal.firwin(2 * RESAMPLING_REACH * factor + 1, 0.96 / factor, window=("kaiser", 10))
+    if factor > MAX_RESAMPLING_FACTOR:
+        raise InputError(
+            f"--sample-rate {sample_rate} is {factor} times below the strain's "
+            f"{source.sample_rate} Hz, and the limit is {MAX_RESAMPLING_FACTOR} times"
+        )
+    tap_count = 2 * RESAMPLING_REACH * factor + 1
+    taps = signal.firwin(tap_count, RESAMPLING_CUTOFF / factor, window=RESAMPLING_WINDOW)
     size = source.size // factor
 
     def fetch(first: int, stop: int) -> np.ndarray:
-        low, high = max(first - RESAMPLING_REACH, 0), min(stop + RESAMPLING_REACH, size)
+        low = max(first - RESAMPLING_REACH, 0)
+        high = min(stop + RESAMPLING_REACH, size)
         samples = np.asarray(source.fetch(low * factor, high * factor), dtype=float)
         padded = np.pad(samples, RESAMPLING_REACH * factor, "reflect", reflect_type="odd")
         # Phase by phase, NumPy's dot products are three times as fast as SciPy's resampler.
@@ -64,48 +86,86 @@ def resampled(source: StrainSource, sample_rate: int) -> StrainSource:
         fill = ndimage.maximum_filter1d(slow == 0, 4 * RESAMPLING_REACH + 1)
         return np.where(fill, 0, slow)[first - low : stop - low]
 
-    return replace(source, fetch=fetch, size=size, sample_rate=sample_rate)
+    slower = replace(source, fetch=fetch, size=size, sample_rate=sample_rate)
+    if source.available is None:
+        return slower
+    # The last few samples may not make a whole slow one.
+    return replace(slower, available=tuple(common_spans(source.available, [slower.span])))
 
 
 def fake_source(
     psd: Psd | None, span: Span, sample_rate: int, seed: int, low_frequency: float
 ) -> StrainSource:
-    """Return PyCBC's reproducible noise for a curve, or zeros for none."""
-    import pycbc.types
-    from pycbc.noise.reproduceable import colored_noise
+    """Return PyCBC's reproducible noise for a PSD, or zeros for none."""
+    _check_fake_options(span, sample_rate, seed, low_frequency)
+    start = math.floor(span.start)
+    size = (math.ceil(span.end) - start) * sample_rate
+    if psd is None:
+        return StrainSource(lambda first, stop: np.zeros(stop - first), size, sample_rate, start)
 
-    start = int(np.floor(span.start))
+    psd_start = psd.frequencies[(psd.values > 0) & (psd.frequencies > 0)][0]
+    lowest = max(low_frequency, psd_start)
+    if lowest >= sample_rate / 2:
+        raise InputError(
+            f"the noise curve of the fake strain starts at {psd_start:g} Hz, above the Nyquist "
+            f"frequency of {sample_rate / 2:g} Hz; raise --fake-strain-sample-rate"
+        )
 
     def fetch(first: int, stop: int) -> np.ndarray:
-        if psd is None:
-            return np.zeros(stop - first)
+        import pycbc.types
+        from pycbc.noise.reproduceable import colored_noise
+
         frequencies = np.arange(sample_rate * FAKE_FILTER_SECONDS // 2 + 1) / FAKE_FILTER_SECONDS
-        lowest = max(low_frequency, psd.frequencies[(psd.values > 0) & (psd.frequencies > 0)][0])
-        values = psd.at(np.maximum(frequencies, lowest)) * (frequencies >= lowest)
-        seconds = first // sample_rate
+        values = np.where(frequencies >= lowest, psd.at(np.maximum(frequencies, lowest)), 0)
+        # PyCBC makes whole seconds.
+        first_second, skipped = divmod(first, sample_rate)
+        last_second = math.ceil(stop / sample_rate)
         noise = colored_noise(
             pycbc.types.FrequencySeries(values, 1 / FAKE_FILTER_SECONDS),
-            start + seconds,
-            start - (-stop // sample_rate),
+            start + first_second,
+            start + last_second,
             seed=seed,
             sample_rate=sample_rate,
             low_frequency_cutoff=lowest,
             filter_duration=FAKE_FILTER_SECONDS,
         )
-        return noise.numpy()[first - seconds * sample_rate :][: stop - first]
+        return noise.numpy()[skipped : skipped + stop - first]
 
-    return StrainSource(fetch, int(np.ceil(span.end) - start) * sample_rate, sample_rate, start)
+    return StrainSource(fetch, size, sample_rate, start)
+
+
+def _check_fake_options(span: Span, sample_rate: int, seed: int, low_frequency: float) -> None:
+    if not -MAX_GPS_TIME <= span.start < span.end <= MAX_GPS_TIME:
+        raise InputError(
+            f"fake strain was asked for at GPS {span.start:.15g} to {span.end:.15g}, with its "
+            f"padding; give a start and a later end within {MAX_GPS_TIME:.0f} s of GPS 0"
+        )
+    if not 1 <= sample_rate <= MAX_FAKE_SAMPLE_RATE:
+        raise InputError(
+            f"--fake-strain-sample-rate is {sample_rate}; give at most {MAX_FAKE_SAMPLE_RATE} Hz"
+        )
+    if not 0 <= seed <= MAX_FAKE_SEED:
+        raise InputError(
+            f"the seed of the fake strain is {seed}; give --fake-strain-seed from 0 to "
+            f"{MAX_FAKE_SEED}, less one for each further detector"
+        )
+    if not 0 <= low_frequency < sample_rate / 2:
+        raise InputError(
+            f"--fake-strain-flow is {low_frequency:g} Hz; give a frequency below the Nyquist "
+            f"frequency of the fake strain, {sample_rate / 2:g} Hz"
+        )
 
 
 def injected(
     source: StrainSource, path: Path, distance_scale: float, *, noise_free: bool
 ) -> StrainSource:
     """Add the signals of a PyCBC injection file, as the source's detector sees them."""
+    _check_injection_file(path)
+
     import pycbc.types
     from astropy.utils import iers
     from pycbc.inject import InjectionSet
 
-    require_file(path)
     if not source.detector:
         raise InputError("an injection needs a detector; give --channel-name, such as E1:STRAIN")
     try:
@@ -125,9 +185,20 @@ def injected(
         except Exception as error:
             raise InputError(f"PyCBC cannot make the injections of {path}: {error}") from error
         # Zero fill stays as it is, so that it is still seen to be a gap.
-        return samples + signals.numpy() * (noise_free | (samples != 0))
+        has_data = noise_free | (samples != 0)
+        return np.where(has_data, samples + signals.numpy(), samples)
 
     return replace(source, fetch=fetch, files=(*source.files, str(path)))
+
+
+def _check_injection_file(path: Path) -> None:
+    """Refuse a file that PyCBC, which reads it whole, could not hold in memory."""
+    require_file(path, MAX_INJECTION_FILE_BYTES)
+    if h5py.is_hdf5(path):
+        with reading_hdf(path) as file:
+            check_hdf_size(list(hdf_datasets(file).values()), path, MAX_INJECTION_FILE_BYTES)
+    else:
+        read_unpacked(path, MAX_INJECTION_FILE_BYTES)
 
 
 def read_gating_file(path: Path) -> tuple[Span, ...]:
