@@ -1,30 +1,40 @@
 """Columns of numbers in text, as programs, people and spreadsheets write them."""
 
-import csv
 import gzip
 import io
 import re
-import unicodedata
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, islice, takewhile
+from itertools import chain
 from pathlib import Path
+from typing import IO, TextIO, cast
 
 import charset_normalizer
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.words import counted
+from pycbc_dlwave.io.dialects import (
+    WHITE_SPACE,
+    Dialect,
+    find_dialect,
+    is_number,
+    normalise,
+    split_cells,
+)
 
 MAX_LINE_CHARACTERS = 10_000
 MAX_HEADER_LINES = 1000
-_CHUNK_LINES = 65_536
-_NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,' ]*([eEdD][-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
-_PLAIN = str.maketrans({"\ufeff": None, "\u2212": "-"})
-_REMARK = re.compile(r"#(?!N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL)!)")
-"""A spreadsheet's errors start with a hash too, and must not hide their row."""
-_COMMENT = re.compile(f"{_REMARK.pattern}|%|//")
+"""The numbers must start within this many lines, which also settle the table's dialect."""
+_BLOCK_CHARACTERS = 2**21
+_ENCODING_SAMPLE_BYTES = 2**16
+_GZIP_MAGIC = b"\x1f\x8b"
+_STARTS_AS_NUMBER = re.compile(r"[-+]?[.,]?\d")
+_PLACEHOLDER = re.compile(r"\W*|#.*|n/?a|nan|null|none", re.IGNORECASE)
+_UNIT = re.compile(r"\s+(?=[(\[])")
 
 
 @dataclass(frozen=True)
@@ -34,125 +44,160 @@ class Table:
     header: list[str]
     """The lines above the numbers."""
     labels: list[str]
-    """The last of them as cells, if it has one for each column."""
+    """The name of each column of numbers, if a line of the header gives them."""
     chunks: Iterator[np.ndarray]
     """Arrays of the shape (rows, columns)."""
 
 
 @dataclass(frozen=True)
-class _Dialect:
-    delimiter: str
-    """A space stands for any run of white space."""
-    decimal_comma: bool = False
+class Text:
+    """The lines of a table, parted into its header and its body."""
 
-    def cells(self, line: str) -> list[str]:
-        line = unicodedata.normalize("NFKC", line).translate(_PLAIN).strip()
-        line = " ".join(line.split()) if self.delimiter == " " else line
-        cells = next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True), [])
-        cells = [cell.strip() for cell in cells]
-        while cells and not cells[-1]:
-            cells.pop()
-        return cells[next((i for i, cell in enumerate(cells) if cell), 0) :]
-
-    def values(self, line: str) -> list[str]:
-        """Return the numbers that a line starts with. Words after them are remarks."""
-        return list(takewhile(_NUMBER.fullmatch, self.cells(_REMARK.split(line)[0])))
-
-    def number(self, cell: str) -> float:
-        groups, point = (".", ",") if self.decimal_comma else (",", ".")
-        cell = re.sub(rf"(?<=\d)[{groups}' ](?=\d{{3}}(?!\d))(?![^eE]*[eE])", "", cell)
-        return float(re.sub("[dD]", "e", cell.replace(point, ".")))
-
-
-def _dialect(lines: list[str], *, one_column: bool) -> _Dialect:
-    """Return the way of splitting lines that makes numbers of the most of them."""
-    # Spaces come before commas: "1,5 2,5" is two numbers, and "1, 2" has a loose comma.
-    delimiters = [";", "\t", " ", ","]
-
-    def rows(delimiter: str) -> int:
-        found = (_Dialect(delimiter).values(line) for line in lines)
-        return sum(
-            (len(values) == 1 if one_column else len(values) > 1)
-            and not any(value.endswith(",") or ", " in value for value in values)
-            for values in found
-        )
-
-    dialect = _Dialect(max(delimiters, key=rows))
-    cells = [cell for line in lines for cell in dialect.values(line)]
-    decimal_comma = any(re.search(r",(\d+[eE]|\d{1,2}$|\d{4,}$)", cell) for cell in cells)
-    return _Dialect(dialect.delimiter, decimal_comma)
-
-
-def _parse(lines: list[str], first: int, dialect: _Dialect, width: int, path: Path) -> np.ndarray:
-    if not dialect.decimal_comma and dialect.values(lines[0]):
-        try:
-            # NumPy reads tidy lines fifty times faster than the loop below.
-            delimiter = dialect.delimiter if dialect.delimiter != " " else None
-            if (tidy := np.loadtxt(lines, delimiter=delimiter, ndmin=2, comments=None)).shape[
-                1
-            ] == width:
-                return tidy
-        except ValueError:
-            pass
-    rows = []
-    for number, line in enumerate(lines, first):
-        cells = dialect.cells(line)
-        if not cells or _COMMENT.match(cells[0]):
-            continue
-        try:
-            row = [dialect.number(value) for value in dialect.values(line)]
-        except ValueError:
-            row = []
-        if len(row) != width:
-            raise InputError(
-                f"{path}, line {number}: {line.strip()[:60]!r} is not numbers in {width} "
-                f"column{'s' * (width > 1)}, as the other lines are"
-            )
-        rows.append(row)
-    return np.reshape(rows, (-1, width))
+    dialect: Dialect
+    header: list[str]
+    first_rows: list[list[str]]
+    """The cells of the body's first lines. There are none if the file has no numbers."""
+    blocks: Iterator[tuple[int, list[str]]]
+    """The whole body, as runs of lines, each with the number of its first line."""
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
     """Open a file for reading, through gzip if it is compressed."""
     with path.open("rb") as raw:
+        is_gzip = raw.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC)
         try:
-            yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            yield gzip.GzipFile(fileobj=raw) if is_gzip else raw
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"{path} is truncated or damaged: {error}") from None
 
 
 @contextmanager
-def open_table(path: Path, *, one_column: bool) -> Iterator[Table]:
-    """Open a table of one column, or of several."""
+def open_text(path: Path, *, one_column: bool) -> Iterator[Text]:
+    """Open a table as lines, and find its dialect and its first row."""
     with open_bytes(path) as stream:
-        guess = charset_normalizer.from_bytes(stream.read(1 << 16)).best()
+        guess = charset_normalizer.from_bytes(stream.read(_ENCODING_SAMPLE_BYTES)).best()
         stream.seek(0)
-        text = io.TextIOWrapper(stream, guess.encoding if guess else "ascii", errors="replace")  # type: ignore[type-var]
-        lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS), "")
-        head = list(islice(lines, MAX_HEADER_LINES))
-        dialect = _dialect(head, one_column=one_column)
-        widths = [len(dialect.values(line)) for line in head]
-        if not any(widths):
-            raise InputError(f"{path} is in no format that can be read here: it has no numbers")
-        width = int(np.bincount(widths)[1:].argmax() + 1)
-        start = widths.index(width)
-        above = dialect.cells(_REMARK.split(head[start - 1])[0]) if start else []
-        if (
-            width > 1
-            and len(above) == width
-            and not _COMMENT.match(above[0])
-            and any(map(_NUMBER.fullmatch, above))
-        ):
-            start -= 1  # A damaged first row is not a title.
-        header = [line.translate(_PLAIN).strip() for line in head[:start]]
-        titles = [cells for line in header if (cells := dialect.cells(line.lstrip("#% ")))]
-        labels = titles[-1] if titles and len(titles[-1]) == width else []
+        encoding = guess.encoding if guess else "ascii"
+        text = io.TextIOWrapper(cast(IO[bytes], stream), encoding, errors="replace")
+        blocks = _read_blocks(text, path)
+        _, lines = next(blocks, (1, []))
+        head = [normalise(line) for line in lines[:MAX_HEADER_LINES]]
+        dialect = find_dialect(head, one_column=one_column)
+        rows = [dialect.split(line) for line in head]
+        starts = (index for index, cells in enumerate(rows) if _is_row(cells, dialect))
+        start = next(starts, len(head))
+        yield Text(
+            dialect,
+            header=[line.strip(" ") for line in head[:start]],
+            first_rows=[cells for cells in rows[start:] if cells],
+            blocks=chain([(start + 1, lines[start:])], blocks),
+        )
 
-        def chunks() -> Iterator[np.ndarray]:
-            rest, first = chain(head[start:], lines), start + 1
-            while chunk := list(islice(rest, _CHUNK_LINES)):
-                yield _parse(chunk, first, dialect, width, path)
-                first += len(chunk)
 
-        yield Table(header, labels, chunks())
+@contextmanager
+def open_table(path: Path, *, one_column: bool) -> Iterator[Table]:
+    """Open a table of one column, or of several. Columns of words are passed over."""
+    with open_text(path, one_column=one_column) as text:
+        columns = _find_number_columns(text.first_rows)
+        if not columns:
+            raise no_numbers_error(path)
+        chunks = (
+            _parse_block(lines, first, text.dialect, columns, path) for first, lines in text.blocks
+        )
+        yield Table(text.header, _find_labels(text, columns), chunks)
+
+
+def no_numbers_error(path: Path) -> InputError:
+    """Return the error for a file that is not a table."""
+    return InputError(f"{path} is in no format that can be read here: it has no numbers")
+
+
+def split_labels(line: str, delimiter: str) -> list[str]:
+    """Return the cells of a line of the header, which may be a comment."""
+    line = line.lstrip("#%/ ")
+    if delimiter != WHITE_SPACE:
+        return split_cells(line.replace("#", ""), delimiter)
+    # A unit in brackets belongs to the word before it.
+    return split_cells(_UNIT.sub("", line).replace(",", " "), delimiter)
+
+
+def _read_blocks(text: TextIO, path: Path) -> Iterator[tuple[int, list[str]]]:
+    first = 1
+    while block := text.read(_BLOCK_CHARACTERS):
+        block += text.readline(MAX_LINE_CHARACTERS + 1)
+        lines = block.removesuffix("\n").split("\n")
+        longest = max(lines, key=len)
+        if len(longest) > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{path} is not a table: line {first + lines.index(longest)} is longer than the "
+                f"limit of {MAX_LINE_CHARACTERS} characters"
+            )
+        yield first, lines
+        first += len(lines)
+
+
+def _is_row(cells: Sequence[str], dialect: Dialect) -> bool:
+    """Tell a row from a title. A damaged row is still a row, so that it is refused, not lost."""
+    filled = [cell for cell in cells if is_number(cell) or not _PLACEHOLDER.fullmatch(cell)]
+    numeric = [is_number(cell) or bool(_STARTS_AS_NUMBER.match(cell)) for cell in filled]
+    numbers = sum(numeric)
+    words = len(numeric) - numbers
+    if numbers > 0 and numbers >= words:
+        return True
+    if dialect.delimiter == WHITE_SPACE:
+        # A title may have numbers among its words; a row has its remarks after its numbers.
+        return numeric[:2] == [True, True]
+    return numbers > 1
+
+
+def _find_number_columns(rows: Sequence[Sequence[str]]) -> list[int]:
+    """Return the columns that hold numbers, up to the last one that is at least half numbers."""
+    counts = Counter(index for row in rows for index, cell in enumerate(row) if is_number(cell))
+    full = [index for index, count in counts.items() if 2 * count >= len(rows)]
+    last = max(full or counts, default=-1)
+    return sorted(index for index in counts if index <= last)
+
+
+def _find_labels(text: Text, columns: Sequence[int]) -> list[str]:
+    widths = {columns[-1] + 1, len(text.first_rows[0])}
+    for line in reversed(text.header):
+        cells = split_labels(line, text.dialect.delimiter)
+        has_names = not all(_PLACEHOLDER.fullmatch(cell) for cell in cells)
+        if has_names and len(cells) in widths and len(cells) > columns[-1]:
+            return [cells[index] for index in columns]
+    return []
+
+
+def _parse_block(
+    lines: list[str], first: int, dialect: Dialect, columns: Sequence[int], path: Path
+) -> np.ndarray:
+    # NumPy reads tidy lines fifty times faster than the loop below.
+    if "." in dialect.decimal_marks - dialect.group_marks and any(map(str.strip, lines)):
+        delimiter = None if dialect.delimiter == WHITE_SPACE else dialect.delimiter
+        with suppress(ValueError):
+            tidy = np.loadtxt(lines, delimiter=delimiter, ndmin=2, comments=None)
+            if tidy.shape[1] == len(columns):
+                return tidy
+    rows = []
+    for number, line in enumerate(lines, first):
+        cells = dialect.split(line)
+        if not cells:
+            continue
+        try:
+            rows.append(_parse_row(cells, dialect, columns))
+        except ValueError as error:
+            raise InputError(
+                f"{path}, line {number}: {line.strip()[:60]!r} is not numbers in "
+                f"{counted(len(columns), 'column')}: {error}; mend the line, or start it with #"
+            ) from None
+    return np.reshape(rows, (-1, len(columns)))
+
+
+def _parse_row(cells: Sequence[str], dialect: Dialect, columns: Sequence[int]) -> list[float]:
+    # The cell after the last column is looked at too. Those after a word there are a remark.
+    end = columns[-1] + 2
+    padded = [*cells, *[""] * end][:end]
+    if any(is_number(cell) for index, cell in enumerate(padded) if index not in columns):
+        raise ValueError("it has more numbers than the other lines")
+    return [dialect.parse(padded[index]) for index in columns]
