@@ -51,6 +51,15 @@ def is_number(cell: str) -> bool:
     return any(spelling.fullmatch(cell) for spelling in spellings)
 
 
+def find_numbers(cells: Sequence[str]) -> range:
+    """Return the columns of a row's first run of numbers. What follows a word is a remark."""
+    numeric = [*map(is_number, cells), False]
+    if not any(numeric):
+        return range(0)
+    start = numeric.index(True)
+    return range(start, numeric.index(False, start))
+
+
 def split_cells(line: str, delimiter: str) -> list[str]:
     """Return a line's cells up to any comment. Empty cells keep their places, but at the end."""
     line = _HASH.split(line, maxsplit=1)[0]

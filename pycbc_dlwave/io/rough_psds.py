@@ -16,7 +16,10 @@ MAX_SCATTER = 0.3
 JUDGED_BAND = FrequencyBand(20.0, 1000.0)
 BASELINE_POINTS = 33
 """The scatter is taken about a running median of this many points."""
-MIN_POINTS = 3 * BASELINE_POINTS
+MAX_BASELINE_SHARE = 0.2
+"""In a coarse curve the median spans at most this share of the points, to follow its shape."""
+MIN_JUDGED_POINTS = 25
+MIN_SMOOTHED_POINTS = 100
 DELTA_F = 0.25
 """Hz. A finer curve is first averaged to the resolution of our own estimate."""
 MAX_DELTA_F = 2.0
@@ -33,7 +36,7 @@ def smooth_if_rough(psd: Psd) -> Psd:
     frequencies = psd.frequencies[kept]
     values = psd.values[kept]
     judged = frequencies[_is_judged(frequencies)]
-    if len(judged) < MIN_POINTS:
+    if len(judged) < MIN_JUDGED_POINTS:
         return psd
 
     spacing = (judged[-1] - judged[0]) / (len(judged) - 1)
@@ -43,7 +46,7 @@ def smooth_if_rough(psd: Psd) -> Psd:
     scatter = max(_measure_scatter(frequencies, values), binned_scatter)
     if scatter <= MAX_SCATTER:
         return psd
-    if spacing > MAX_DELTA_F or len(grid) < MIN_POINTS:
+    if spacing > MAX_DELTA_F or len(grid) < MIN_SMOOTHED_POINTS:
         raise InputError(
             f"the noise curve ({psd.origin}) is too rough: its power scatters by a factor of "
             f"{np.exp(scatter):.2g} from point to point, and it has too few points to be smoothed; "
@@ -65,9 +68,10 @@ def _is_judged(frequencies: np.ndarray) -> np.ndarray:
 def _measure_scatter(frequencies: np.ndarray, values: np.ndarray) -> float:
     """Return the standard deviation of ln PSD about its trend, unmoved by the curve's lines."""
     logs = np.log(values[_is_judged(frequencies)])
-    if len(logs) < BASELINE_POINTS:
+    if len(logs) < MIN_JUDGED_POINTS:
         return 0.0
-    deviations = logs - ndimage.median_filter(logs, BASELINE_POINTS, mode="nearest")
+    reach = int(min(BASELINE_POINTS, MAX_BASELINE_SHARE * len(logs)) / 2)
+    deviations = logs - ndimage.median_filter(logs, 2 * reach + 1, mode="nearest")
     return _SIGMA_PER_MEDIAN_DEVIATION * float(np.median(abs(deviations)))
 
 

@@ -135,8 +135,8 @@ def _list_names(flags: Sequence[Flag]) -> str:
 def _check_flag(flag: Flag, origin: str) -> None:
     if not flag.is_good:
         raise InputError(
-            f"{origin} is a veto: its segments are the times when the data are bad; give the "
-            "times to search, which are ~flag in gwpy"
+            f"{origin} is a veto, which marks the times when the data are bad; give the times to "
+            "search as a plain list, such as gwpy's (~veto).active"
         )
     _check_order(flag.active, origin)
 

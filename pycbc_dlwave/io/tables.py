@@ -21,6 +21,7 @@ from pycbc_dlwave.io.dialects import (
     WHITE_SPACE,
     Dialect,
     find_dialect,
+    find_numbers,
     is_number,
     normalise,
     split_cells,
@@ -153,7 +154,7 @@ def _is_row(cells: Sequence[str], dialect: Dialect) -> bool:
 
 def _find_number_columns(rows: Sequence[Sequence[str]]) -> list[int]:
     """Return the columns that hold numbers, up to the last one that is at least half numbers."""
-    counts = Counter(index for row in rows for index, cell in enumerate(row) if is_number(cell))
+    counts = Counter(index for row in rows for index in find_numbers(row))
     full = [index for index, count in counts.items() if 2 * count >= len(rows)]
     last = max(full or counts, default=-1)
     return sorted(index for index in counts if index <= last)

@@ -4,11 +4,10 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.io.dialects import WHITE_SPACE, Dialect, is_comment, is_number
+from pycbc_dlwave.io.dialects import WHITE_SPACE, Dialect, find_numbers, is_comment
 from pycbc_dlwave.io.limits import check_unpacked_size
 from pycbc_dlwave.io.tables import no_numbers_error, open_text, split_labels
 
@@ -110,7 +109,7 @@ def read_time_table(path: Path, what: str) -> TimeTable:
     if not rows:
         _check_empty(text.header, path)
         return TimeTable(text.header, [], {}, range(0))
-    numbers = _find_numbers(rows)
+    numbers = _find_number_columns(rows)
     named = _find_named_columns(text.header, rows[0], numbers)
     return TimeTable(text.header, rows, named, numbers)
 
@@ -132,19 +131,12 @@ def _check_empty(header: Sequence[str], path: Path) -> None:
         raise no_numbers_error(path)
 
 
-def _find_numbers(rows: Sequence[Row]) -> range:
+def _find_number_columns(rows: Sequence[Row]) -> range:
     """Return the columns from the first number of any row to the end of the longest run."""
-    first = len(rows[0].cells)
-    stop = 0
-    for row in rows:
-        numeric = [is_number(cell) for cell in row.cells]
-        if any(numeric):
-            start = numeric.index(True)
-            first = min(first, start)
-            stop = max(stop, start + len(list(takewhile(bool, numeric[start:]))))
-    if not stop:
+    runs = {find_numbers(row.cells) for row in rows} - {range(0)}
+    if not runs:
         raise rows[0].error(f"{rows[0].cells[0][:40]!r} is not a number; give GPS seconds")
-    return range(first, stop)
+    return range(min(run.start for run in runs), max(run.stop for run in runs))
 
 
 def _find_named_columns(header: Sequence[str], row: Row, numbers: range) -> dict[str, int]:

@@ -64,9 +64,13 @@ def test_a_doubtful_list_is_refused(tmp_path, text, message):
         read_segments(tmp_path / "list")
 
 
+def write(flags, path):
+    flags.write(str(path), format="ligolw" if ".xml" in str(path) else "hdf5")
+
+
 WRITERS = {
-    "flag.xml": lambda path, active: flag("H1:DATA:1", active).write(path),
-    "flag.xml.gz": lambda path, active: flag("H1:DATA:1", active).write(path),
+    "flag.xml": lambda path, active: write(flag("H1:DATA:1", active), path),
+    "flag.xml.gz": lambda path, active: write(flag("H1:DATA:1", active), path),
     "flag.h5": lambda path, active: flag("H1:DATA:1", active).write(path),
     "flag.json": lambda path, active: flag("H1:DATA:1", active).write(path),
     "list.txt": lambda path, active: flag("H1:DATA:1", active).active.write(path),
@@ -83,7 +87,7 @@ def test_whatever_gwpy_writes_is_read(tmp_path, name, active):
 
 
 def write_gwpy(path):
-    flags(flag("H1:DATA:1", H1), flag("L1:DATA:1", L1)).write(str(path))
+    write(flags(flag("H1:DATA:1", H1), flag("L1:DATA:1", L1)), path)
 
 
 def write_pycbc_xml(path):
@@ -111,7 +115,7 @@ def write_pycbc_hdf(path):
 
 
 @pytest.mark.parametrize(
-    ("name", "write"),
+    ("name", "writer"),
     [
         ("gwpy.xml", write_gwpy),
         ("gwpy.h5", write_gwpy),
@@ -119,9 +123,9 @@ def write_pycbc_hdf(path):
         ("pycbc.hdf", write_pycbc_hdf),
     ],
 )
-def test_a_file_of_several_detectors_gives_each_its_own(tmp_path, name, write):
+def test_a_file_of_several_detectors_gives_each_its_own(tmp_path, name, writer):
     path = tmp_path / name
-    write(path)
+    writer(path)
     assert read_segments(path, "H1") == H1
     assert read_segments(path, "L1") == L1
     with pytest.raises(InputError, match="several lists of segments"):
@@ -131,7 +135,7 @@ def test_a_file_of_several_detectors_gives_each_its_own(tmp_path, name, write):
 
 
 def test_two_flags_of_one_detector_are_refused(tmp_path):
-    flags(flag("H1:DATA:1", H1), flag("H1:CAT1:1", L1)).write(str(tmp_path / "both.xml"))
+    write(flags(flag("H1:DATA:1", H1), flag("H1:CAT1:1", L1)), tmp_path / "both.xml")
     with pytest.raises(InputError, match="for H1: H1:DATA:1, H1:CAT1:1"):
         read_segments(tmp_path / "both.xml", "H1")
 
@@ -153,7 +157,7 @@ def test_a_veto_is_not_searched(tmp_path, name):
     for segments in (veto, tmp_path / name):
         with pytest.raises(InputError, match="is a veto"):
             read_segments(segments)
-    assert read_segments(~veto)[1] == (H1[0][1], H1[1][0])
+    assert read_segments((~veto).active)[1] == (H1[0][1], H1[1][0])
 
 
 def test_python_objects_are_read():
