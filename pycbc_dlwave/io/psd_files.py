@@ -140,8 +140,8 @@ def _read_hdf(path: Path, detector: str | None) -> Curve:
 
 def _is_frequency_series(dataset: h5py.Dataset) -> bool:
     attributes = dataset.attrs
-    is_gwpy_series = "dx" in attributes or "xindex" in attributes
-    return "delta_f" in attributes or (is_gwpy_series and attributes.get("xunit", "Hz") == "Hz")
+    is_gwpy_series = "dx" in attributes and attributes.get("xunit", "Hz") == "Hz"
+    return is_gwpy_series or "delta_f" in attributes
 
 
 def _choose_datasets(file: h5py.File, detector: str | None, path: Path) -> list[h5py.Dataset]:
@@ -164,8 +164,6 @@ def _choose_datasets(file: h5py.File, detector: str | None, path: Path) -> list[
 def _read_frequencies(dataset: h5py.Dataset) -> np.ndarray:
     # gwpy's own reader is not used: it unpickles an attribute, which lets a file run code.
     attributes = dataset.attrs
-    if "xindex" in attributes:
-        return np.reshape(attributes["xindex"], dataset.shape)
     delta_f = float(attributes.get("delta_f", attributes.get("dx")))
     return float(attributes.get("x0", 0)) + delta_f * np.arange(dataset.size)
 

@@ -23,6 +23,8 @@ from pycbc_dlwave.types.span import Span
 if TYPE_CHECKING:
     from gwpy.segments import DataQualityFlag
 
+MAX_JSON_BYTES = 2**23
+"""Less than for other formats, because parsed JSON can take twenty times its size."""
 DURATION_ROUNDING = 1.0
 """Seconds by which a stated duration may differ from its start and end."""
 LAYOUTS = {
@@ -58,10 +60,11 @@ def read_flags(path: Path) -> list[Flag]:
         return _read_text(path)
     if found == HDF5:
         return _read_hdf(path)
-    if found not in (LIGO_LW, _JSON):
-        raise wrong_format(path, found, _WHAT, "give text, LIGO_LW XML, HDF5 or JSON")
-    check_unpacked_size(path, _WHAT, MAX_BYTES, max_lines=None)
-    return _read_xml(path) if found == LIGO_LW else [_read_json(path)]
+    if found == LIGO_LW:
+        return _read_xml(path)
+    if found == _JSON:
+        return [_read_json(path)]
+    raise wrong_format(path, found, _WHAT, "give text, LIGO_LW XML, HDF5 or JSON")
 
 
 def _read_text(path: Path) -> list[Flag]:
@@ -136,6 +139,7 @@ def _flag_from(flag: "DataQualityFlag", name: str) -> Flag:
 def _read_xml(path: Path) -> list[Flag]:
     from gwpy.segments import DataQualityDict
 
+    check_unpacked_size(path, _WHAT, MAX_BYTES, max_lines=None)
     with _reading(path, "LIGO_LW"):
         flags = DataQualityDict.read(str(path.absolute()), format="ligolw")
     return [_flag_from(flag, name) for name, flag in flags.items()]
@@ -144,6 +148,7 @@ def _read_xml(path: Path) -> list[Flag]:
 def _read_json(path: Path) -> Flag:
     from gwpy.segments import DataQualityFlag
 
+    check_unpacked_size(path, f"{_WHAT} in JSON", MAX_JSON_BYTES, max_lines=None)
     with open_bytes(path) as stream:
         content = io.BytesIO(stream.read())
     with _reading(path, "gwpy JSON"):

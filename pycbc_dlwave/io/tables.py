@@ -79,7 +79,7 @@ def open_text(path: Path, *, one_column: bool) -> Iterator[Text]:
     with open_bytes(path) as stream:
         guess = charset_normalizer.from_bytes(stream.read(_ENCODING_SAMPLE_BYTES)).best()
         stream.seek(0)
-        encoding = guess.encoding if guess else "ascii"
+        encoding = guess.encoding if guess else "utf-8"
         text = io.TextIOWrapper(cast(IO[bytes], stream), encoding, errors="replace")
         blocks = _read_blocks(text, path)
         _, lines = next(blocks, (1, []))
