@@ -4,21 +4,25 @@ import argparse
 import logging
 import math
 import os
+import re
 import shlex
+import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from pycbc_dlwave import __version__
+from pycbc_dlwave.cli.native_log import filter_native_log
 from pycbc_dlwave.common.errors import InputError, RunError
 from pycbc_dlwave.common.files import PathLike, check_output
-from pycbc_dlwave.common.quiet import hide_tensorflow_banner
 from pycbc_dlwave.common.threads import (
     OPERATION_VARIABLE,
     jobs_at_once,
-    limited,
     thread_limit,
+    thread_variables,
     usable_cores,
 )
 
@@ -28,6 +32,11 @@ MAX_SEED = 2**32 - 1
 """The largest that NumPy's legacy generator takes, which PyCBC and Keras both seed."""
 MAX_THREADS = 1024
 """Of threads or of processes: more than any one machine has cores."""
+MAX_SNR = 1e5
+"""Far above the loudest neutron stars that any planned detector will see."""
+INTERRUPTED_STATUS = 128 + signal.SIGINT
+"""As a shell reports it."""
+_NO_GPU = "-1"
 
 
 def at_least(least: Number) -> Callable[[str], Number]:
@@ -63,8 +72,9 @@ thread_count = within(1, MAX_THREADS)
 def snr_range(text: str) -> tuple[float, float]:
     """Read ``LOW:HIGH``, or one SNR for both."""
     low, _, high = text.partition(":")
-    least = at_least(0.0)(low)
-    return least, at_least(least)(high or low)
+    least = within(0.0, MAX_SNR)(low)
+    most = within(least, MAX_SNR)(high or low)
+    return least, most
 
 
 def check_outputs(
@@ -73,11 +83,13 @@ def check_outputs(
     figures: Iterable[Path | None] = (),
 ) -> None:
     """Refuse, before any work is done, outputs that cannot be written or that clash."""
-    named, sources = [path for path in outputs if path], [path for path in inputs if path]
-    for index, path in enumerate(named):
+    sources = [path for path in inputs if path]
+    taken = set()
+    for path in filter(None, outputs):
         check_output(path, sources)
-        if path.resolve() in (other.resolve() for other in named[:index]):
+        if path.resolve() in taken:
             raise InputError(f"{path} is named as two outputs; give each its own file")
+        taken.add(path.resolve())
     for figure in filter(None, figures):
         from pycbc_dlwave.common.plotting import check_figure_name
 
@@ -85,8 +97,7 @@ def check_outputs(
 
 
 def _device(text: str) -> str:
-    kind, _, index = text.partition(":")
-    if text not in ("cpu", "gpu") and not (kind == "gpu" and index.isdigit()):
+    if not re.fullmatch("cpu|gpu|gpu:[0-9]{1,4}", text):
         raise argparse.ArgumentTypeError(f"{text} is not cpu, gpu or gpu:N")
     return text
 
@@ -111,23 +122,25 @@ def run(
     job: Callable[[argparse.Namespace], None],
     arguments: Sequence[str] | None,
 ) -> int:
-    """Parse the options and do the job. Bad input gives one line and exit status 1."""
+    """Parse the options and do the job. Bad input or a failed run gives one line and status 1."""
     arguments = sys.argv[1:] if arguments is None else arguments
     options = parser.parse_args(arguments)
     options.command = shlex.join([parser.prog, *arguments])
     logging.basicConfig(format=f"{parser.prog}: %(message)s", level=logging.ERROR)
     logging.getLogger("pycbc_dlwave").setLevel(logging.INFO if options.verbose else logging.WARNING)
     try:
-        if threads := options.threads or thread_limit():
-            os.environ.update(limited(threads))
+        _limit_threads(options.threads or thread_limit())
         _prepare_backend(options.device)
         job(options)
     except (InputError, RunError, OSError) as error:
         print(f"{parser.prog}: error: {error}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print(f"{parser.prog}: error: out of memory; try again with more", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print(f"{parser.prog}: interrupted", file=sys.stderr)
-        return 130
+        return INTERRUPTED_STATUS
     return 0
 
 
@@ -136,24 +149,45 @@ def share_cores_among_jobs() -> None:
     os.environ[OPERATION_VARIABLE] = str(usable_cores() // jobs_at_once())
 
 
+def _limit_threads(count: int | None) -> None:
+    if count:
+        threadpool_limits(count)  # For the BLAS that is loaded already.
+        os.environ.update(thread_variables(count))
+
+
 def _prepare_backend(device: str | None) -> None:
-    """Set what the backends read once, when they are imported."""
-    hide_tensorflow_banner()
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    """Set what the backends read once, when they are imported. Worker processes inherit it."""
+    log_level = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Fatal errors only.
+    # Level 0 asks for TensorFlow's whole log. A caller that has replaced stderr keeps it as it is.
+    if log_level != "0" and sys.stderr and sys.stderr is sys.__stderr__:
+        filter_native_log()
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if device == "cpu":
-        os.environ.update(CUDA_VISIBLE_DEVICES="-1", JAX_PLATFORMS="cpu")
+        os.environ["CUDA_VISIBLE_DEVICES"] = _NO_GPU
+        os.environ["JAX_PLATFORMS"] = "cpu"
     elif device:
-        if index := device.partition(":")[2]:
-            # Count among the GPUs that a batch system has granted, not the machine's.
-            granted = os.environ.get("CUDA_VISIBLE_DEVICES")
-            chosen = granted.split(",")[int(index) : int(index) + 1] if granted else [index]
-            os.environ["CUDA_VISIBLE_DEVICES"] = "".join(chosen) or "-1"
-        from pycbc_dlwave.common.backend import gpu_is_visible
+        _require_gpu(device)
 
-        if not gpu_is_visible():
-            raise InputError(
-                f"--device {device} was given, but Keras sees no such GPU; install the `gpu` "
-                "extra, or use --device cpu"
-            )
+
+def _require_gpu(device: str) -> None:
+    _, _, index = device.partition(":")
+    if index:
+        os.environ["CUDA_VISIBLE_DEVICES"] = _find_granted_gpu(int(index))
+
+    from pycbc_dlwave.common.backend import gpu_is_visible
+
+    if not gpu_is_visible():
+        raise InputError(
+            f"--device {device} was given, but Keras sees no such GPU; install the `gpu` "
+            "extra, or use --device cpu"
+        )
+
+
+def _find_granted_gpu(index: int) -> str:
+    """Return CUDA's name for a GPU, counting among those that a batch system has granted."""
+    granted = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if not granted:
+        return str(index)
+    names = granted.split(",")
+    return names[index] if index < len(names) else _NO_GPU

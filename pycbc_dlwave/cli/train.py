@@ -2,12 +2,15 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run, snr_range
+from pycbc_dlwave.cli.program import check_outputs, new_parser, random_seed, run, snr_range, within
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.hdf import check_hdf_name
 from pycbc_dlwave.common.words import counted
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.networks.presets import (
     CLASSIFIER_VARIANTS,
     MODEL_NAMES,
@@ -19,14 +22,33 @@ from pycbc_dlwave.networks.presets import (
 )
 from pycbc_dlwave.training.dataset import read_dataset
 
+if TYPE_CHECKING:
+    from pycbc_dlwave.family.basis import Family
+    from pycbc_dlwave.networks.model import Model
+    from pycbc_dlwave.training.loop import Schedule
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """A preset's schedule, and the limits beyond which its training fits on no one device."""
+
+    steps: int
+    batch_size: int
+    learning_rate: float
+    max_batch_size: int = 4096
+    max_width: float = 16.0
+
+
 DEFAULTS = {
-    "aligned": {"steps": 16_000, "batch_size": 32, "learning_rate": 4e-3},
-    "blind": {"steps": 100_000, "batch_size": 64, "learning_rate": 1.5e-3},
-    "paper": {"steps": 100_000, "batch_size": 8, "learning_rate": 1e-3},
-    "classifier": {"steps": 3000, "batch_size": 64, "learning_rate": 3e-3},
-    "posterior": {"steps": 30_000, "batch_size": 384, "learning_rate": 2e-3},
-    "autoencoder": {"steps": 10_000, "batch_size": 256, "learning_rate": 1e-2},
+    "aligned": Defaults(16_000, 32, 4e-3),
+    "blind": Defaults(100_000, 64, 1.5e-3, max_batch_size=1024, max_width=4.0),
+    "paper": Defaults(100_000, 8, 1e-3, max_batch_size=256, max_width=2.0),
+    "classifier": Defaults(3000, 64, 3e-3),
+    "posterior": Defaults(30_000, 384, 2e-3),
+    "autoencoder": Defaults(10_000, 256, 1e-2),
 }
+MAX_STEPS = 10**8
+MAX_MINUTES = 30 * 24 * 60.0
 FINE_TUNING_SHARE = 0.2
 """Of the default learning rate, for weights that are trained already."""
 
@@ -34,7 +56,7 @@ FINE_TUNING_SHARE = 0.2
 def _parser() -> argparse.ArgumentParser:
     parser = new_parser("train", __doc__)
     add = parser.add_argument
-    add("--output-file", type=Path, required=True, help="the model; a rerun resumes a stopped run")
+    add("--output-file", type=Path, required=True, help="the model, as .hdf or .keras; a rerun resumes a stopped run")
     add("--plot-file", type=Path, help="the losses and the validation figure")
     add(
         "--dataset-file",
@@ -44,7 +66,12 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("networks").add_argument
     add("--preset", choices=DEFAULTS, help="default: aligned, or that of --initial-model")
-    add("--width", type=at_least(0.01), default=1.0, help="scales every layer's filters")
+    add(
+        "--width",
+        type=within(0.01, Defaults.max_width),
+        default=1.0,
+        help="scales every layer's filters; at most 2 for paper, 4 for blind and 16 for the rest",
+    )
     add("--no-transformer", action="store_true", help="leave it and its bridges out")
     add("--variant", choices=CLASSIFIER_VARIANTS, help="of the classifier; default: recurrent")
     add(
@@ -54,11 +81,19 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     add = parser.add_argument_group("schedule (the defaults depend on the preset)").add_argument
-    add("--steps", type=at_least(1), help="for each network")
-    add("--minutes", type=at_least(0.01), help="fit the whole run into this time, if it is shorter")
-    add("--batch-size", type=at_least(1))
-    add("--learning-rate", type=at_least(0.0), help="at its peak")
-    add("--seed", type=at_least(0), default=0, help="default: %(default)s")
+    add("--steps", type=within(1, MAX_STEPS), help=f"for each network; at most {MAX_STEPS:,}")
+    add(
+        "--minutes",
+        type=within(0.01, MAX_MINUTES),
+        help="fit the whole run into this time, if it is shorter; at most 30 days",
+    )
+    add(
+        "--batch-size",
+        type=within(1, Defaults.max_batch_size),
+        help="at most 256 for paper, 1024 for blind and 4096 for the rest",
+    )
+    add("--learning-rate", type=within(0.0, 1.0), help="at its peak; at most 1")
+    add("--seed", type=random_seed, default=0, help="below 2^32; default: %(default)s")
     add(
         "--precision",
         choices=["float32", "mixed"],
@@ -76,8 +111,22 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _preset(options: argparse.Namespace) -> Preset | SmallPreset:
+def _check_limits(options: argparse.Namespace, name: str) -> None:
+    limits = DEFAULTS[name]
+    if options.width > limits.max_width:
+        raise InputError(
+            f"--width is {options.width:g}, and {name} takes at most {limits.max_width:g}"
+        )
+    if options.batch_size and options.batch_size > limits.max_batch_size:
+        raise InputError(
+            f"--batch-size is {options.batch_size}, and {name} takes at most "
+            f"{limits.max_batch_size}"
+        )
+
+
+def _choose_preset(options: argparse.Namespace) -> Preset | SmallPreset:
     name = options.preset or "aligned"
+    _check_limits(options, name)
     if options.variant and name != "classifier":
         raise InputError("--variant is for --preset classifier")
     if name in PRESETS:
@@ -88,6 +137,45 @@ def _preset(options: argparse.Namespace) -> Preset | SmallPreset:
     return replace(preset, variant=options.variant or preset.variant)
 
 
+def _make_model(
+    options: argparse.Namespace, start: Preset | SmallPreset | Path, family: "Family"
+) -> "Model":
+    """Build a preset's networks, or read those of the initial model's file."""
+    import keras
+
+    from pycbc_dlwave.common.backend import gpu_is_visible
+    from pycbc_dlwave.networks.model import Model, read_model
+
+    keras.utils.set_random_seed(options.seed)
+    mixed = options.precision == "mixed" if options.precision else gpu_is_visible()
+    if not isinstance(start, Path):
+        return Model.untrained(start, family, mixed=mixed)
+    model = read_model(start, mixed=mixed)
+    if options.preset not in (None, model.preset.name):
+        raise InputError(f"{start} is of the preset {model.preset.name}, not {options.preset}")
+    _check_limits(options, model.preset.name)
+    model.check_family(family, str(start))
+    return model
+
+
+def _make_schedule(options: argparse.Namespace, defaults: Defaults) -> "Schedule":
+    from pycbc_dlwave.training.loop import Schedule
+
+    if options.learning_rate is not None:
+        learning_rate = options.learning_rate
+    elif options.initial_model:
+        learning_rate = defaults.learning_rate * FINE_TUNING_SHARE
+    else:
+        learning_rate = defaults.learning_rate
+    return Schedule(
+        steps=options.steps or defaults.steps,
+        minutes=options.minutes,
+        batch_size=options.batch_size or defaults.batch_size,
+        learning_rate=learning_rate,
+        seed=options.seed,
+    )
+
+
 def _train(options: argparse.Namespace) -> None:
     initial = model_path(options.initial_model, MODEL_NAMES) if options.initial_model else None
     check_outputs(
@@ -95,59 +183,47 @@ def _train(options: argparse.Namespace) -> None:
         [initial, options.dataset_file],
         [options.plot_file],
     )
+    check_hdf_name(options.output_file)
     if initial and (options.width != 1 or options.no_transformer or options.variant):
         raise InputError(
             "--initial-model fixes the networks; drop --width, --no-transformer and --variant"
         )
-    preset = _preset(options)
+    preset = _choose_preset(options)
+    family = load_family()
     dataset = read_dataset(options.dataset_file) if options.dataset_file else None
 
-    import keras
-
-    from pycbc_dlwave.common.backend import gpu_is_visible, precision
-    from pycbc_dlwave.family.file import load_family
-    from pycbc_dlwave.networks.model import Model, read_model
-    from pycbc_dlwave.training.loop import Schedule, train
+    from pycbc_dlwave.training.loop import train
     from pycbc_dlwave.training.plans import plan
 
-    keras.utils.set_random_seed(options.seed)
-    checkpoint = Path(f"{options.output_file}.checkpoint")
-    mixed = options.precision == "mixed" if options.precision else gpu_is_visible()
-    with precision(mixed=mixed):
-        model = read_model(initial) if initial else Model.untrained(preset, load_family())
+    model = _make_model(options, initial or preset, family)
     name = model.preset.name
-    if options.preset not in (None, name):
-        raise InputError(f"{initial} is of the preset {name}, not {options.preset}")
-    if name not in ("blind", "paper") and (options.bands or options.snr):
+    if not model.preset.is_bank_free and (options.bands or options.snr):
         raise InputError(f"{name} trains on every band and SNR at once; drop --bands and --snr")
-
-    defaults = DEFAULTS[name]
-    rate = defaults["learning_rate"] * (FINE_TUNING_SHARE if initial else 1)
-    schedule = Schedule(
-        options.steps or int(defaults["steps"]),
-        options.minutes,
-        options.batch_size or int(defaults["batch_size"]),
-        rate if options.learning_rate is None else options.learning_rate,
-        options.seed,
-    )
+    schedule = _make_schedule(options, DEFAULTS[name])
     bands = list(dict.fromkeys(options.bands or [3, 2, 1]))
     tasks, card = plan(model, dataset, bands, options.snr, schedule.steps * schedule.batch_size)
+
+    checkpoint = Path(f"{options.output_file}.checkpoint")
     model = train(model, tasks, schedule, checkpoint, card | {"command": options.command})
     model.write(options.output_file)
     checkpoint.unlink()
-    for network, leg in model.card["runs"].items():
-        step, _, loss, score = leg["history"][-1]
-        rate = step * schedule.batch_size / leg["seconds"]
+    _report(options, model.card["runs"], schedule.batch_size)
+
+
+def _report(options: argparse.Namespace, runs: dict[str, dict[str, Any]], batch_size: int) -> None:
+    for network, record in runs.items():
+        step, _, loss, score = record["history"][-1]
+        rate = step * batch_size / record["seconds"]
         print(
             f"{network}: {counted(step, 'step')} at {rate:.1f} examples a second; "
-            f"validation loss {loss:.4f}, median {leg['figure']} {score:.4f}"
+            f"validation loss {loss:.4f}, median {record['figure']} {score:.4f}"
         )
     print(f"model: {options.output_file}")
     if options.plot_file:
         from pycbc_dlwave.common.plotting import save_figure
         from pycbc_dlwave.training.plot import plot_training
 
-        save_figure(plot_training(model.card["runs"]), options.plot_file)
+        save_figure(plot_training(runs), options.plot_file)
         print(f"plot: {options.plot_file}")
 
 

@@ -127,17 +127,6 @@ def untraced(*, wanted: bool = True) -> Iterator[None]:
         _UNTRACED.reset(token)
 
 
-@contextmanager
-def precision(*, mixed: bool) -> Iterator[None]:
-    """Build layers in float32, or to compute in bfloat16, whatever the caller's own policy."""
-    policy = keras.config.dtype_policy()
-    keras.config.set_dtype_policy("mixed_bfloat16" if mixed else "float32")
-    try:
-        yield
-    finally:
-        keras.config.set_dtype_policy(policy)
-
-
 def precise_matmul(a: Tensor, b: Tensor) -> Tensor:
     """Return `ops.matmul` of float32 tensors to float32's full precision, on any device.
 

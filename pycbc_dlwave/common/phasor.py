@@ -8,5 +8,6 @@ def phasor(phase: np.ndarray) -> np.ndarray:
     turns = phase / (2 * np.pi)
     wrapped = ((turns - np.rint(turns)) * (2 * np.pi)).astype(np.float32)
     result = np.empty(phase.shape, dtype=np.complex64)
-    result.real, result.imag = np.cos(wrapped), np.sin(wrapped)
+    result.real = np.cos(wrapped)
+    result.imag = np.sin(wrapped)
     return result

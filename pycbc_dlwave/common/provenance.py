@@ -1,5 +1,6 @@
 """What made a file: versions and the command."""
 
+import platform
 import shlex
 import sys
 from functools import cache
@@ -10,22 +11,28 @@ _LIBRARIES = ("pycbc_dlwave", "keras", "numpy", "scipy", "h5py", "pycbc", "gwpy"
 
 
 @cache
-def _installed(name: str) -> dict[str, str]:
-    found = next(iter(metadata.distributions(name=name)), None)
-    return {name: found.version} if found else {}
+def _version_of(name: str) -> str | None:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def versions() -> dict[str, str]:
     """Return the versions of this package, of those that shape its results, and of the backend."""
-    found = {"python": sys.version.split()[0]}
+    found = {"python": platform.python_version()}
     for name in _LIBRARIES:
-        found |= _installed(name)
-    if keras := sys.modules.get("keras"):
-        backend = keras.backend.backend()
-        found |= {"backend": backend, backend: sys.modules[backend].__version__}
+        version = _version_of(name)
+        if version:
+            found[name] = version
+    if "keras" in sys.modules:  # Asking for the backend must not be what loads it.
+        backend = sys.modules["keras"].backend.backend()
+        found["backend"] = backend
+        found[backend] = sys.modules[backend].__version__
     return found
 
 
 def command_line() -> str:
-    """Return the command that started this process."""
-    return shlex.join([Path(word).name for word in sys.argv[:1]] + sys.argv[1:])
+    """Return the command that started this process, without the program's folder."""
+    program = [Path(word).name for word in sys.argv[:1]]  # An embedded Python has none.
+    return shlex.join(program + sys.argv[1:])

@@ -2,8 +2,6 @@
 
 import os
 
-from threadpoolctl import threadpool_limits
-
 LIMIT_VARIABLE = "OMP_NUM_THREADS"
 """Batch systems set this to the cores that a job was granted."""
 OPERATION_VARIABLE = "TF_NUM_INTRAOP_THREADS"
@@ -16,7 +14,9 @@ MAX_THREADS = 4
 def thread_limit() -> int | None:
     """Return the limit that the environment sets, if it sets one."""
     value = os.environ.get(LIMIT_VARIABLE, "")
-    return int(value) if value.isdigit() and int(value) else None
+    if not value.isdecimal():
+        return None
+    return int(value) or None
 
 
 def usable_cores() -> int:
@@ -30,7 +30,7 @@ def jobs_at_once() -> int:
     return min(usable_cores(), MAX_THREADS)
 
 
-def limited(count: int) -> dict[str, str]:
-    """Limit the BLAS that is loaded, and return the variables that limit what loads later."""
-    threadpool_limits(count)
-    return dict.fromkeys((LIMIT_VARIABLE, "OPENBLAS_NUM_THREADS", *_BACKEND_VARIABLES), str(count))
+def thread_variables(count: int) -> dict[str, str]:
+    """Return the environment variables that limit BLAS and the backends, when they are loaded."""
+    names = (LIMIT_VARIABLE, "OPENBLAS_NUM_THREADS", *_BACKEND_VARIABLES)
+    return dict.fromkeys(names, str(count))

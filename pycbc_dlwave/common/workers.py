@@ -1,157 +1,197 @@
-"""Run jobs on threads, on spawned processes or on a Dask cluster, through one loop."""
+"""Run jobs on threads, on new processes or on a Dask cluster, through one loop."""
 
 import logging
-import multiprocessing.context
 import os
 import signal
 import threading
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeVar
+from contextlib import closing, contextmanager
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.quiet import hide_tensorflow_banner
-from pycbc_dlwave.common.threads import jobs_at_once, limited, usable_cores
+from pycbc_dlwave.common.errors import InputError, RunError
+from pycbc_dlwave.common.threads import jobs_at_once, thread_variables, usable_cores
+
+if TYPE_CHECKING:
+    import distributed
+    import loky
 
 logger = logging.getLogger(__name__)
 Key = TypeVar("Key")
+Job = Callable[[], Any]
 
 MAX_RESTARTS = 3
 """A pool that dies this often with no job done between is given up."""
 CONNECT_SECONDS = 20
+WATCH_SECONDS = 0.5
+"""How often a worker looks whether its parent is still alive."""
+MAX_WORKER_GROWTH_BYTES = 2**33
+"""loky restarts a worker that has grown this much since its first job. Its own limit, 300 MB, is
+less than the graphs of a later, longer chunk may take."""
+_DASK_SETTINGS_TURN = threading.Lock()
 
 
-@dataclass
-class Workers:
-    """An executor, and the means to replace it if its processes die."""
+class Workers(ABC):
+    """Somewhere to run jobs."""
 
-    start: Callable[[], futures.Executor]
-    capacity: Callable[[], int]
-    """How many jobs to have in hand, which bounds the memory."""
-    executor: futures.Executor | None = None
+    @abstractmethod
+    def capacity(self) -> int:
+        """Return how many jobs to have in hand, which bounds the memory."""
 
-    def run(self, jobs: Iterable[tuple[Key, Callable[[], Any]]]) -> Iterator[tuple[Key, Any]]:
+    @abstractmethod
+    def submit(self, job: Job) -> futures.Future[Any]:
+        """Start a job. If the workers have died, its future holds a `BrokenExecutor`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Drop the jobs that are not done, and let the workers go."""
+
+    def run(self, jobs: Iterable[tuple[Key, Job]]) -> Iterator[tuple[Key, Any]]:
         """Yield each job's key and result, as they finish. Jobs are made only when needed."""
-        waiting, running, restarts = iter(jobs), {}, 0  # type: ignore[var-annotated]
+        waiting = iter(jobs)
+        running: dict[futures.Future[Any], tuple[Key, Job]] = {}
+        restarts = 0
         while True:
-            while len(running) < self.capacity() and (job := next(waiting, None)):
-                running[self._submit(job[1])] = job
+            room = max(self.capacity() - len(running), 0)
+            for key, job in islice(waiting, room):
+                running[self.submit(job)] = (key, job)
             if not running:
                 return
-            done = futures.wait(running, 1, futures.FIRST_COMPLETED).done
-            for future in done:
-                if not isinstance(future.exception(), futures.BrokenExecutor):
-                    restarts = 0
-                    yield running.pop(future)[0], future.result()
-            if done & running.keys():
-                if (restarts := restarts + 1) > MAX_RESTARTS:
-                    raise InputError(
-                        "the worker processes keep dying; they may lack memory, or a script may "
-                        'be calling scan outside `if __name__ == "__main__":`'
-                    )
-                logger.warning("a worker process died; its chunks are run again")
-                self.stop()
-                running = {self._submit(job[1]): job for job in running.values()}
+            # The timeout lets a cluster that has grown be given more jobs.
+            done, _ = futures.wait(running, timeout=1, return_when=futures.FIRST_COMPLETED)
+            lost = [each for each in done if isinstance(each.exception(), futures.BrokenExecutor)]
+            for future in done.difference(lost):
+                restarts = 0
+                key, _ = running.pop(future)
+                yield key, future.result()
+            if not lost:
+                continue
+            restarts += 1
+            if restarts > MAX_RESTARTS:
+                raise RunError(
+                    "the worker processes keep dying, most likely for lack of memory; try again "
+                    "with fewer processes or more memory"
+                ) from lost[0].exception()
+            logger.warning("a worker process died; its chunks are run again")
+            self.close()
+            running = {self.submit(job): (key, job) for key, job in running.values()}
 
-    def _submit(self, job: Callable[[], Any]) -> futures.Future[Any]:
-        self.executor = self.executor or self.start()
+
+class _Threads(Workers):
+    """Threads of this process."""
+
+    def __init__(self) -> None:
+        self._count = jobs_at_once()
+        self._executor = futures.ThreadPoolExecutor(self._count)
+
+    def capacity(self) -> int:
+        return self._count
+
+    def submit(self, job: Job) -> futures.Future[Any]:
+        return self._executor.submit(job)
+
+    def close(self) -> None:
+        self._executor.shutdown(cancel_futures=True)
+
+
+class _Processes(Workers):
+    """Fresh interpreters, since a process that is forked after Keras has run hangs."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._executor: loky.ProcessPoolExecutor | None = None
+
+    def capacity(self) -> int:
+        return self._count + 1  # One waits, so that no worker idles while it is made.
+
+    def submit(self, job: Job) -> futures.Future[Any]:
+        if self._executor is None:
+            self._executor = self._start()
         try:
-            return self.executor.submit(job)
+            return self._executor.submit(job)
         except futures.BrokenExecutor as error:
             failed: futures.Future[Any] = futures.Future()
             failed.set_exception(error)
             return failed
 
-    def stop(self) -> None:
-        """Drop the jobs that have not begun, and let the executor go."""
-        if isinstance(self.executor, futures.ThreadPoolExecutor | _Processes):
-            self.executor.shutdown(cancel_futures=True)
-        self.executor = None
+    def _start(self) -> "loky.ProcessPoolExecutor":
+        import loky
+
+        environment = thread_variables(max(usable_cores() // self._count, 1))
+        environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(MAX_WORKER_GROWTH_BYTES)
+        return loky.ProcessPoolExecutor(
+            self._count, initializer=_follow_parent, initargs=(os.getpid(),), env=environment
+        )
+
+    def close(self) -> None:
+        if self._executor is not None:
+            self._executor.shutdown(kill_workers=True)
+        self._executor = None
 
 
-class _Spawner(multiprocessing.context.SpawnContext):
-    """Spawns processes, since one forked after Keras has run hangs, and remembers them."""
-
-    def __init__(self) -> None:
-        self.children: list[multiprocessing.context.SpawnProcess] = []
-
-    def Process(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override] # noqa: N802
-        self.children.append(multiprocessing.context.SpawnProcess(*arguments, **options))
-        return self.children[-1]
-
-
-class _Processes(futures.ProcessPoolExecutor):
-    """A pool that ends its own processes.
-
-    Python's pool loses one that starts while another dies, and then waits for it at exit.
-    """
-
-    def __init__(self, count: int) -> None:
-        self._spawner = _Spawner()
-        super().__init__(count, self._spawner, _prepare_process, (max(usable_cores() // count, 1),))
-
-    def submit(self, *arguments: Any, **options: Any) -> futures.Future[Any]:
-        try:
-            return super().submit(*arguments, **options)
-        except (OSError, ValueError) as error:  # The pool's pipes closed under a new process.
-            raise futures.BrokenExecutor(error) from error
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        for child in self._spawner.children:
-            if child.pid and child.is_alive():
-                child.kill()
-        super().shutdown(wait, cancel_futures=cancel_futures)
-
-
-def _prepare_process(threads: int) -> None:
-    os.environ.update(limited(threads))
-    hide_tensorflow_banner()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent reports an interruption.
+def _follow_parent(parent: int) -> None:
+    """Make a worker leave interruptions to its parent, and end when that is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+        while os.getppid() == parent:
+            time.sleep(WATCH_SECONDS)
+        os._exit(1)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-@contextmanager
-def _cluster(address: str) -> Iterator[Workers]:
-    try:
+class _Cluster(Workers):
+    """A Dask scheduler's workers. The scheduler itself reruns the jobs of one that dies."""
+
+    def __init__(self, client: "distributed.Client") -> None:
+        self._client = client
+        self._executor = client.get_executor(pure=False)
+
+    def capacity(self) -> int:
+        return sum(self._client.nthreads().values()) + 2  # Two more are on their way.
+
+    def submit(self, job: Job) -> futures.Future[Any]:
         import dask
+
+        # Each job carries its own strain, so that the workers need not see the files. Dask would
+        # warn of its size. The setting is the whole process's, so it is held only for this call.
+        quiet = {"distributed.admin.large-graph-warning-threshold": "1GB"}
+        with _DASK_SETTINGS_TURN, dask.config.set(quiet):
+            return self._executor.submit(job)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+@contextmanager
+def _connect(address: str) -> Iterator[Workers]:
+    try:
         import distributed
     except ImportError:
         raise InputError('a scheduler needs Dask; pip install "pycbc_dlwave[dask]"') from None
-    # Each job carries its own strain, so that the workers need not see the files.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
+    with closing(_Cluster(client)) as cluster:
+        if not client.nthreads():
+            logger.warning("the scheduler at %s has no workers yet; waiting for one", address)
         try:
-            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
-        with client:
-            if not client.nthreads():
-                logger.warning("the scheduler at %s has no workers yet; waiting for one", address)
-            try:
-                start = partial(client.get_executor, pure=False)
-                yield Workers(start, lambda: sum(client.nthreads().values()) + 2)
-            except (distributed.KilledWorker, futures.CancelledError) as error:
-                raise InputError(f"the Dask cluster lost a job: {error!r}") from None
+            yield cluster
+        except (distributed.KilledWorker, futures.CancelledError) as error:
+            raise RunError(f"the Dask cluster lost a job: {error!r}; try again") from None
 
 
 @contextmanager
 def workers(processes: int = 1, scheduler: str | None = None) -> Iterator[Workers]:
     """Yield threads of this process, that many new processes, or a Dask scheduler's cluster."""
-    with ExitStack() as stack:
-        if scheduler:
-            pool = stack.enter_context(_cluster(scheduler))
-        elif processes > 1:
-            pool = Workers(partial(_Processes, processes), lambda: processes + 1)
-        else:
-            count = jobs_at_once()
-            pool = Workers(partial(futures.ThreadPoolExecutor, count), lambda: count)
-        stack.callback(pool.stop)
-        yield pool
+    if scheduler:
+        with _connect(scheduler) as cluster:
+            yield cluster
+    else:
+        with closing(_Processes(processes) if processes > 1 else _Threads()) as pool:
+            yield pool

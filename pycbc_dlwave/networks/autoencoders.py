@@ -1,49 +1,75 @@
-"""The `autoencoder` preset: a denoising and a variational autoencoder of chirps' shapes.
+"""The `autoencoder` preset: a denoising and a variational autoencoder of phase coefficients.
 
-A chirp's first coordinate spans thousands of radians and is wanted to a hundredth of one, which
+A chirp's first coefficient spans thousands of radians and is wanted to a hundredth of one, which
 no small network can carry. So both halves are told it, and code only the rest.
 """
 
 import keras
 from keras import ops
 
-from pycbc_dlwave.family.constants import N_VECTORS
-from pycbc_dlwave.networks.dense import perceptron
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.networks.building import BuildOptions, connect, new_input
+from pycbc_dlwave.networks.dense import build_perceptron
 from pycbc_dlwave.networks.presets import SmallPreset
 
 LATENT_SIZE = 4
 DEPTH = 2
 FIRST_UNIT = 500.0
-SHAPE_UNIT = 4.0
-"""Radians."""
+REST_UNIT = 4.0
+"""Radians: the typical sizes of the first coefficient and of the next few."""
+SMALL_GAIN = 5
+"""The higher coefficients are tiny, so they are also seen magnified, through an arcsinh."""
+STARTING_LOG_SPREAD = -3
+"""The code starts with little noise, so that the decoder can learn from it at once."""
 
 
-def _autoencoder(width: int, name: str, *, variational: bool) -> keras.Model:
-    """Build the map from shapes and unit noise to shapes again, and the code's divergence."""
-    shapes, noise = keras.Input((N_VECTORS,)), keras.Input((LATENT_SIZE,))
-    first, rest = shapes[:, :1] / FIRST_UNIT, shapes[:, 1:]
-    # The higher coordinates are tiny, and the arcsinh lifts them to the others' size.
-    seen = ops.concatenate([first, rest / SHAPE_UNIT, ops.arcsinh(5 * rest[:, 1:])], axis=1)
-    code = perceptron(seen.shape[1], width, DEPTH, 2 * LATENT_SIZE, "encoder")(seen)
-    code = code + ops.pad(rest[:, :LATENT_SIZE] / SHAPE_UNIT, [(0, 0), (0, LATENT_SIZE)])
-    mean, log_spread = code[:, :LATENT_SIZE], code[:, LATENT_SIZE:] - 3
-    divergence = ops.sum((mean * mean + ops.exp(2 * log_spread) - 1) / 2 - log_spread, axis=1)
-    latent = mean + ops.exp(log_spread) * noise * float(variational)
-
-    given = keras.Input((1 + LATENT_SIZE,))
-    seen = ops.concatenate([given[:, :1] / FIRST_UNIT, given[:, 1:]], axis=1)
-    rest = perceptron(1 + LATENT_SIZE, width, DEPTH, N_VECTORS - 1, "expander")(seen)
-    rest = rest + ops.pad(given[:, 1:] * SHAPE_UNIT, [(0, 0), (0, N_VECTORS - 1 - LATENT_SIZE)])
-    decoder = keras.Model(given, ops.concatenate([given[:, :1], rest], axis=1), name="decoder")
-
-    rebuilt = decoder(ops.concatenate([shapes[:, :1], latent], axis=1))
-    outputs = [rebuilt, (divergence * float(variational))[:, None], latent]
-    return keras.Model([shapes, noise], ops.concatenate(outputs, axis=1), name=name)
+def _build_decoder(n_vectors: int, width: int, options: BuildOptions) -> keras.Model:
+    """Build the map from the first coefficient and a code to all the coefficients."""
+    given = new_input((1 + LATENT_SIZE,), "code")
+    first = given[:, :1]
+    code = given[:, 1:]
+    expander = build_perceptron(1 + LATENT_SIZE, width, DEPTH, n_vectors - 1, "expander", options)
+    rest = expander(ops.concatenate([first / FIRST_UNIT, code], axis=1))
+    # Untrained, the code is the leading coefficients themselves.
+    rest = rest + ops.pad(code * REST_UNIT, [(0, 0), (0, n_vectors - 1 - LATENT_SIZE)])
+    return connect(given, ops.concatenate([first, rest], axis=1), "decoder")
 
 
-def build_autoencoders(preset: SmallPreset) -> dict[str, keras.Model]:
-    """Build both. An output row holds the rebuilt shapes, the code's divergence and the code."""
+def _build_autoencoder(name: str, n_vectors: int, width: int, options: BuildOptions) -> keras.Model:
+    """Build the map from coefficients and unit noise to the row that `build_autoencoders` gives."""
+    coefficients = new_input((n_vectors,), "coefficients")
+    noise = new_input((LATENT_SIZE,), "noise")
+    first = coefficients[:, :1]
+    rest = coefficients[:, 1:]
+    seen = [first / FIRST_UNIT, rest / REST_UNIT, ops.arcsinh(SMALL_GAIN * rest[:, 1:])]
+    features = ops.concatenate(seen, axis=1)
+    encoder = build_perceptron(features.shape[1], width, DEPTH, 2 * LATENT_SIZE, "encoder", options)
+    encoded = encoder(features)
+    mean = encoded[:, :LATENT_SIZE] + rest[:, :LATENT_SIZE] / REST_UNIT
+    log_spread = encoded[:, LATENT_SIZE:] + STARTING_LOG_SPREAD
+
+    # The denoising autoencoder has the same inputs and outputs, but no noise and no divergence.
+    randomness = 1.0 if name == "variational" else 0.0
+    code = mean + ops.exp(log_spread) * noise * randomness
+    # The Kullback-Leibler divergence of the code from a unit Gaussian.
+    divergences = (mean * mean + ops.exp(2 * log_spread) - 1) / 2 - log_spread
+    divergence = ops.sum(divergences, axis=1, keepdims=True) * randomness
+
+    rebuilt = _build_decoder(n_vectors, width, options)(ops.concatenate([first, code], axis=1))
+    outputs = ops.concatenate([rebuilt, divergence, code], axis=1)
+    return connect([coefficients, noise], outputs, name)
+
+
+def build_autoencoders(
+    preset: SmallPreset, n_vectors: int, options: BuildOptions
+) -> dict[str, keras.Model]:
+    """Build both. An output row holds the rebuilt coefficients, the divergence and the code."""
+    if n_vectors <= LATENT_SIZE:
+        raise InputError(
+            f"the family has {n_vectors} basis vectors, and an autoencoder needs more than "
+            f"{LATENT_SIZE}; use the svd codec"
+        )
     return {
-        "denoising": _autoencoder(preset.width, "denoising", variational=False),
-        "variational": _autoencoder(preset.width, "variational", variational=True),
+        name: _build_autoencoder(name, n_vectors, preset.width, options)
+        for name in ("denoising", "variational")
     }

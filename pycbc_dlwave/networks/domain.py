@@ -1,6 +1,7 @@
 """Where a bank-free model holds. Outside it, such networks give wrong waveforms with no sign."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,14 +9,18 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
 
 PROFILE_HZ = np.geomspace(24, 1800, 33)
-_FINE_HZ = np.geomspace(24, 1800, 32 * 32 + 1)
+"""The range that the `blind` networks see, from above the seismic wall, in 32 steps."""
+_FINE_STEPS = 32
+"""In each of those, for the integral."""
+_FINE_HZ = np.geomspace(PROFILE_HZ[0], PROFILE_HZ[-1], (len(PROFILE_HZ) - 1) * _FINE_STEPS + 1)
 
 
 def noise_profile(psd: Psd, band: FrequencyBand) -> list[float]:
     """Return the share of a chirp's squared SNR below each of `PROFILE_HZ`."""
     inside = (band.low <= _FINE_HZ) & (band.high >= _FINE_HZ)
+    # The squared SNR is the integral of f^(-7/3) / PSD df, and df is f times the step in log f.
     power = np.cumsum(_FINE_HZ ** (-4 / 3) / psd.at(_FINE_HZ) * inside)
-    shares: list[float] = (power[::32] / power[-1]).round(4).tolist()
+    shares: list[float] = (power[::_FINE_STEPS] / power[-1]).round(4).tolist()
     return shares
 
 
@@ -29,12 +34,18 @@ class Domain:
     noise: str
     noise_profile: list[float]
     noise_tolerance: float = 0.05
-    """The most by which another curve's `noise_profile` may differ."""
+    """The most by which another PSD's `noise_profile` may differ."""
     least_presence: float = 0.95
     """Least share of the squared SNR that gates, gaps and a late start must leave."""
 
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Domain":
+        """Invert `dataclasses.asdict` after a trip through JSON."""
+        ranges = {name: tuple(values[name]) for name in ("chirp_mass", "snr")}
+        return cls(**(values | ranges))
+
     def check(
-        self, name: str, chirp_mass: float, snr: float, profile: list[float], presence: float
+        self, name: str, chirp_mass: float, snr: float, profile: list[float], ungated_share: float
     ) -> None:
         """Refuse an event outside the domain, by name."""
         departure = np.max(abs(np.subtract(profile, self.noise_profile)))
@@ -45,10 +56,9 @@ class Domain:
             problem = f"chirp masses from {low:.2f} to {high:.2f}, and this one is {chirp_mass:.2f}"
         elif snr < self.snr[0]:
             problem = f"SNRs from {self.snr[0]:.0f}, and this one is {snr:.1f}"
-        elif presence < self.least_presence:
-            problem = (
-                f"whole signals, and {1 - presence:.0%} of this one is gated or not in the data"
-            )
+        elif ungated_share < self.least_presence:
+            lost = 1 - ungated_share
+            problem = f"whole signals, and {lost:.0%} of this one is gated or not in the data"
         else:
             return
         raise InputError(

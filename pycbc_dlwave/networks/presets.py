@@ -3,16 +3,22 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PACKAGE_DATA, PathLike
 
-_BLOCK_LISTS = ("encoder", "decoder", "feed_forward")
+BlockSizes = tuple[tuple[int, int], ...]
+"""The filters and the kernel's length of each block."""
 
 
-def _scaled(size: int, width: float, multiple: int) -> int:
+def _scale(size: int, width: float, multiple: int) -> int:
+    """Return ``size * width``, rounded to a multiple."""
     return max(round(size * width / multiple), 1) * multiple
+
+
+def _scale_blocks(blocks: BlockSizes, width: float) -> BlockSizes:
+    return tuple((_scale(filters, width, 2), kernel) for filters, kernel in blocks)
 
 
 @dataclass(frozen=True)
@@ -27,41 +33,49 @@ class Transformer:
     dropout: float = 0.0
     positional_encoding: bool = False
 
+    def resized(self, width: float) -> "Transformer":
+        """Scale the layers. Each head keeps an even width, for the positional encoding's pairs."""
+        return replace(
+            self,
+            width=_scale(self.width, width, 2 * self.heads),
+            hidden=_scale(self.hidden, width, 2),
+        )
+
 
 @dataclass(frozen=True)
 class UNet:
     """Filters and kernel of each ResNet block (Eqs. 6-8), from the input down and back up."""
 
-    encoder: tuple[tuple[int, int], ...]
+    encoder: BlockSizes
     """The last block is the bottom, which is not pooled."""
-    decoder: tuple[tuple[int, int], ...]
+    decoder: BlockSizes
     pool: int
     activation: str
     transformer: Transformer | None = None
-    feed_forward: tuple[tuple[int, int], ...] = ()
+    feed_forward: BlockSizes = ()
     """Convolutions between the decoder and the head."""
     head_kernel: int = 1
 
     def resized(self, width: float, *, transformer: bool) -> "UNet":
         """Scale every layer's filters, and keep the Transformer or leave it out."""
-        blocks: dict[str, Any] = {
-            key: tuple(
-                (_scaled(filters, width, 2), kernel) for filters, kernel in getattr(self, key)
-            )
-            for key in _BLOCK_LISTS
-        }
         middle = self.transformer if transformer else None
-        if middle:
-            size = _scaled(middle.width, width, 2 * middle.heads)
-            middle = replace(middle, width=size, hidden=_scaled(middle.hidden, width, 2))
-        return replace(self, transformer=middle, **blocks)
+        return replace(
+            self,
+            encoder=_scale_blocks(self.encoder, width),
+            decoder=_scale_blocks(self.decoder, width),
+            feed_forward=_scale_blocks(self.feed_forward, width),
+            transformer=middle.resized(width) if middle else None,
+        )
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "UNet":
         """Invert `dataclasses.asdict` after a trip through JSON."""
-        blocks = {key: tuple(map(tuple, values.get(key, ()))) for key in _BLOCK_LISTS}
-        transformer = values["transformer"] and Transformer(**values["transformer"])
-        return cls(**{**values, **blocks, "transformer": transformer})
+        arguments = dict(values)
+        for key in ("encoder", "decoder", "feed_forward"):
+            arguments[key] = tuple(tuple(block) for block in values.get(key, ()))
+        if values["transformer"]:
+            arguments["transformer"] = Transformer(**values["transformer"])
+        return cls(**arguments)
 
 
 @dataclass(frozen=True)
@@ -76,12 +90,16 @@ class Preset:
     front_end: str = "envelope"
     """What the networks see: each band's ``envelope``, short-time ``spectrum`` or ``samples``."""
 
+    @property
+    def is_bank_free(self) -> bool:
+        """Whether each band has its own networks, which are shown no template."""
+        return self.front_end != "envelope"
+
     def resized(self, width: float = 1.0, *, transformer: bool = True) -> "Preset":
         """Scale every layer's filters, and keep the Transformer or leave it out."""
         denoiser = self.denoiser.resized(width, transformer=transformer)
-        return replace(
-            self, denoiser=denoiser, amplitude=self.amplitude.resized(width, transformer=False)
-        )
+        amplitude = self.amplitude.resized(width, transformer=False)
+        return replace(self, denoiser=denoiser, amplitude=amplitude)
 
 
 @dataclass(frozen=True)
@@ -92,10 +110,11 @@ class SmallPreset:
     preprocessing_version: int
     width: int
     variant: str = ""
+    is_bank_free: ClassVar[bool] = False
 
     def resized(self, width: float = 1.0) -> "SmallPreset":
         """Scale every layer."""
-        return replace(self, width=_scaled(self.width, width, 2))
+        return replace(self, width=_scale(self.width, width, 2))
 
 
 _PAPER_DENOISER = UNet(
@@ -155,20 +174,28 @@ PRESETS = {
 }
 CLASSIFIER_VARIANTS = ("recurrent", "convolutional")
 SMALL_PRESETS = {
-    "classifier": SmallPreset("classifier", 1, 24, CLASSIFIER_VARIANTS[0]),
-    "posterior": SmallPreset("posterior", 1, 128),
-    "autoencoder": SmallPreset("autoencoder", 1, 32),
+    "classifier": SmallPreset("classifier", preprocessing_version=1, width=24, variant="recurrent"),
+    "posterior": SmallPreset("posterior", preprocessing_version=1, width=128),
+    "autoencoder": SmallPreset("autoencoder", preprocessing_version=1, width=32),
 }
 PRIORS = ("high-spin", "low-spin")
 """Each has a shipped model of the `posterior` preset."""
 
 
 def preset_from_dict(values: dict[str, Any]) -> Preset | SmallPreset:
-    """Invert `dataclasses.asdict` after a trip through JSON."""
+    """Invert `dataclasses.asdict` after a trip through JSON, if this release has the preset."""
+    name = values["name"]
+    version = values["preprocessing_version"]
+    current = PRESETS.get(name) or SMALL_PRESETS.get(name)
+    if current is None or current.preprocessing_version != version:
+        raise InputError(
+            f"the model needs version {version} of the preset {name!r}, which this release lacks; "
+            "upgrade pycbc_dlwave"
+        )
     if "denoiser" not in values:
         return SmallPreset(**values)
     networks = {key: UNet.from_dict(values[key]) for key in ("denoiser", "amplitude")}
-    return Preset(**{**values, **networks})
+    return Preset(**(values | networks))
 
 
 MODEL_NAMES = {name: name for name in (*PRESETS, "classifier", "autoencoder")}

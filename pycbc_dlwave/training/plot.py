@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib import pyplot as plt
+from matplotlib.figure import Figure
 
 from pycbc_dlwave.common.plotting import house_style
 
 
-def plot_training(runs: dict[str, dict[str, Any]]) -> Any:
+def plot_training(runs: dict[str, dict[str, Any]]) -> Figure:
     """Draw each network's losses and validation figure against the step."""
     with house_style():
         figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
@@ -18,11 +19,12 @@ def plot_training(runs: dict[str, dict[str, Any]]) -> Any:
             left.plot(steps, validation, f"C{index}.--", label=f"{name}, validation")
             label = run["figure"]
             if label == "overlap":
-                score, label = 1 - score, "1 - overlap"
+                score = 1 - score
+                label = "1 - overlap"
                 right.set_yscale("log")
             right.plot(steps, score, f"C{index}.-", label=f"{name}: {label}")
         left.set(xlabel="Step", ylabel="Loss")
-        left.set_yscale("asinh", linear_width=0.01)
+        left.set_yscale("asinh", linear_width=0.01)  # Logarithmic, but a loss may be negative.
         right.set(xlabel="Step", ylabel="Median on the validation examples")
         left.legend()
         right.legend()
