@@ -103,7 +103,7 @@ BNS_V1 = FamilyDesign(
 
 
 def decompose(source: Source, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a source's unwrapped phase at a family's knots, and its cut-off and amplitude terms."""
+    """Return a source's unwrapped phase at the knots, and its cut-off and amplitude terms."""
     steps = (len(knots) - 1) * _STEPS_PER_KNOT
     fine = knots[0] * (knots[-1] / knots[0]) ** (np.arange(steps + 1 + _STEPS_PAST_KNOTS) / steps)
     at_knots = slice(0, steps + 1, _STEPS_PER_KNOT)

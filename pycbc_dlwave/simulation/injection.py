@@ -1,4 +1,4 @@
-"""Signals and Gaussian noise, made directly by PyCBC's waveforms and noise curves."""
+"""Signals and Gaussian noise, made directly by PyCBC's waveforms and PSDs."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
+from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.conditioning.whitening import ramp, soft_start
 from pycbc_dlwave.simulation.population import SNR_SECONDS, Source
@@ -15,10 +16,14 @@ from pycbc_dlwave.simulation.waveforms import time_domain
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.strain import Strain
 
-OVERLAP_SECONDS = 94
-"""Overlaps are taken from this many seconds before the merger onward."""
+OVERLAP_SECONDS = SNR_SECONDS - 2
+"""Overlaps are taken from this long before the merger. A waveform's abrupt start rings for 2 s."""
 NOISE_LOW_HZ = 10.0
+"""Simulated noise holds nothing below this."""
 SCORE_LOW_HZ = 18.0
+"""SNRs and overlaps count the frequencies above this, after a ramp 1 Hz wide."""
+_TINY = 1e-30
+"""Keeps a signal of zeros from dividing by zero."""
 
 
 class Score(NamedTuple):
@@ -31,11 +36,31 @@ class Score(NamedTuple):
 
 @dataclass(frozen=True)
 class Simulator:
-    """Makes stretches of strain of one length, for one noise curve."""
+    """Makes signals and noise for segments of strain of one length, in one detector.
+
+    Parameters
+    ----------
+    psd
+        The detector's noise, as from `pycbc_dlwave.io.noise_curves.model_curve`.
+    sample_rate
+        In Hz.
+    duration
+        Of the segment, in seconds.
+    start_time
+        The GPS time of its first sample.
+
+    Examples
+    --------
+    >>> simulator = Simulator(model_curve("aLIGOZeroDetHighPower"))
+    >>> noise = simulator.noise(np.random.default_rng(0))
+    >>> signal = simulator.signal(Source(1.4, 1.3), merger=116.0, snr=30)
+    >>> strain = simulator.strain(noise + signal)
+
+    """
 
     psd: Psd
     sample_rate: int = 4096
-    duration: int = 128
+    duration: int = SEGMENT_SECONDS
     start_time: float = 1_400_000_000.0
 
     @cached_property
@@ -45,30 +70,48 @@ class Simulator:
     @cached_property
     def _colour(self) -> np.ndarray:
         """Turns unit-variance white noise into the detector's."""
-        psd = self._usable_curve.at(np.maximum(self._frequencies, NOISE_LOW_HZ))
+        psd = self._usable_psd.at(np.maximum(self._frequencies, NOISE_LOW_HZ))
         return np.sqrt(psd * self.sample_rate / 2)
 
     @cached_property
-    def _usable_curve(self) -> Psd:
+    def _usable_psd(self) -> Psd:
         return self.psd.usable_in(FrequencyBand(NOISE_LOW_HZ, self.sample_rate / 2))
 
     @cached_property
     def _whitening(self) -> np.ndarray:
-        known = self._frequencies <= self._usable_curve.frequencies[-1]
+        known = self._frequencies <= self._usable_psd.frequencies[-1]
         return ramp(self._frequencies - SCORE_LOW_HZ) * known / self._colour
 
     def whiten(self, samples: np.ndarray) -> np.ndarray:
-        """Whiten by the true noise curve, from 18 Hz to its end or the Nyquist frequency."""
+        """Whiten by the true PSD, from `SCORE_LOW_HZ` to its end or the Nyquist frequency."""
         return fft.irfft(fft.rfft(samples) * self._whitening)
 
     def noise(self, rng: np.random.Generator) -> np.ndarray:
-        """Draw Gaussian noise."""
+        """Draw Gaussian noise of the PSD from ``rng``, as the samples of one segment."""
         white = rng.standard_normal(2 * len(self._frequencies)).view(complex)
         colour = self._colour * (self._frequencies >= NOISE_LOW_HZ)
         return fft.irfft(white * colour) * np.sqrt(self.duration * self.sample_rate / 2)
 
     def signal(self, source: Source, merger: float, snr: float, phase: float = 0.0) -> np.ndarray:
-        """Return the strain of a source that merges ``merger`` seconds into the stretch."""
+        """Return the strain of one source.
+
+        Parameters
+        ----------
+        source
+            The binary.
+        merger
+            Seconds from the start of the segment to the merger.
+        snr
+            The optimal SNR of the last `SNR_SECONDS` before the merger, above `SCORE_LOW_HZ`.
+        phase
+            Added to the phase at every frequency, in radians.
+
+        Returns
+        -------
+        numpy.ndarray
+            The samples of one segment.
+
+        """
         return snr * self.signal_and_horizon(source, merger, phase)[0]
 
     def signal_and_horizon(
@@ -84,19 +127,20 @@ class Simulator:
         return samples / horizon, horizon
 
     def scores(self, waveforms: Iterable[Strain], signal: np.ndarray, merger: float) -> list[Score]:
-        """Compare waveforms with the signal that merges ``merger`` seconds into the stretch."""
+        """Compare waveforms with the signal that merges ``merger`` seconds into the segment."""
         truth = self.since(self.whiten(signal), merger - OVERLAP_SECONDS)
+        energy = max(np.einsum("i,i", truth, truth), _TINY)
         scores = []
         for waveform in waveforms:
             samples = np.zeros(len(signal))
             samples[self.strain(signal).indices(waveform.span)] = waveform.samples
             found = self.since(self.whiten(samples), merger - OVERLAP_SECONDS)
-            amplitude = np.einsum("i,i", found, truth) / max(np.einsum("i,i", truth, truth), 1e-30)
+            amplitude = np.einsum("i,i", found, truth) / energy
             scores.append(Score(float(overlap(found, truth)), float(amplitude)))
         return scores
 
     def since(self, samples: np.ndarray, seconds: float) -> np.ndarray:
-        """Return the samples from that many seconds into the stretch onward."""
+        """Return the samples from that many seconds into the segment onward."""
         return samples[max(round(seconds * self.sample_rate), 0) :]
 
     def strain(self, samples: np.ndarray) -> Strain:

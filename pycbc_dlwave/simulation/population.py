@@ -15,7 +15,29 @@ PARAMETERS = ("mass1", "mass2", "spin1z", "spin2z", "lambda1", "lambda2")
 
 @dataclass(frozen=True)
 class Source:
-    """One binary, under PyCBC's parameter names. Masses are in the detector's frame."""
+    """One binary, under PyCBC's parameter names.
+
+    Parameters
+    ----------
+    mass1, mass2
+        In solar masses, in the detector's frame.
+    spin1z, spin2z
+        Dimensionless spins along the orbital angular momentum.
+    lambda1, lambda2
+        Dimensionless tidal deformabilities.
+    eccentricity, spin1x
+        For the approximants that take them.
+    inclination
+        In radians.
+    approximant
+        One that PyCBC's ``get_fd_waveform`` can make.
+
+    Examples
+    --------
+    >>> round(Source(1.4, 1.4).chirp_mass, 3)
+    1.219
+
+    """
 
     mass1: float
     mass2: float
@@ -31,7 +53,7 @@ class Source:
     @property
     def chirp_mass(self) -> float:
         """Chirp mass in solar masses."""
-        return float((self.mass1 * self.mass2) ** 0.6 / (self.mass1 + self.mass2) ** 0.2)
+        return float((self.mass1 * self.mass2) ** (3 / 5) / (self.mass1 + self.mass2) ** (1 / 5))
 
     def parameters(self) -> dict[str, float | str]:
         """Return the keywords for PyCBC's waveform functions."""
@@ -83,3 +105,8 @@ POPULATIONS = {
         spin=(0, 0.3), in_plane_spin=(0.3, 0.7), approximant="IMRPhenomPv2_NRTidal"
     ),
 }
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """Draw a number whose log is uniform."""
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))

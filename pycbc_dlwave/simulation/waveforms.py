@@ -1,4 +1,4 @@
-"""PyCBC's waveform models, as unwrapped phases and as the last 100 s in time."""
+"""PyCBC's waveform models, as unwrapped phases and as strain in time."""
 
 from functools import cache
 
@@ -13,11 +13,19 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.quiet import quiet_lal
 from pycbc_dlwave.conditioning.whitening import ramp
 from pycbc_dlwave.family.post_newtonian import frequency_before_merger
-from pycbc_dlwave.simulation.population import Source
+from pycbc_dlwave.simulation.population import SNR_SECONDS, Source
 
 REFERENCE_HZ = 20
-LEAD_SECONDS = (101, 107)
-"""A waveform is whole this long before its merger, and has not begun this long before."""
+"""The frequency at which spins and the phase are defined."""
+WHOLE_SECONDS = SNR_SECONDS + 5
+"""A waveform is whole from this long before its merger. The margin is for whitening filters, and
+for the error of the leading-order chirp time."""
+BEGUN_SECONDS = WHOLE_SECONDS + 6
+"""It rises smoothly from this long before its merger."""
+_ROOM_SECONDS = 4
+"""Kept clear before a waveform's start, for what its rise spreads out."""
+_ENDED = 1e-3
+"""A waveform has ended where it falls below this share of a Newtonian chirp."""
 _SLOW_HZ = 350
 """Every chirp is still sounding here, and turns by under half a cycle in a step of 0.5%."""
 
@@ -32,7 +40,7 @@ def amplitude_and_phase(source: Source, frequencies: np.ndarray) -> tuple[np.nda
         sample_points=Array(frequencies), f_ref=REFERENCE_HZ, **source.parameters()
     )[0].numpy()
     shape = abs(wave) * frequencies ** (7 / 6)
-    stop = np.flatnonzero(shape > 1e-3 * shape[0])[-1] + 1
+    stop = np.flatnonzero(shape > _ENDED * shape[0])[-1] + 1
 
     # The phase steps by many turns at low frequencies, but its steps change slowly.
     steps = np.unwrap(-np.angle(wave[1:stop] / wave[: stop - 1]))
@@ -48,9 +56,12 @@ def spectra(sources: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
 
     LAL is called directly, because PyCBC's checks take four times as long as the waveform.
     """
-    points, options = lal.CreateREAL8Vector(len(frequencies)), lal.CreateDict()
+    points = lal.CreateREAL8Vector(len(frequencies))
     points.data = frequencies
-    fixed = REFERENCE_HZ, 1e6 * lal.PC_SI, 0, options, lalsimulation.IMRPhenomD_NRTidal, points
+    options = lal.CreateDict()
+    distance = 1e6 * lal.PC_SI
+    inclination = 0
+    fixed = REFERENCE_HZ, distance, inclination, options, lalsimulation.IMRPhenomD_NRTidal, points
     found = np.empty((len(sources), len(frequencies)), complex)
     for row, (mass1, mass2, spin1, spin2, lambda1, lambda2) in zip(
         found, sources.tolist(), strict=True
@@ -69,10 +80,11 @@ def time_domain(
 
     It is the plus polarisation at 1 Mpc, with its spectrum multiplied by ``factor``.
     """
-    # Made on a longer stretch where needed, so that its start never wraps round.
-    skipped = max(int(np.ceil(LEAD_SECONDS[1] + 4 - merger)), 0)
+    # Made on a longer segment where needed, so that its start never wraps round.
+    skipped = max(int(np.ceil(BEGUN_SECONDS + _ROOM_SECONDS - merger)), 0)
     seconds = fft.next_fast_len(duration + skipped, real=True)
-    whole, begun = (frequency_before_merger(source.chirp_mass, lead) for lead in LEAD_SECONDS)
+    whole = frequency_before_merger(source.chirp_mass, WHOLE_SECONDS)
+    begun = frequency_before_merger(source.chirp_mass, BEGUN_SECONDS)
     wave = get_fd_waveform(
         delta_f=1 / seconds,
         f_lower=begun,
@@ -84,13 +96,14 @@ def time_domain(
     wave *= np.exp(-2j * np.pi * frequencies * (merger + skipped)) * (factor * sample_rate)
     rising = slice(0, int(whole * seconds) + 1)
     wave[rising] *= ramp((frequencies[rising] - begun) / (whole - begun))
-    return fft.irfft(wave, seconds * sample_rate)[skipped * sample_rate :][: duration * sample_rate]
+    samples = fft.irfft(wave, seconds * sample_rate)
+    return samples[skipped * sample_rate : (skipped + duration) * sample_rate]
 
 
 @cache
 def has_tides(approximant: str) -> bool:
     """Say whether an approximant takes tides; refuse one that cannot serve."""
-    for tides in (400.0, 0.0):
+    for tides in (400.0, 0.0):  # Any ordinary binary serves as the trial.
         source = Source(1.5, 1.3, 0.1, 0.1, tides, tides, approximant=approximant)
         try:
             with quiet_lal():
