@@ -1,13 +1,16 @@
-"""Fit a physical waveform to heterodyned data."""
+"""Fit a physical waveform to an event's summary data."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from pycbc import conversions
 from scipy.optimize import least_squares
 
 from pycbc_dlwave.conditioning.whitening import soft_start
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.simulation.population import Source
 from pycbc_dlwave.simulation.waveforms import amplitude_and_phase, has_tides, time_domain
@@ -15,163 +18,257 @@ from pycbc_dlwave.templates.fit import Fit
 from pycbc_dlwave.templates.posterior_mean import posterior_mean
 from pycbc_dlwave.types.strain import Strain
 
-# The search runs over chirp mass, symmetric mass ratio, two spins, two tidal deformabilities
-# and a time shift. `_SCALE` is a typical change in each.
-_LOWER = np.array([0.8, 0.1875, -0.998, -0.998, 0, 0, -0.1])
-_UPPER = np.array([2.8, 0.25, 0.998, 0.998, 5000, 5000, 0.1])
-_SCALE = np.array([1e-3, 0.02, 0.5, 0.5, 1000, 1000, 1e-3])
-_TYPICAL = np.array([0.245, 0.0, 0.0, 400, 400, 0])
-"""All but the chirp mass, for the first guess."""
+
+class _Point(NamedTuple):
+    """What the fit varies."""
+
+    chirp_mass: float
+    eta: float
+    """The symmetric mass ratio."""
+    spin1z: float
+    spin2z: float
+    lambda1: float
+    lambda2: float
+    time_shift: float = 0.0
+    """Seconds from the time that best aligns it with the fiducial waveform, which leaves this
+    nearly independent of the rest."""
+
+    @classmethod
+    def of(cls, source: Source) -> "_Point":
+        eta = float(conversions.eta_from_mass1_mass2(source.mass1, source.mass2))
+        return cls(
+            source.chirp_mass, eta, source.spin1z, source.spin2z, source.lambda1, source.lambda2
+        )
+
+    def source(self, approximant: str) -> Source:
+        eta = min(self.eta, EQUAL_MASS_ETA)  # Rounding must not leave a root of a negative.
+        tidal = has_tides(approximant)
+        return Source(
+            mass1=float(conversions.mass1_from_mchirp_eta(self.chirp_mass, eta)),
+            mass2=float(conversions.mass2_from_mchirp_eta(self.chirp_mass, eta)),
+            spin1z=self.spin1z,
+            spin2z=self.spin2z,
+            lambda1=self.lambda1 if tidal else 0.0,
+            lambda2=self.lambda2 if tidal else 0.0,
+            approximant=approximant,
+        )
+
+
+EQUAL_MASS_ETA = 0.25
+MAX_SPIN = 0.998
+MAX_LAMBDA = 5000.0
+MAX_TIME_SHIFT = 0.1
+"""Seconds."""
+CHIRP_MASS_REACH = (0.8, 2.8 / 3)
+"""Times the family's lightest and heaviest star: 7 to 8% past its chirp masses, which are 0.87."""
+TYPICAL_CHANGE = _Point(
+    chirp_mass=1e-3, eta=0.02, spin1z=0.5, spin2z=0.5, lambda1=1000, lambda2=1000, time_shift=1e-3
+)
+"""The optimiser's unit of length along each axis."""
+TYPICAL_ETA = 0.245
+TYPICAL_LAMBDA = 400.0
+"""The first guess has these, no spins, and the finder's chirp mass."""
+
 SINGLE_PEAK_SNR = 100.0
 """Below this the likelihood has rival peaks, and the fit is to the mean over them."""
 ANCHORING = 0.1
-"""A step of `_SCALE` costs this squared over 2 in log likelihood, to pin the flat directions."""
+"""A typical change costs this squared over 2 in log likelihood, to pin the flat directions."""
 MAX_STEPS = 60
 TOLERANCE = 1e-3
 """Stop when a step gains less than about this in log likelihood."""
+LEAST_RELATIVE_TOLERANCE = 1e-9
+"""The waveforms' rounding hides any finer gain."""
+DIFFERENCE_STEP = 1e-4
+"""In typical changes, for the numerical derivatives."""
+BOUND_MARGIN = 1e-3
+"""In typical changes. The optimiser must start strictly inside its bounds."""
+LEAST_POWER_SHARE = 1e-3
+"""Of the mean (h|h) of a bin. Gated bins hold stray noise and no power, and must not count."""
+RINGING_SECONDS = 4
+"""Room after a waveform in time, so that its end does not wrap round."""
 
 
-def _source(values: np.ndarray, approximant: str) -> Source:
-    chirp_mass, eta, spin1z, spin2z, lambda1, lambda2 = values[:6].tolist()
-    total, asymmetry = chirp_mass * eta ** (-3 / 5), max(1 - 4 * eta, 0) ** 0.5
-    mass1, mass2 = total * (1 + asymmetry) / 2, total * (1 - asymmetry) / 2
-    if not has_tides(approximant):
-        lambda1 = lambda2 = 0.0
-    return Source(mass1, mass2, spin1z, spin2z, lambda1, lambda2, approximant=approximant)
+class _Comparison(NamedTuple):
+    """A waveform that is ``size * exp(-1j * lag)`` times the fiducial one."""
+
+    size: np.ndarray
+    lag: np.ndarray
+    delay: float = 0.0
+    """Seconds from the fiducial waveform's merger to its own."""
+
+    @property
+    def ratio(self) -> np.ndarray:
+        return self.size * np.exp(-1j * self.lag)
 
 
-def _values(source: Source) -> np.ndarray:
-    eta = source.mass1 * source.mass2 / (source.mass1 + source.mass2) ** 2
-    spins_and_tides = source.spin1z, source.spin2z, source.lambda1, source.lambda2
-    return np.array([source.chirp_mass, eta, *spins_and_tides, 0])
+def _compare(data: SummaryData, source: Source) -> _Comparison:
+    """Compare a source at 1 Mpc, which merges at time zero, with the fiducial waveform."""
+    amplitude, phase = amplitude_and_phase(source, data.frequencies)
+    return _Comparison(amplitude / data.amplitude, phase - data.phase)
 
 
 @dataclass(frozen=True, eq=False)
 class _Problem:
+    """One approximant's least-squares problem."""
+
     data: SummaryData
     approximant: str
 
     @cached_property
-    def _alignment(self) -> tuple[np.ndarray, np.ndarray]:
-        """The phases of a time shift and a constant, and the map that fits them."""
-        free = np.column_stack([2 * np.pi * self.data.frequencies, np.ones_like(self.data.power)])
-        root = np.sqrt(self.data.power)
-        return free, np.linalg.pinv(free * root[:, None]) * root
+    def _delay_of_lag(self) -> np.ndarray:
+        """The linear map from a phase lag to the delay that, with a constant, fits it best."""
+        angular_frequencies = 2 * np.pi * self.data.frequencies
+        design = np.column_stack([angular_frequencies, np.ones_like(angular_frequencies)])
+        root_weight = np.sqrt(self.data.h_h)
+        return np.linalg.pinv(design * root_weight[:, None])[0] * root_weight
 
-    def relative(self, source: Source) -> tuple[np.ndarray, np.ndarray]:
-        """Return a source's amplitude over the carrier's, and its phase lag."""
-        size, phase = amplitude_and_phase(source, self.data.frequencies)
-        return size / self.data.amplitude, phase - self.data.phase
+    def compare(self, point: _Point) -> _Comparison:
+        """Compare a point's waveform, moved to its time, with the fiducial waveform."""
+        size, lag, _ = _compare(self.data, point.source(self.approximant))
+        delay = float(point.time_shift - self._delay_of_lag @ lag)
+        return _Comparison(size, lag + 2 * np.pi * self.data.frequencies * delay, delay)
 
-    def compare(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return a waveform's amplitude and phase against the carrier, and its merger time.
+    def best_factor(self, waveform: _Comparison) -> complex:
+        """Return the factor that fits a waveform to the data: (d|h) / (h|h)."""
+        return complex(np.vdot(waveform.ratio, self.data.d_h) / (self.data.h_h @ waveform.size**2))
 
-        The last value counts from the time that best aligns the two, which frees it of the rest.
+    def phase_residual(self, point: _Point) -> np.ndarray:
+        """Return the phase by which a waveform misses the fiducial one, in units of the noise.
+
+        Unlike `residual`, this does not wrap round, so it leads a poor guess to the right peak.
         """
-        size, phase = self.relative(_source(values, self.approximant))
-        free, inverse = self._alignment
-        time = values[-1] - inverse[0] @ phase
-        return size, phase + free[:, 0] * time, float(time)
+        size, lag, _ = self.compare(point)
+        weight = self.data.h_h * (size / size[0]) ** 2
+        return (lag - weight @ lag / weight.sum()) * np.sqrt(weight)
 
-    def departure(self, values: np.ndarray) -> np.ndarray:
-        """Return the phase by which a waveform misses the carrier, in noise units."""
-        size, phase, _ = self.compare(values)
-        weight = self.data.power * (size / size[0]) ** 2
-        return (phase - weight @ phase / weight.sum()) * np.sqrt(weight)
+    def residual(self, point: _Point) -> np.ndarray:
+        """Return the data less a waveform, as real and imaginary parts in units of the noise."""
+        waveform = self.compare(point)
+        h_h = self.data.h_h
+        left = self.data.d_h - self.best_factor(waveform) * waveform.ratio * h_h
+        noise = np.sqrt(np.maximum(h_h, LEAST_POWER_SHARE * h_h.mean()))
+        return (left / noise).view(float)
 
-    def scaled(self, values: np.ndarray) -> tuple[np.ndarray, complex]:
-        """Return a waveform over the carrier, and the factor that fits it to the data."""
-        size, phase, _ = self.compare(values)
-        ratio = size * np.exp(-1j * phase)
-        return ratio, np.vdot(ratio, self.data.terms) / (self.data.power @ size**2)
-
-    def residual(self, values: np.ndarray) -> np.ndarray:
-        """Return the data less a waveform, in noise units."""
-        ratio, factor = self.scaled(values)
-        power = self.data.power
-        # Gated bins hold stray noise; with no power they must not count.
-        floor = 1e-3 * power.mean()
-        left = (self.data.terms - factor * ratio * power) / np.sqrt(np.maximum(power, floor))
-        return left.view(float)
+    def merging_at(self, source: Source, delay: float) -> _Point:
+        """Return the point of a source that merges that long after the fiducial waveform."""
+        point = _Point.of(source)
+        return point._replace(time_shift=delay - self.compare(point).delay)
 
 
-def _descend(residual: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> np.ndarray:
-    start = np.clip(start, _LOWER + 1e-3 * _SCALE, _UPPER - 1e-3 * _SCALE)
+def _bounds(family: Family) -> tuple[_Point, _Point]:
+    """Return the least and the greatest value on each axis."""
+    lightest, heaviest = family.mass_range
+    lower = _Point(
+        chirp_mass=CHIRP_MASS_REACH[0] * lightest,
+        eta=float(conversions.eta_from_mass1_mass2(heaviest, lightest)),
+        spin1z=-MAX_SPIN,
+        spin2z=-MAX_SPIN,
+        lambda1=0.0,
+        lambda2=0.0,
+        time_shift=-MAX_TIME_SHIFT,
+    )
+    upper = _Point(
+        chirp_mass=CHIRP_MASS_REACH[1] * heaviest,
+        eta=EQUAL_MASS_ETA,
+        spin1z=MAX_SPIN,
+        spin2z=MAX_SPIN,
+        lambda1=MAX_LAMBDA,
+        lambda2=MAX_LAMBDA,
+        time_shift=MAX_TIME_SHIFT,
+    )
+    return lower, upper
 
-    def anchored(steps: np.ndarray) -> np.ndarray:
-        return np.concatenate([residual(start + (steps - 1) * _SCALE), ANCHORING * (steps - 1)])
 
-    # Steps count from 1, because SciPy sizes its first step and its differences by their norm.
+def _descend(
+    residual: Callable[[_Point], np.ndarray], guess: _Point, bounds: tuple[_Point, _Point]
+) -> _Point:
+    """Return the least-squares minimum nearest a guess."""
+    unit = np.array(TYPICAL_CHANGE)
+    lower, upper = np.array(bounds)
+    start = np.clip(guess, lower + BOUND_MARGIN * unit, upper - BOUND_MARGIN * unit)
+
+    # Positions count from 1, because SciPy sizes its first step and its differences by their norm.
+    def point_at(position: np.ndarray) -> _Point:
+        return _Point(*(start + (position - 1) * unit).tolist())
+
+    def anchored(position: np.ndarray) -> np.ndarray:
+        return np.concatenate([residual(point_at(position)), ANCHORING * (position - 1)])
+
     origin = np.ones(len(start))
-    bounds = tuple((limit - start) / _SCALE + 1 for limit in (_LOWER, _UPPER))
-    tolerance = TOLERANCE / max(np.sum(anchored(origin) ** 2), 1)
+    relative_tolerance = TOLERANCE / max(np.sum(anchored(origin) ** 2), 1)
     found = least_squares(
         anchored,
         origin,
-        bounds=bounds,
-        diff_step=1e-4,
-        ftol=max(tolerance, 1e-9),
+        bounds=((lower - start) / unit + 1, (upper - start) / unit + 1),
+        diff_step=DIFFERENCE_STEP,
+        ftol=max(relative_tolerance, LEAST_RELATIVE_TOLERANCE),
         max_nfev=MAX_STEPS,
     )
-    return start + (found.x - 1) * _SCALE
+    return point_at(found.x)
 
 
 def fit_waveform(
-    data: SummaryData,
-    merger_time: float,
-    chirp_mass: float,
-    approximant: str,
-    start: Fit | None = None,
+    summary: SummaryData, merger_time: float, chirp_mass: float, approximant: str
 ) -> Fit:
-    """Fit an approximant, starting from the finder's chirp.
+    """Fit an approximant, starting from the finder's template.
 
-    With ``start``, climb instead to the likelihood's nearest peak from those parameters.
+    ``merger_time`` (GPS) and ``chirp_mass`` are those of the summary data's fiducial waveform.
     """
-    problem = _Problem(data, approximant)
-    if start is None:
-        quiet = data.power.sum() < SINGLE_PEAK_SNR**2
-        target = _Problem(posterior_mean(data), approximant) if quiet else problem
-        values = _descend(target.departure, np.array([chirp_mass, *_TYPICAL]))
-        values = _descend(target.residual, values)
-        source, time = _source(values, approximant), target.compare(values)[2]
-    else:
-        source, time = start.source, start.merger_time - merger_time
-    values = _values(source)
-    values[-1] = time - problem.compare(values)[2]
-    if start is not None:
-        values = _descend(problem.residual, values)
+    problem = _Problem(summary, approximant)
+    target = problem
+    if summary.h_h.sum() < SINGLE_PEAK_SNR**2:
+        target = _Problem(posterior_mean(summary), approximant)
+    bounds = _bounds(summary.family)
+    point = _Point(chirp_mass, TYPICAL_ETA, 0.0, 0.0, TYPICAL_LAMBDA, TYPICAL_LAMBDA)
+    point = _descend(target.phase_residual, point, bounds)
+    point = _descend(target.residual, point, bounds)
+    point = problem.merging_at(point.source(approximant), target.compare(point).delay)
+    return _as_fit(problem, point, merger_time)
 
-    source = _source(values, approximant)
-    ratio, factor = problem.scaled(values)
+
+def refine_fit(summary: SummaryData, merger_time: float, start: Fit) -> Fit:
+    """Climb from a fit to the nearest peak of the likelihood."""
+    problem = _Problem(summary, start.approximant)
+    point = problem.merging_at(start.source, start.merger_time - merger_time)
+    point = _descend(problem.residual, point, _bounds(summary.family))
+    return _as_fit(problem, point, merger_time)
+
+
+def _as_fit(problem: _Problem, point: _Point, merger_time: float) -> Fit:
+    source = point.source(problem.approximant)
+    waveform = problem.compare(point)
+    factor = problem.best_factor(waveform)
     return Fit(
-        approximant,
-        source.mass1,
-        source.mass2,
-        source.spin1z,
-        source.spin2z,
-        source.lambda1,
-        source.lambda2,
-        merger_time=merger_time + problem.compare(values)[2],
-        effective_distance=float(1 / abs(factor)),
+        approximant=problem.approximant,
+        mass1=source.mass1,
+        mass2=source.mass2,
+        spin1z=source.spin1z,
+        spin2z=source.spin2z,
+        lambda1=source.lambda1,
+        lambda2=source.lambda2,
+        merger_time=merger_time + waveform.delay,
+        effective_distance=1 / abs(factor),
         phase=float(np.angle(factor)),
-        snr=float(abs(factor) * np.sqrt(data.power @ abs(ratio) ** 2)),
+        snr=float(abs(factor) * np.sqrt(problem.data.h_h @ waveform.size**2)),
     )
 
 
-def drawn_phase(
-    data: SummaryData, source: Source, delay: float, distance: float, rng: np.random.Generator
+def draw_phase(
+    summary: SummaryData, source: Source, delay: float, distance: float, rng: np.random.Generator
 ) -> float:
-    """Draw `Fit.phase` from its posterior, for a source that merges that long after the carrier."""
-    size, lag = _Problem(data, source.approximant).relative(source)
-    total = (
-        size / distance * np.exp(1j * (lag + 2 * np.pi * data.frequencies * delay))
-    ) @ data.terms
-    return float(rng.vonmises(np.angle(total), abs(total)))
+    """Draw `Fit.phase` for a source that merges ``delay`` seconds after the fiducial waveform.
+
+    The likelihood is ``exp(|(d|h)| cos(phase - arg (d|h)))``, which is a von Mises distribution.
+    """
+    size, lag, _ = _compare(summary, source)
+    lag = lag + 2 * np.pi * summary.frequencies * delay
+    d_h = (size / distance * np.exp(1j * lag)) @ summary.d_h
+    return float(rng.vonmises(np.angle(d_h), abs(d_h)))
 
 
 def fitted_waveform(fit: Fit, like: Strain) -> Strain:
     """Return the fitted waveform on the samples of ``like``, with a soft start."""
     merger = fit.merger_time - like.start_time
-    seconds = int(max(like.duration, merger)) + 4
+    seconds = int(max(like.duration, merger)) + RINGING_SECONDS
     samples = time_domain(fit.source, like.sample_rate, seconds, merger, fit.factor)
     return soft_start(like.starting_at(0, samples[: len(like.samples)]))

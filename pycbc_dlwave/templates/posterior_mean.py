@@ -1,90 +1,115 @@
-"""Average the family's chirps over their posterior.
+"""Average the family's templates over their posterior.
 
 In a quiet signal, noise near the merger raises several peaks of like height. The highest is
 often not the true one, and their average lies nearer the truth than it does.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pycbc_dlwave.common.phasor import phasor
+from pycbc_dlwave.common.sampling import Mixture, normalise_weights, resample
 from pycbc_dlwave.family.amplitude import taper
-from pycbc_dlwave.family.basis import PRIOR_WIDENING
-from pycbc_dlwave.family.constants import N_COEFFICIENTS
-from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.family.basis import PRIOR_WIDENING, WIDEST_PRIOR
 from pycbc_dlwave.finder.relative_binning import SummaryData
 
-DRAWS = 10_000
-"""For each kind of prior and each spread."""
 SPREADS = (1.0, 2.0, 4.0, 8.0)
 """Draws lie this many times wider than the highest peak, wherever the data set its width."""
-KIND_LOG_ODDS = (-2.0, 0.0, 0.0)
-"""Few neutron stars can have tidal deformabilities above 1000."""
+DRAWS = 40_000
+"""For each of the family's priors, shared equally between the spreads."""
+WIDEST_PRIOR_LOG_ODDS = -2.0
+"""Against each narrower prior: few neutron stars can have tidal deformabilities above 1000."""
 MERGED_BINS = 4
+"""The likelihood of a draw is summed over bins this many times wider, which is as much faster."""
 KEPT_DRAWS = 300
+"""Equally weighted templates that are averaged."""
+
+
+@dataclass(frozen=True)
+class _Draws:
+    """Templates drawn under one of the family's priors."""
+
+    steps: np.ndarray
+    """Coefficients less the fiducial waveform's: (draws, coefficients)."""
+    log_weights: np.ndarray
+    factors: np.ndarray
+    """The complex number that best fits each template to the data: (d|h) / (h|h)."""
+    cut_off: np.ndarray
+    """The taper at merger, which they share: (bins,)."""
 
 
 def posterior_mean(data: SummaryData) -> SummaryData:
-    """Return noise-free data that hold the mean chirp, by importance sampling.
+    """Return noise-free summary data that hold the mean template, by importance sampling.
 
-    Their carrier is the draw that lies nearest that mean.
+    Their fiducial waveform is the draw that lies nearest that mean.
     """
-    family, rng = load_family(), np.random.default_rng(0)
-    basis, centre = family.basis(data.frequencies), data.coefficients
-    basis = basis[1:] - (basis[1:] @ data.power / data.power.sum())[:, None]
-    information = (basis * data.power) @ basis.T
-    starts = np.arange(0, len(data.power), MERGED_BINS)
-    coarse = (np.add.reduceat(basis, starts, axis=1) / np.diff([*starts, len(data.power)])).astype(
-        "f4"
+    rng = np.random.default_rng(0)  # The same data always give the same fit.
+    basis = data.family.basis(data.frequencies)[1:]
+    # A constant phase is fitted apart, so it is taken out of each basis vector.
+    basis = basis - (basis @ data.h_h / data.h_h.sum())[:, None]
+    by_prior = [_draw_templates(data, basis, index, rng) for index in range(data.family.n_priors)]
+
+    weights = normalise_weights(np.concatenate([draws.log_weights for draws in by_prior]))
+    chosen = resample(weights, KEPT_DRAWS, offset=0.5)
+    phases = np.concatenate([draws.steps for draws in by_prior])[chosen] @ basis
+    factors = np.concatenate([draws.factors for draws in by_prior])[chosen]
+    cut_offs = np.array([draws.cut_off for draws in by_prior])[chosen // DRAWS]
+    templates = phasor(-phases) * cut_offs
+
+    d_h = factors @ templates / KEPT_DRAWS * data.h_h
+    snr_squared = abs(templates.conj() @ d_h) ** 2 / (abs(templates) ** 2 @ data.h_h)
+    nearest = phases[np.argmax(snr_squared)]
+    return replace(data, d_h=d_h * phasor(nearest), phase=data.phase + nearest)
+
+
+def _draw_templates(
+    data: SummaryData, basis: np.ndarray, prior_index: int, rng: np.random.Generator
+) -> _Draws:
+    """Draw templates, each with the weight ``exp(snr**2 / 2) * prior / proposal``."""
+    family = data.family
+    fiducial = data.coefficients
+    prior = family.mass_bin(fiducial), prior_index
+    precision = family.prior_precision[prior] * PRIOR_WIDENING
+    fiducial_offset = fiducial - family.prior_mean[prior]
+
+    fisher_matrix = (basis * data.h_h) @ basis.T
+    proposal = _proposal(fiducial_offset, precision, fisher_matrix)
+    steps = proposal.draw_stratified(DRAWS, rng)
+
+    derived = family.derived(fiducial, prior_index)
+    cut_off = taper(derived, data.frequencies, family.cut_off_width[prior])
+    d_h = _filter_templates(data.d_h * cut_off, basis, steps)
+    h_h = data.h_h @ cut_off**2
+
+    offsets = steps + fiducial_offset
+    log_prior = family.log_prior_density[prior] - np.sum(offsets @ precision * offsets, axis=1) / 2
+    if prior_index == WIDEST_PRIOR:
+        log_prior += WIDEST_PRIOR_LOG_ODDS
+    log_weights = abs(d_h) ** 2 / (2 * h_h) + log_prior - proposal.log_density(steps)
+    return _Draws(steps, log_weights, d_h / h_h, cut_off)
+
+
+def _proposal(offset: np.ndarray, precision: np.ndarray, fisher_matrix: np.ndarray) -> Mixture:
+    """Return the Gaussian posteriors of the step, for a signal `SPREADS` times quieter.
+
+    The likelihood peaks at a step of zero and the prior at ``-offset``.
+    """
+    curvatures = np.array([precision + fisher_matrix / spread**2 for spread in SPREADS])
+    return Mixture(
+        shares=np.full(len(SPREADS), 1 / len(SPREADS)),
+        means=np.array([-np.linalg.solve(each, precision @ offset) for each in curvatures]),
+        roots=np.linalg.inv(np.linalg.cholesky(curvatures)).swapaxes(1, 2),
     )
 
-    cell = family.mass_bin(centre)
-    steps, log_weights, sums, cut_offs = [], [], [], []
-    for kind, (mean, precision) in enumerate(
-        zip(family.prior_mean[cell], family.prior_precision[cell] * PRIOR_WIDENING, strict=True)
-    ):
-        draws, log_proposal = _draw(centre - mean, precision, information, rng)
-        cut_off = taper(
-            family.derived(centre, kind), data.frequencies, family.cut_off_width[cell, kind]
-        )
-        terms = np.add.reduceat(data.terms * cut_off, starts).astype(np.complex64)
-        power = data.power @ cut_off**2
-        angle = draws.astype(np.float32) @ coarse
-        parts = np.column_stack([terms.real, terms.imag])
-        total = (np.cos(angle) @ parts + 1j * (np.sin(angle) @ parts)) @ [1, 1j]
-        offsets = draws + centre - mean
-        log_prior = family.log_prior_density[cell, kind] + KIND_LOG_ODDS[kind]
-        log_prior = log_prior - np.sum(offsets @ precision * offsets, 1) / 2
-        steps.append(draws)
-        log_weights.append(abs(total) ** 2 / (2 * power) + log_prior - log_proposal)
-        sums.append(total / power)
-        cut_offs.append(cut_off)
 
-    weights = np.exp(np.concatenate(log_weights) - np.max(log_weights))
-    running = np.cumsum(weights)
-    chosen = np.searchsorted(running, (np.arange(KEPT_DRAWS) + 0.5) / KEPT_DRAWS * running[-1])
-    phases = np.concatenate(steps)[chosen] @ basis
-    chirps = phasor(-phases) * np.array(cut_offs)[chosen // len(steps[0])]
-    terms = np.concatenate(sums)[chosen] @ chirps / KEPT_DRAWS * data.power
-    central = phases[np.argmax(abs(chirps.conj() @ terms) ** 2 / (abs(chirps) ** 2 @ data.power))]
-    return replace(data, terms=terms * phasor(central), phase=data.phase + central)
-
-
-def _draw(
-    offset: np.ndarray, precision: np.ndarray, information: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw steps from a mixture of Gaussians, and return them with its log density."""
-    curvatures = [precision + information / spread**2 for spread in SPREADS]
-    parts = [(-np.linalg.solve(c, precision @ offset), np.linalg.cholesky(c)) for c in curvatures]
-    draws = np.concatenate(
-        [
-            mean + rng.standard_normal((DRAWS, N_COEFFICIENTS)) @ np.linalg.inv(root)
-            for mean, root in parts
-        ]
-    )
-    densities = [
-        np.log(np.diag(root)).sum() - np.sum(((draws - mean) @ root) ** 2, axis=1) / 2
-        for mean, root in parts
-    ]
-    return draws, np.logaddexp.reduce(densities)
+def _filter_templates(d_h: np.ndarray, basis: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return ``sum(d_h * exp(1j * step @ basis))`` for each step, on merged bins."""
+    starts = np.arange(0, len(d_h), MERGED_BINS)
+    widths = np.diff([*starts, len(d_h)])
+    merged_basis = (np.add.reduceat(basis, starts, axis=1) / widths).astype(np.float32)
+    merged = np.add.reduceat(d_h, starts).astype(np.complex64)
+    angle = steps.astype(np.float32) @ merged_basis
+    # Real products in single precision are several times faster than a complex exponential.
+    parts = np.column_stack([merged.real, merged.imag])
+    return (np.cos(angle) @ parts + 1j * (np.sin(angle) @ parts)) @ [1, 1j]
