@@ -1,10 +1,14 @@
 """Pick one of the things that a file holds, or list them."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from pycbc_dlwave.common.errors import InputError, MissingChoiceError
-from pycbc_dlwave.types.strain import detector_of
+from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, detector_of
+
+Entry = TypeVar("Entry")
 
 MAX_LISTED = 30
 MAX_CHANNEL_CHARACTERS = 255
@@ -28,6 +32,19 @@ def choose(names: list[str], wanted: str | None, path: Path, what: str, option: 
     if len(names) > 1:
         raise InputError(f"{path} has more than one {what}; {advice}")
     return names[0]
+
+
+def choose_entry(entries: Mapping[str, Entry], detector: str, what: str) -> Entry:
+    """Return a detector's entry, keyed by it or its channel, or the only one if it is unnamed."""
+    is_named = detector not in ("", UNKNOWN_DETECTOR)
+    own = [key for key in entries if detector_of(str(key)) == detector or not is_named]
+    if len(own) != 1:
+        raise MissingChoiceError(
+            f"the {what} are for {list_names(list(map(str, entries)))}, and the strain's detector "
+            f"is {detector if is_named else 'not named'}; give one for each detector, and name the "
+            f"strain's with {CHANNEL_OPTION}"
+        )
+    return entries[own[0]]
 
 
 def list_names(names: list[str]) -> str:

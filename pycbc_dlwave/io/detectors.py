@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.io.joining import join
+from pycbc_dlwave.io.open_data import fetch_event, is_event_name, list_event_detectors
 from pycbc_dlwave.io.series import Series
 from pycbc_dlwave.io.strain_files import as_paths, as_source, assign_detector, by_prefix, open_parts
 from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, StrainSource, detector_of
@@ -21,6 +22,8 @@ def as_network(
     ``channel`` names the channels or the bare detectors to keep; by default all are kept.
     """
     channels = [channel] if isinstance(channel, str) else list(channel or ())
+    if isinstance(strain, str) and is_event_name(strain):
+        return open_event_network(strain, channels)
     paths = as_paths(strain)
     if isinstance(strain, Mapping):
         sources = _wrap_mapping(strain, channels)
@@ -41,6 +44,12 @@ def as_network(
             "named as in H1:FILE L1:FILE, or {'H1': series, 'L1': series} in Python"
         )
     return dict(sorted(zip(names, sources, strict=True)))
+
+
+def open_event_network(name: str, channels: Sequence[str]) -> dict[str, StrainSource]:
+    """Fetch the open strain of an event, for the channels' detectors or for all that saw it."""
+    detectors = [detector_of(channel) or channel for channel in channels]
+    return as_network(fetch_event(name, detectors or list_event_detectors(name)).files, channels)
 
 
 def _wrap_mapping(strain: Mapping[str, object], channels: Sequence[str]) -> list[StrainSource]:

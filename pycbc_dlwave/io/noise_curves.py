@@ -1,6 +1,7 @@
 """PSDs from model names, files and both libraries' frequency series."""
 
 import os
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -9,6 +10,7 @@ import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.io.choices import choose_entry
 from pycbc_dlwave.io.psd_files import read_psd_file
 from pycbc_dlwave.io.rough_psds import smooth_if_rough
 from pycbc_dlwave.io.series import is_instance
@@ -31,20 +33,25 @@ MAX_BEST_ASD = 1e-17
 
 
 def read_psd(
-    curve: PsdLike, *, asd: bool = False, column: int | None = None, detector: str | None = None
+    curve: "PsdLike | Mapping[str, PsdLike]",
+    *,
+    asd: bool = False,
+    column: int | None = None,
+    detector: str | None = None,
 ) -> Psd:
     """Read a PSD or an ASD. One that was estimated from only a few averages is smoothed.
 
     Parameters
     ----------
     curve
-        A PyCBC model's name, a path, or a PyCBC or gwpy ``FrequencySeries``.
+        A PyCBC model's name, a path, or a PyCBC or gwpy ``FrequencySeries``; or a dictionary of
+        those by detector.
     asd
         The values are amplitudes, in strain per root Hz, and not powers.
     column
         The column that holds them, counted from 1, where a table has more than two.
     detector
-        The detector to take, where a file holds several.
+        The detector to take, where a file or a dictionary holds several.
 
     Returns
     -------
@@ -52,6 +59,8 @@ def read_psd(
         The one-sided PSD, in strain squared per Hz, at rising frequencies.
 
     """
+    if isinstance(curve, Mapping):
+        curve = choose_entry(curve, detector or "", "noise curves")
     if isinstance(curve, Psd):
         return curve
     if isinstance(curve, str) and curve.isidentifier() and not Path(curve).is_file():

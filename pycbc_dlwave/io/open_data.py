@@ -16,6 +16,8 @@ from pycbc_dlwave.common.files import replacing
 
 HOST_VARIABLE = "GWOSC_SERVER_URL"
 """The gwosc package's own setting, so that one value serves both."""
+DETECTORS = ("H1", "L1", "V1", "K1")
+"""Those that are taken by default. GEO600 sees too little of an inspiral."""
 SECONDS_BEFORE = 128
 SECONDS_AFTER = 8
 RUN_FILE_SECONDS = 4096
@@ -69,15 +71,13 @@ def fetch_event(name: str, detectors: Iterable[str] = (), *, progress: bool = Tr
     OpenEvent
         Its files hold the 128 s before the merger, where GWOSC has them.
     """
-    if not _EVENT_NAME.fullmatch(name):
-        raise InputError(f"{name!r} is not an event's name, such as GW170817 or GW190425_081805")
-    name = name.upper().replace("-V", "-v")
+    name = _normalise_name(name)
     asked = [detectors] if isinstance(detectors, str) else list(detectors)
     host = _find_host()
-    folder = cache_folder() / quote(urlparse(host).netloc, safe="")
-    listing_file = folder / f"{name}.json"
+    listing_file = _locate_listing(name, host)
+    folder = listing_file.parent
 
-    listing = _load_listing(listing_file) or _ask_for_event(name, host)
+    listing = _find_listing(name, host)
     wanted = asked or listing.detectors
     unlisted = [detector for detector in wanted if detector not in listing.urls]
     for detector in unlisted:
@@ -100,6 +100,17 @@ def fetch_event(name: str, detectors: Iterable[str] = (), *, progress: bool = Tr
     return OpenEvent(name, listing.gps, files)
 
 
+def fetch_event_time(name: str) -> float:
+    """Return the GPS merger time that the catalogue gives for an event."""
+    return _find_listing(_normalise_name(name), _find_host()).gps
+
+
+def list_event_detectors(name: str) -> list[str]:
+    """Return the detectors that observed an event, from the usually most sensitive down."""
+    listed = _find_listing(_normalise_name(name), _find_host()).detectors
+    return [detector for detector in DETECTORS if detector in listed] or sorted(listed)
+
+
 def cache_folder() -> Path:
     """Return the folder of downloaded events, which may be deleted at any time."""
     root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
@@ -112,12 +123,22 @@ def _find_host() -> str:
     return (os.environ.get(HOST_VARIABLE) or DEFAULT_URL).rstrip("/")
 
 
-def _load_listing(path: Path) -> _Listing | None:
-    """Return an earlier call's listing, if it is there and whole."""
+def _normalise_name(name: str) -> str:
+    if not _EVENT_NAME.fullmatch(name):
+        raise InputError(f"{name!r} is not an event's name, such as GW170817 or GW190425_081805")
+    return name.upper().replace("-V", "-v")
+
+
+def _locate_listing(name: str, host: str) -> Path:
+    return cache_folder() / quote(urlparse(host).netloc, safe="") / f"{name}.json"
+
+
+def _find_listing(name: str, host: str) -> _Listing:
+    """Return an earlier call's listing if it is there and whole, or else ask the server."""
     try:
-        return _Listing(**json.loads(path.read_text()))
+        return _Listing(**json.loads(_locate_listing(name, host).read_text()))
     except (OSError, TypeError, ValueError):
-        return None
+        return _ask_for_event(name, host)
 
 
 def _is_not_found(error: Exception) -> bool:

@@ -20,6 +20,7 @@ from pycbc_dlwave.io.choices import (
 )
 from pycbc_dlwave.io.frame_lists import is_frame_list, read_frame_list
 from pycbc_dlwave.io.joining import join
+from pycbc_dlwave.io.open_data import fetch_event, is_event_name, list_event_detectors
 from pycbc_dlwave.io.series import Series, SeriesStyle, source_from_series
 from pycbc_dlwave.io.strain_columns import open_npy_strain, open_text_strain, open_wav_strain
 from pycbc_dlwave.io.strain_hdf import open_hdf_strain
@@ -35,11 +36,13 @@ HEAD_BYTES = 4096
 def as_source(
     strain: "StrainSource | Series | PathLike | Iterable[PathLike]", channel: str | None = None
 ) -> tuple[StrainSource, SeriesStyle]:
-    """Wrap a series, a path or a list of paths. A path may be written ``H1:FILE``."""
+    """Wrap a series, an event's name, or one or more paths, which may be written ``H1:FILE``."""
     check_channel_name(channel)
     if isinstance(strain, StrainSource):
         check_channel_name(strain.channel)
         return strain, SeriesStyle()
+    if isinstance(strain, str) and is_event_name(strain):
+        return open_event(strain, channel), SeriesStyle()
     paths = as_paths(strain)
     if paths is not None:
         return open_strain(paths, channel), SeriesStyle()
@@ -82,6 +85,25 @@ def open_strain(paths: Iterable[PathLike], channel: str | None = None) -> Strain
         )
     own_files = [*by_detector.get(detector, ()), *shared]
     return assign_detector(join(open_parts(own_files, channel or detector)), detector)
+
+
+def open_event(name: str, channel: str | None = None) -> StrainSource:
+    """Fetch one detector's open strain of an event: by default the first of H1, L1, V1 and K1."""
+    check_channel_name(channel)
+    detector = detector_of(channel or "")
+    if channel and not detector:
+        raise InputError(f"{channel!r} names no detector; give {CHANNEL_OPTION} as H1, L1 or V1")
+    detectors = [detector] if detector else list_event_detectors(name)
+    if len(detectors) > 1:
+        logger.warning(
+            "%s is in %s; taking %s, and %s picks another",
+            name,
+            ", ".join(detectors),
+            detectors[0],
+            CHANNEL_OPTION,
+        )
+    files = fetch_event(name, detectors[:1]).files
+    return open_strain(files[detectors[0]], channel)
 
 
 def assign_detector(source: StrainSource, detector: str) -> StrainSource:

@@ -1,4 +1,4 @@
-"""PyCBC's strain options, as changes to a source: spans, rates, fake noise, injections, gates."""
+"""PyCBC's strain options, as changes to a source: spans, rates, fake noise and injections."""
 
 import math
 from dataclasses import replace
@@ -12,7 +12,6 @@ from pycbc_dlwave.common.files import require_file
 from pycbc_dlwave.common.hdf import hdf_datasets, reading_hdf
 from pycbc_dlwave.io.series import MAX_GPS_TIME
 from pycbc_dlwave.io.sizes import check_hdf_size, read_unpacked
-from pycbc_dlwave.io.tables import open_table
 from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.span import Span, common_spans
 from pycbc_dlwave.types.strain import StrainSource
@@ -31,25 +30,16 @@ RESAMPLING_WINDOW = ("kaiser", 10)
 """It suppresses aliases by 100 dB."""
 RESAMPLING_REACH = 32
 """Half the length of the anti-aliasing filter, in samples of the output."""
-MAX_GATING_FILE_BYTES = 2**26
 
 
-def restricted(source: StrainSource, wanted: Span, padding: float) -> StrainSource:
-    """Keep a span of GPS times, and as much of ``padding`` either side as there is."""
-    if wanted.duration <= 0:
-        raise InputError(f"the GPS span {wanted} is empty; the data cover GPS {source.span}")
-    if wanted.start < source.span.start or wanted.end > source.span.end:
-        raise InputError(f"the GPS span {wanted} reaches outside the data, GPS {source.span}")
-    rate = source.sample_rate
-    offset, end = (round((time - source.start_time) * rate) for time in wanted.widened(padding))
-    offset, end = max(offset, 0), min(end, source.size)
-    return replace(
-        source,
-        fetch=lambda first, stop: source.fetch(first + offset, stop + offset),
-        size=end - offset,
-        start_time=source.start_time + offset / rate,
-        core=wanted,
-    )
+def restricted(source: StrainSource, merger_times: Span) -> StrainSource:
+    """Bound the merger times. No strain is cut, since an inspiral starts long before its merger."""
+    held = source.span
+    if merger_times.duration <= 0:
+        raise InputError(f"the GPS span {merger_times} is empty; the data cover GPS {held}")
+    if merger_times.start < held.start or merger_times.end > held.end:
+        raise InputError(f"the GPS span {merger_times} reaches outside the data, GPS {held}")
+    return replace(source, core=merger_times)
 
 
 def resampled(source: StrainSource, sample_rate: int) -> StrainSource:
@@ -199,20 +189,3 @@ def _check_injection_file(path: Path) -> None:
             check_hdf_size(list(hdf_datasets(file).values()), path, MAX_INJECTION_FILE_BYTES)
     else:
         read_unpacked(path, MAX_INJECTION_FILE_BYTES)
-
-
-def read_gating_file(path: Path) -> tuple[Span, ...]:
-    """Read PyCBC's rows of centre, half-width and taper. A gate takes in half of each taper."""
-    require_file(path, MAX_GATING_FILE_BYTES, may_be_empty=True)
-    if all(
-        line.lstrip().startswith(b"#") for line in path.read_bytes().splitlines() if line.strip()
-    ):
-        return ()
-    with open_table(path, one_column=False) as table:
-        rows = np.concatenate(list(table.chunks))
-    if rows.shape[1] != 3:
-        raise InputError(
-            f"{path} has {rows.shape[1]} columns; a gating file has the GPS time, half-width and "
-            "taper of each gate"
-        )
-    return tuple(Span(time, time).widened(half + taper / 2) for time, half, taper in rows.tolist())

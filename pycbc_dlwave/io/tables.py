@@ -1,5 +1,6 @@
 """Columns of numbers in text, as programs, people and spreadsheets write them."""
 
+import codecs
 import gzip
 import io
 import re
@@ -12,7 +13,6 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, TextIO, cast
 
-import charset_normalizer
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
@@ -73,13 +73,31 @@ def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
             raise InputError(f"{path} is truncated or damaged: {error}") from None
 
 
+def find_encoding(start: bytes) -> str:
+    """Return the encoding of text. Any but UTF-16 and UTF-32 spells numbers as ASCII does."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    # With no mark, UTF-16 shows in the zero byte beside each ASCII character.
+    if re.match(rb"([^\0]\0){2}", start):
+        return "utf-16-le"
+    if re.match(rb"(\0[^\0]){2}", start):
+        return "utf-16-be"
+    try:
+        # The sample may end in the middle of a character.
+        codecs.getincrementaldecoder("utf-8")().decode(start)
+    except UnicodeDecodeError:
+        return "cp1252"
+    return "utf-8-sig"
+
+
 @contextmanager
 def open_text(path: Path, *, one_column: bool) -> Iterator[Text]:
     """Open a table as lines, and find its dialect and its first row."""
     with open_bytes(path) as stream:
-        guess = charset_normalizer.from_bytes(stream.read(_ENCODING_SAMPLE_BYTES)).best()
+        encoding = find_encoding(stream.read(_ENCODING_SAMPLE_BYTES))
         stream.seek(0)
-        encoding = guess.encoding if guess else "utf-8"
         text = io.TextIOWrapper(cast(IO[bytes], stream), encoding, errors="replace")
         blocks = _read_blocks(text, path)
         _, lines = next(blocks, (1, []))

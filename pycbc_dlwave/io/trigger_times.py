@@ -13,7 +13,7 @@ from pycbc_dlwave.common.hdf import reading_hdf
 from pycbc_dlwave.io import formats
 from pycbc_dlwave.io.choices import choose
 from pycbc_dlwave.io.sizes import check_hdf_size, read_unpacked
-from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR
+from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, detector_of
 
 CLUSTER_SECONDS = 1.0
 COINCIDENCE_SECONDS = 0.1
@@ -73,6 +73,21 @@ def read_trigger_times(path: PathLike, detector: str, least_snr: float = 0.0) ->
         rankings = snrs
     loud = ~(snrs < least_snr)
     return _cluster(times[loud], rankings[loud])
+
+
+def list_trigger_detectors(path: PathLike) -> list[str]:
+    """Return the detectors that a trigger file names."""
+    path = Path(path)
+    require_file(path)
+    if h5py.is_hdf5(path):
+        with reading_hdf(path) as file:
+            names = [*file, *file.get("foreground", ())]
+    elif formats.identify_format(path) == formats.LIGO_LW:
+        singles = _read_xml_tables(path).get("sngl_inspiral", [])
+        names = [str(getattr(row, "ifo", "")) for row in singles]
+    else:
+        return []
+    return sorted({name for name in names if detector_of(name) and name != UNKNOWN_DETECTOR})
 
 
 def _cluster(times: np.ndarray, rankings: np.ndarray) -> list[float]:
