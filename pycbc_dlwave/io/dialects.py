@@ -118,9 +118,11 @@ def find_dialect(lines: Sequence[str], *, one_column: bool) -> Dialect:
     lines = [line for line in lines if not is_comment(line)]
     rows = {each: [split_cells(line, each) for line in lines] for each in DELIMITERS}
 
-    def count_rows(delimiter: str) -> int:
+    def count_rows(delimiter: str) -> tuple[int, int]:
+        """Count the rows of the expected width, and to settle a tie those with any number."""
         widths = [sum(map(is_number, cells)) for cells in rows[delimiter]]
-        return sum(width == 1 if one_column else width > 1 for width in widths)
+        expected = sum(width == 1 if one_column else width > 1 for width in widths)
+        return expected, sum(width > 0 for width in widths)
 
     delimiter = max(DELIMITERS, key=count_rows)
     cells = [cell for row in rows[delimiter] for cell in row]

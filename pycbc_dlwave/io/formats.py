@@ -1,10 +1,15 @@
-"""Tell from a file's first bytes what it appears to be."""
+"""Open a file as bytes, and tell from the first of them what it appears to be."""
 
+import codecs
 import gzip
+import io
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import charset_normalizer
 import h5py
 
 from pycbc_dlwave.common.errors import InputError
@@ -15,7 +20,10 @@ HDF5 = "an HDF5 file"
 NPY = "a NumPy array"
 WAV = "a WAV sound file"
 LIGO_LW = "a LIGO_LW XML document"
-HEAD_BYTES = 1024
+JSON = "JSON text"
+BINARY = "binary data"
+HEAD_BYTES = 2**16
+"""The start of a file, which tells its format and its encoding."""
 
 _SIGNATURES = {
     FRAME: rb"IGWD\0",
@@ -36,14 +44,47 @@ _SIGNATURES = {
     LIGO_LW: rb"\s*(<.*)?<(!DOCTYPE )?LIGO_LW",
     "an HTML page (as a failed download leaves)": rb"(?i)\s*(<.*)?<(!doctype html|html|head|body)",
     "an XML document": rb"\s*<\?xml",
-    "JSON text": rb'\s*(\[\s*)?\{\s*"',
+    JSON: rb'\s*(\[\s*)?\{\s*"',
 }
 """Patterns of the first bytes. The first that matches names the file."""
-_UTF8_MARK = b"\xef\xbb\xbf"
+_SIGNATURE_BYTES = 1024
+_GZIP_MAGIC = b"\x1f\x8b"
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "latin_1"]
+"""Latin-1 stands for every other encoding, since they all spell numbers as ASCII does."""
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08]")
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
+    """Open a file for reading, through gzip if it is compressed."""
+    with path.open("rb") as raw:
+        is_gzip = raw.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC)
+        try:
+            yield gzip.GzipFile(fileobj=raw) if is_gzip else raw
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(f"{path} is truncated or damaged: {error}") from None
+
+
+def find_encoding(content: bytes) -> str:
+    """Return the encoding of text, from its start."""
+    head = content[:HEAD_BYTES]
+    guess = charset_normalizer.from_bytes(head, threshold=1.0, cp_isolation=_ENCODINGS).best()
+    return guess.encoding if guess else "latin_1"
+
+
+def decode(content: bytes) -> str:
+    """Return bytes as text, without any byte-order mark."""
+    return content.decode(find_encoding(content), errors="replace").removeprefix("\ufeff")
+
+
+def read_head(path: Path) -> str:
+    """Return the start of a text file."""
+    with open_bytes(path) as stream:
+        return decode(stream.read(HEAD_BYTES))
 
 
 def identify_format(path: Path) -> str:
-    """Return what a file appears to be, such as "an image", or "" for plain or unknown content.
+    """Return what a file appears to be, such as "an image", or "" for plain text.
 
     The words complete "the file is ...". A gzipped file goes by its content, except for the
     binary formats that cannot be read in that state.
@@ -51,22 +92,20 @@ def identify_format(path: Path) -> str:
     if h5py.is_hdf5(path):
         kind = kind_of(path)
         return f"a pycbc_dlwave {kind} file" if kind else HDF5
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
-    if not head.startswith(b"\x1f\x8b"):
-        return _match_signature(head)
-    try:
-        with gzip.open(path) as file:
-            found = _match_signature(file.read(HEAD_BYTES))
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path} is truncated or damaged: {error}") from None
-    return f"{found} inside gzip (unpack it first)" if found in (FRAME, HDF5, NPY, WAV) else found
+    with open_bytes(path) as stream:
+        head = stream.read(HEAD_BYTES)
+    found = _match_signature(head)
+    if isinstance(stream, gzip.GzipFile) and found in (FRAME, HDF5, NPY, WAV):
+        return f"{found} inside gzip (unpack it first)"
+    return found
 
 
 def _match_signature(head: bytes) -> str:
-    head = head.removeprefix(_UTF8_MARK)
-    matches = (name for name, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL))
-    return next(matches, "")
+    start = head.removeprefix(codecs.BOM_UTF8)[:_SIGNATURE_BYTES]
+    for name, signature in _SIGNATURES.items():
+        if re.match(signature, start, re.DOTALL):
+            return name
+    return BINARY if _CONTROL_CHARACTER.search(decode(head)) else ""
 
 
 def wrong_format(path: Path, found: str, wanted: str, advice: str) -> InputError:

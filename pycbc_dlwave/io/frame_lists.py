@@ -6,11 +6,10 @@ import re
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-import charset_normalizer
-
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.io.choices import list_names
-from pycbc_dlwave.io.sizes import read_unpacked
+from pycbc_dlwave.io.formats import decode, read_head
+from pycbc_dlwave.io.limits import read_unpacked
 
 logger = logging.getLogger(__name__)
 
@@ -22,11 +21,11 @@ _STANDARD_NAME = re.compile(r"[^-]+-[^-]+-\d+-\d+\..+")
 """Observatory, description, GPS start and duration (LIGO-T010150), which identify a frame."""
 
 
-def is_frame_list(path: Path, head: str) -> bool:
-    """Say whether text that starts with ``head`` lists files, by its name or its first line."""
+def is_frame_list(path: Path) -> bool:
+    """Say whether a text file lists files, by its name or its first line."""
     if path.name.lower().removesuffix(".gz").endswith(_SUFFIXES):
         return True
-    lines = _content_lines(head)
+    lines = _content_lines(read_head(path))
     return bool(lines and _ENTRY.search(next(iter(lines))))
 
 
@@ -60,7 +59,7 @@ def read_frame_list(path: Path) -> list[Path]:
 
 def _content_lines(text: str) -> dict[str, int]:
     """Return each line that is not empty or a comment, with its number."""
-    lines = (line.strip().lstrip("\ufeff") for line in text.splitlines())
+    lines = (line.strip() for line in text.splitlines())
     return {
         line: number for number, line in enumerate(lines, 1) if line and not line.startswith("#")
     }
@@ -69,14 +68,9 @@ def _content_lines(text: str) -> dict[str, int]:
 def _read_entries(path: Path, seen: set[Path]) -> list[tuple[str, Path]]:
     """Return each path or URL, with the folder of the list that names it."""
     seen.add(path.resolve())
-    content = read_unpacked(path, MAX_LIST_BYTES)
-    if max(content.count(b"\n"), content.count(b"\r")) > MAX_LIST_LINES:
-        raise InputError(f"{path} has more than the limit of {MAX_LIST_LINES} lines; split it")
-    text = charset_normalizer.from_bytes(content).best()
-    if text is None:
-        raise InputError(f"{path} is named as a list of frames, but is not text")
+    content = read_unpacked(path, "a list of frames", MAX_LIST_BYTES, MAX_LIST_LINES)
     entries = []
-    for line, number in _content_lines(str(text)).items():
+    for line, number in _content_lines(decode(content)).items():
         try:
             entry = _parse_entry(line)
         except (RuntimeError, TypeError, ValueError):

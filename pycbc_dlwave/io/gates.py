@@ -69,7 +69,7 @@ def _read_gate(row: Row, columns: dict[str, int]) -> Span:
 
 
 def _read_width(row: Row, columns: dict[str, int], name: str) -> float:
-    seconds = row.seconds(columns[name], name)
+    seconds = row.number(columns[name], name)
     if not 0 <= seconds <= MAX_HALF_WIDTH_SECONDS:
         raise row.error(
             f"the {name} is {seconds:.12g} s, and must be from 0 to {MAX_HALF_WIDTH_SECONDS}; "

@@ -17,7 +17,7 @@ from pycbc_dlwave.common.files import require_file
 from pycbc_dlwave.common.hdf import hdf_datasets, reading_hdf
 from pycbc_dlwave.io.choices import choose
 from pycbc_dlwave.io.formats import HDF5, LIGO_LW, NPY, identify_format, wrong_format
-from pycbc_dlwave.io.limits import check_dataset, check_rows, check_unpacked_size
+from pycbc_dlwave.io.limits import check_hdf_size, check_rows, check_unpacked_size
 from pycbc_dlwave.io.tables import MAX_HEADER_LINES, open_table
 
 if TYPE_CHECKING:
@@ -124,7 +124,8 @@ def _read_hdf(path: Path, detector: str | None) -> Curve:
     with reading_hdf(path) as file:
         datasets = _choose_datasets(file, detector, path)
         for dataset in datasets:
-            check_dataset(dataset, path, _WHAT, MAX_ROWS, MAX_BYTES)
+            check_rows(dataset.size, path, _WHAT, MAX_ROWS)
+            check_hdf_size([dataset], path, MAX_BYTES)
         check_rows(sum(dataset.size for dataset in datasets), path, _WHAT, MAX_AVERAGED_ROWS)
         try:
             frequencies = _read_frequencies(datasets[0])
@@ -185,7 +186,7 @@ def _read_xml(path: Path, detector: str | None) -> Curve:
     import lal.series
     from igwn_ligolw import ligolw
 
-    check_unpacked_size(path, _WHAT, MAX_BYTES, max_lines=None)
+    check_unpacked_size(path, _WHAT, MAX_BYTES)
     parsers = {
         "REAL4FrequencySeries": lal.series.parse_REAL4FrequencySeries,
         "REAL8FrequencySeries": lal.series.parse_REAL8FrequencySeries,

@@ -14,9 +14,8 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import require_file
 from pycbc_dlwave.common.hdf import hdf_datasets, reading_hdf
 from pycbc_dlwave.io.dialects import is_number
-from pycbc_dlwave.io.formats import HDF5, LIGO_LW, identify_format, wrong_format
-from pycbc_dlwave.io.limits import check_dataset, check_rows, check_unpacked_size
-from pycbc_dlwave.io.tables import open_bytes
+from pycbc_dlwave.io.formats import HDF5, JSON, LIGO_LW, identify_format, wrong_format
+from pycbc_dlwave.io.limits import check_hdf_size, check_rows, check_unpacked_size, read_unpacked
 from pycbc_dlwave.io.time_tables import MAX_BYTES, MAX_ROWS, Row, TimeTable, read_time_table
 from pycbc_dlwave.types.span import Span
 
@@ -36,7 +35,6 @@ LAYOUTS = {
 DETECTOR_PATTERN = r"(?![OS])[A-Z]\d"
 """O3 and S6 are observing runs."""
 _WHAT = "a segment list"
-_JSON = "JSON text"
 _DETECTOR = re.compile(DETECTOR_PATTERN)
 _PYCBC_ENDS = {"start_time": "end_time", "start": "end"}
 """PyCBC's HDF5 files keep the starts and the ends of segments in two datasets of one group."""
@@ -62,7 +60,7 @@ def read_flags(path: Path) -> list[Flag]:
         return _read_hdf(path)
     if found == LIGO_LW:
         return _read_xml(path)
-    if found == _JSON:
+    if found == JSON:
         return [_read_json(path)]
     raise wrong_format(path, found, _WHAT, "give text, LIGO_LW XML, HDF5 or JSON")
 
@@ -103,12 +101,12 @@ def _read_segment(row: Row, columns: dict[str, int]) -> Span:
     if "end" in columns:
         span = Span(start, row.gps_time(columns["end"], "end"))
     else:
-        span = Span(start, start + row.seconds(columns["duration"], "duration"))
+        span = Span(start, start + row.number(columns["duration"], "duration"))
     if span.duration < 0:
         raise row.error(f"the segment {span} is not a start and a later end")
     # Below a count, a row without its duration could as well be a row without its count.
     if "duration" in columns and ("index" in columns or is_number(row.cell(columns["duration"]))):
-        duration = row.seconds(columns["duration"], "duration")
+        duration = row.number(columns["duration"], "duration")
         if abs(duration - span.duration) > DURATION_ROUNDING:
             raise row.error(
                 f"the segment {span} does not last the {duration:.12g} s that the line says; "
@@ -139,7 +137,7 @@ def _flag_from(flag: "DataQualityFlag", name: str) -> Flag:
 def _read_xml(path: Path) -> list[Flag]:
     from gwpy.segments import DataQualityDict
 
-    check_unpacked_size(path, _WHAT, MAX_BYTES, max_lines=None)
+    check_unpacked_size(path, _WHAT, MAX_BYTES)
     with _reading(path, "LIGO_LW"):
         flags = DataQualityDict.read(str(path.absolute()), format="ligolw")
     return [_flag_from(flag, name) for name, flag in flags.items()]
@@ -148,9 +146,7 @@ def _read_xml(path: Path) -> list[Flag]:
 def _read_json(path: Path) -> Flag:
     from gwpy.segments import DataQualityFlag
 
-    check_unpacked_size(path, f"{_WHAT} in JSON", MAX_JSON_BYTES, max_lines=None)
-    with open_bytes(path) as stream:
-        content = io.BytesIO(stream.read())
+    content = io.BytesIO(read_unpacked(path, f"{_WHAT} in JSON", MAX_JSON_BYTES))
     with _reading(path, "gwpy JSON"):
         flag = DataQualityFlag.read(content, format="json")
     return _flag_from(flag, flag.name)
@@ -170,10 +166,9 @@ def _read_hdf(path: Path) -> list[Flag]:
             raise InputError(f"{path} is HDF5, but holds no segment list of gwpy's or PyCBC's")
         with _reading(path, "HDF5"):
             needed = [*tables, *(dataset for pair in pairs for dataset in pair)]
-            for dataset in needed:
-                check_dataset(dataset, path, _WHAT, MAX_ROWS, MAX_BYTES)
             # Each flag has two tables, and each pair two datasets.
             check_rows(sum(dataset.size for dataset in needed) // 2, path, _WHAT, MAX_ROWS)
+            check_hdf_size(needed, path, MAX_BYTES)
             flags = [_read_gwpy_table(table) for table in tables if not _is_known_time(table)]
             return flags + [_read_pycbc_pair(start, end) for start, end in pairs]
 

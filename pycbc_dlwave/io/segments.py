@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, SupportsFloat, TypeAlias
 
 from pycbc_dlwave.common.errors import InputError, MissingChoiceError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.io.choices import MAX_LISTED
+from pycbc_dlwave.io.choices import list_names
 from pycbc_dlwave.io.segment_files import DETECTOR_PATTERN, Flag, read_flags
 from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.types.span import Span, merge_spans
@@ -128,8 +128,7 @@ def _choose_flags(flags_by_origin: Mapping[str, Sequence[Flag]], detector: str) 
 
 
 def _list_names(flags: Sequence[Flag]) -> str:
-    names = ", ".join(flag.name for flag in flags[:MAX_LISTED])
-    return f"{names} and more" if len(flags) > MAX_LISTED else names
+    return list_names([flag.name for flag in flags])
 
 
 def _check_flag(flag: Flag, origin: str) -> None:

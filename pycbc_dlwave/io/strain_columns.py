@@ -13,7 +13,7 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import require_file
 from pycbc_dlwave.common.spool import Spool
 from pycbc_dlwave.io.choices import label_channel
-from pycbc_dlwave.io.formats import wrong_format
+from pycbc_dlwave.io.formats import read_head, wrong_format
 from pycbc_dlwave.io.series import MAX_SAMPLE_RATE, check_real, check_start_time
 from pycbc_dlwave.io.tables import open_table
 from pycbc_dlwave.types.strain import Strain, StrainSource, detector_of
@@ -37,14 +37,11 @@ _FORMATS = (
 )
 
 
-def open_text_strain(path: Path, head: str, wanted: str | None) -> StrainSource:
-    """Check text from end to end, and keep its samples in a scratch file.
-
-    ``head`` is the start of the text.
-    """
+def open_text_strain(path: Path, wanted: str | None) -> StrainSource:
+    """Check text from end to end, and keep its samples in a scratch file."""
     require_file(path, MAX_TEXT_BYTES)
     # A spreadsheet may have split the header's words into cells.
-    words = re.sub(r'[\s,;"]+', " ", head)
+    words = re.sub(r'[\s,;"]+', " ", read_head(path))
     rate = re.search(r"(\S+) samples per second", words, re.IGNORECASE)
     span = re.search(r"starting GPS (\d+(?:\.\d+)?) duration (\d+)", words, re.IGNORECASE)
     if rate and span and rate[1].isdecimal():

@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import charset_normalizer
-
 from pycbc_dlwave.common.errors import InputError, MissingChoiceError
 from pycbc_dlwave.common.files import PathLike, require_file
 from pycbc_dlwave.io import formats
@@ -24,13 +22,9 @@ from pycbc_dlwave.io.open_data import fetch_event, is_event_name, list_event_det
 from pycbc_dlwave.io.series import Series, SeriesStyle, source_from_series
 from pycbc_dlwave.io.strain_columns import open_npy_strain, open_text_strain, open_wav_strain
 from pycbc_dlwave.io.strain_hdf import open_hdf_strain
-from pycbc_dlwave.io.tables import open_bytes
 from pycbc_dlwave.types.strain import StrainSource, detector_of
 
 logger = logging.getLogger(__name__)
-
-HEAD_BYTES = 4096
-"""The start of a text file, which tells GWOSC text, a list of frames and a table apart."""
 
 
 def as_source(
@@ -166,7 +160,7 @@ def _find_files(paths: Iterable[PathLike]) -> dict[Path, Path]:
     """Return each strain file once, with the list that names it, or else with itself."""
     unique = {}
     for name in _expand_patterns(paths):
-        is_list = not formats.identify_format(name) and is_frame_list(name, _read_head(name))
+        is_list = not formats.identify_format(name) and is_frame_list(name)
         for path in read_frame_list(name) if is_list else [name]:
             unique[path.resolve()] = (path, name)
     if not unique:
@@ -180,13 +174,6 @@ def _expand_patterns(paths: Iterable[PathLike]) -> Iterator[Path]:
         for match in matches or [name]:
             require_file(match)
             yield Path(match)
-
-
-def _read_head(path: Path) -> str:
-    """Return the start of a text file, or "" if it is not text."""
-    with open_bytes(path) as stream:
-        text = charset_normalizer.from_bytes(stream.read(HEAD_BYTES)).best()
-    return "" if text is None else str(text)
 
 
 def _frame_opener(frames: list[Path], channel: str | None) -> Callable[[Path], list[StrainSource]]:
@@ -206,8 +193,7 @@ def _open_file(path: Path, found: str, channel: str | None) -> list[StrainSource
     if found == formats.WAV:
         return [open_wav_strain(path, channel)]
     require_file(path)
-    head = "" if found else _read_head(path)
-    if not head:
+    if found:
         advice = "give GWF frames or a list of them, HDF5, text, CSV, .npy or WAV"
-        raise formats.wrong_format(path, found or "binary data", "strain", advice)
-    return [open_text_strain(path, head, channel)]
+        raise formats.wrong_format(path, found, "strain", advice)
+    return [open_text_strain(path, channel)]

@@ -11,9 +11,9 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.hdf import hdf_datasets, read_label, reading_hdf
 from pycbc_dlwave.io.choices import choose_channel, label_channel
 from pycbc_dlwave.io.formats import wrong_format
+from pycbc_dlwave.io.limits import check_hdf_size
 from pycbc_dlwave.io.masks import Mask, apply_masks, mask_channels
 from pycbc_dlwave.io.series import check_real, check_start_time, rate_from_delta_t
-from pycbc_dlwave.io.sizes import check_hdf_size
 from pycbc_dlwave.types.strain import StrainSource, detector_of
 
 MAX_SPARSE_STRAIN_BYTES = 2**30

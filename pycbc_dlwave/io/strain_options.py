@@ -10,8 +10,8 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import require_file
 from pycbc_dlwave.common.hdf import hdf_datasets, reading_hdf
+from pycbc_dlwave.io.limits import check_hdf_size, check_unpacked_size
 from pycbc_dlwave.io.series import MAX_GPS_TIME
-from pycbc_dlwave.io.sizes import check_hdf_size, read_unpacked
 from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.span import Span, common_spans
 from pycbc_dlwave.types.strain import StrainSource
@@ -188,4 +188,4 @@ def _check_injection_file(path: Path) -> None:
         with reading_hdf(path) as file:
             check_hdf_size(list(hdf_datasets(file).values()), path, MAX_INJECTION_FILE_BYTES)
     else:
-        read_unpacked(path, MAX_INJECTION_FILE_BYTES)
+        check_unpacked_size(path, "an injection file", MAX_INJECTION_FILE_BYTES)

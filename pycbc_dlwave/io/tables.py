@@ -1,10 +1,7 @@
 """Columns of numbers in text, as programs, people and spreadsheets write them."""
 
-import codecs
-import gzip
 import io
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -26,14 +23,14 @@ from pycbc_dlwave.io.dialects import (
     normalise,
     split_cells,
 )
+from pycbc_dlwave.io.formats import HEAD_BYTES, find_encoding, open_bytes
 
 MAX_LINE_CHARACTERS = 10_000
 MAX_HEADER_LINES = 1000
 """The numbers must start within this many lines, which also settle the table's dialect."""
 _BLOCK_CHARACTERS = 2**21
-_ENCODING_SAMPLE_BYTES = 2**16
-_GZIP_MAGIC = b"\x1f\x8b"
 _STARTS_AS_NUMBER = re.compile(r"[-+]?[.,]?\d")
+_GPS_TIME = re.compile(r"\d{9}")
 _PLACEHOLDER = re.compile(r"\W*|#.*|n/?a|nan|null|none", re.IGNORECASE)
 _UNIT = re.compile(r"\s+(?=[(\[])")
 
@@ -63,40 +60,10 @@ class Text:
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[io.BufferedIOBase]:
-    """Open a file for reading, through gzip if it is compressed."""
-    with path.open("rb") as raw:
-        is_gzip = raw.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC)
-        try:
-            yield gzip.GzipFile(fileobj=raw) if is_gzip else raw
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(f"{path} is truncated or damaged: {error}") from None
-
-
-def find_encoding(start: bytes) -> str:
-    """Return the encoding of text. Any but UTF-16 and UTF-32 spells numbers as ASCII does."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # With no mark, UTF-16 shows in the zero byte beside each ASCII character.
-    if re.match(rb"([^\0]\0){2}", start):
-        return "utf-16-le"
-    if re.match(rb"(\0[^\0]){2}", start):
-        return "utf-16-be"
-    try:
-        # The sample may end in the middle of a character.
-        codecs.getincrementaldecoder("utf-8")().decode(start)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
-
-
-@contextmanager
 def open_text(path: Path, *, one_column: bool) -> Iterator[Text]:
     """Open a table as lines, and find its dialect and its first row."""
     with open_bytes(path) as stream:
-        encoding = find_encoding(stream.read(_ENCODING_SAMPLE_BYTES))
+        encoding = find_encoding(stream.read(HEAD_BYTES))
         stream.seek(0)
         text = io.TextIOWrapper(cast(IO[bytes], stream), encoding, errors="replace")
         blocks = _read_blocks(text, path)
@@ -163,6 +130,8 @@ def _is_row(cells: Sequence[str], dialect: Dialect) -> bool:
     numbers = sum(numeric)
     words = len(numeric) - numbers
     if numbers > 0 and numbers >= words:
+        return True
+    if any(map(_GPS_TIME.match, filled[:2])):
         return True
     if dialect.delimiter == WHITE_SPACE:
         # A title may have numbers among its words; a row has its remarks after its numbers.

@@ -1,4 +1,4 @@
-"""Text tables of GPS times, whose columns are found by name: segment lists and gating files."""
+"""Text tables of GPS times, with columns found by name: segments, gates and triggers."""
 
 import math
 import re
@@ -13,8 +13,8 @@ from pycbc_dlwave.io.tables import no_numbers_error, open_text, split_labels
 
 MAX_BYTES = 2**26
 MAX_ROWS = 1_000_000
-MAX_GPS_TIME = 1e10
-"""The year 2296. A larger number is a time in some other unit."""
+MAX_TABLE_TIME = 1e10
+"""Lists write 9999999999 for "for ever". A larger number is a time in some other unit."""
 
 _NAMES = {
     "index": r"seg|segment|index|id|n|no|num|number|count",
@@ -22,6 +22,7 @@ _NAMES = {
     "end": r"(seg|segment)?t?(end|stop|to)",
     "duration": r"dur|duration|length|span",
     "time": r"(gate)?(t|t0|tc|cent(er|re|ral)|peak)?",
+    "snr": r"(network)?snr",
     "half-width": r"(gate)?(half|halfwidth|halfwindow|halfduration|width|window)",
     "taper": r"(gate)?(taper|pad|padding)(width|length|duration)?",
 }
@@ -51,7 +52,7 @@ class Row:
         """Return a cell, which is empty past the end of the row."""
         return self.cells[column] if column < len(self.cells) else ""
 
-    def seconds(self, column: int, name: str) -> float:
+    def number(self, column: int, name: str) -> float:
         """Return the finite number in a column."""
         try:
             value = self.dialect.parse(self.cell(column))
@@ -60,14 +61,14 @@ class Row:
                 f"the {name} cannot be read: {error}; mend the line, or start it with #"
             ) from None
         if not math.isfinite(value):
-            raise self.error(f"the {name} is {value}; give a finite number of seconds")
+            raise self.error(f"the {name} is {value}; give a finite number")
         return value
 
     def gps_time(self, column: int, name: str) -> float:
         """Return the GPS time in a column."""
-        time = self.seconds(column, name)
+        time = self.number(column, name)
         cell = self.cell(column)
-        if abs(time) > MAX_GPS_TIME:
+        if abs(time) > MAX_TABLE_TIME:
             raise self.error(f"the {name} is {cell}, which is too large; give GPS seconds")
         # A spreadsheet saves 1187008867 as 1.18701E+09 if its column is narrow.
         exponent_form = _EXPONENT_FORM.fullmatch(cell)

@@ -1,4 +1,4 @@
-"""The times in other people's trigger files: PyCBC's HDF5, and GraceDB's coinc.xml."""
+"""The times in other people's trigger files: PyCBC's HDF5, GraceDB's coinc.xml, and text."""
 
 import io
 from pathlib import Path
@@ -12,7 +12,8 @@ from pycbc_dlwave.common.files import PathLike, require_file
 from pycbc_dlwave.common.hdf import reading_hdf
 from pycbc_dlwave.io import formats
 from pycbc_dlwave.io.choices import choose
-from pycbc_dlwave.io.sizes import check_hdf_size, read_unpacked
+from pycbc_dlwave.io.limits import check_hdf_size, check_rows, read_unpacked
+from pycbc_dlwave.io.time_tables import read_time_table
 from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, detector_of
 
 CLUSTER_SECONDS = 1.0
@@ -21,10 +22,8 @@ COINCIDENCE_SECONDS = 0.1
 MAX_TRIGGERS = 30_000_000
 MAX_SPARSE_COLUMN_BYTES = 2**24
 MAX_XML_BYTES = 2**27
-_ADVICE = (
-    "give PyCBC's single-detector or statmap HDF5, or a coinc.xml, or list the times with "
-    "--trigger-times"
-)
+_WHAT = "a trigger file"
+_ADVICE = "give PyCBC's single-detector or statmap HDF5, a coinc.xml, or text with a time a line"
 
 
 class _Triggers(NamedTuple):
@@ -40,7 +39,9 @@ def read_trigger_times(path: PathLike, detector: str, least_snr: float = 0.0) ->
     Parameters
     ----------
     path
-        PyCBC's single-detector or statmap HDF5, or LIGO_LW XML such as GraceDB's coinc.xml.
+        PyCBC's single-detector or statmap HDF5; LIGO_LW XML such as GraceDB's coinc.xml; or text,
+        with one time a line or with a header that names a column of times. Every time in text is
+        kept, however near its neighbour.
     detector
         The detector whose times are wanted, or "" if it is unknown. A coincidence in which it
         took no part gives the time in the other detectors.
@@ -49,15 +50,16 @@ def read_trigger_times(path: PathLike, detector: str, least_snr: float = 0.0) ->
         has no SNRs, so it is refused with a threshold.
     """
     path = Path(path)
-    require_file(path)
+    require_file(path, may_be_empty=True)
     found = formats.identify_format(path)
     if found == formats.HDF5:
         triggers = _read_hdf(path, detector)
     elif found == formats.LIGO_LW:
         triggers = _read_xml(path, detector)
+    elif not found:
+        triggers = _read_text(path)
     else:
-        found = found or "text or unknown data"
-        raise formats.wrong_format(path, found, "a PyCBC HDF5 trigger file or coinc.xml", _ADVICE)
+        raise formats.wrong_format(path, found, _WHAT, _ADVICE)
 
     times, snrs, rankings = triggers
     if not np.isfinite(times).all():
@@ -66,19 +68,21 @@ def read_trigger_times(path: PathLike, detector: str, least_snr: float = 0.0) ->
         if least_snr > 0 and len(times):
             raise InputError(
                 f"{path} holds no SNRs, so the threshold of {least_snr:g} cannot be applied; leave "
-                "it out, or give the single-detector trigger file"
+                "it out, or give a file that has them"
             )
         snrs = np.zeros(len(times))
     if rankings is None:
         rankings = snrs
     loud = ~(snrs < least_snr)
+    if not found:
+        return np.unique(times[loud]).tolist()
     return _cluster(times[loud], rankings[loud])
 
 
 def list_trigger_detectors(path: PathLike) -> list[str]:
     """Return the detectors that a trigger file names."""
     path = Path(path)
-    require_file(path)
+    require_file(path, may_be_empty=True)
     if h5py.is_hdf5(path):
         with reading_hdf(path) as file:
             names = [*file, *file.get("foreground", ())]
@@ -111,6 +115,23 @@ def _choose_detector(names: list[str], detector: str, path: Path) -> str:
     return choose(names, wanted, path, "detector", "--channel-name")
 
 
+def _read_text(path: Path) -> _Triggers:
+    table = read_time_table(path, _WHAT)
+    # PyCBC calls the merger time the end time. Beside a start, an end is a segment's.
+    column = table.named.get("time", None if "start" in table.named else table.named.get("end"))
+    if column is None and len(table.numbers) > 1:
+        raise InputError(
+            f"{path} has numbers in {len(table.numbers)} columns; head the GPS times 'time', or "
+            "give one time a line, with a decimal point"
+        )
+    if column is None:
+        column = table.numbers.start
+    times = np.array([row.gps_time(column, "time") for row in table.rows])
+    if "snr" not in table.named:
+        return _Triggers(times, None)
+    return _Triggers(times, np.array([row.number(table.named["snr"], "SNR") for row in table.rows]))
+
+
 def _read_hdf(path: Path, detector: str) -> _Triggers:
     with reading_hdf(path) as file:
         foreground = file.get("foreground")
@@ -121,7 +142,7 @@ def _read_hdf(path: Path, detector: str) -> _Triggers:
         # A run that found nothing records its search, but no columns.
         names = [name for name in file if f"{name}/end_time" in file or f"{name}/search" in file]
         if not names:
-            raise formats.wrong_format(path, "other HDF5 data", "a trigger file", _ADVICE)
+            raise formats.wrong_format(path, "other HDF5 data", _WHAT, _ADVICE)
         group = file[_choose_detector(names, detector, path)]
         columns = _read_columns(group, ["end_time", "snr"], path)
     if "end_time" not in columns:
@@ -152,12 +173,7 @@ def _read_columns(group: h5py.Group, names: list[str], path: Path) -> dict[str, 
             "columns of numbers of one length"
         )
     check_hdf_size(list(datasets.values()), path, MAX_SPARSE_COLUMN_BYTES)
-    rows = max(map(len, datasets.values()), default=0)
-    if rows > MAX_TRIGGERS:
-        raise InputError(
-            f"{path} has {rows} triggers, and the limit is {MAX_TRIGGERS}; give a statmap file, "
-            "or the triggers of a shorter time"
-        )
+    check_rows(max(map(len, datasets.values()), default=0), path, _WHAT, MAX_TRIGGERS)
     return {name: dataset.astype(np.float64)[()] for name, dataset in datasets.items()}
 
 
@@ -184,7 +200,7 @@ def _read_xml(path: Path, detector: str) -> _Triggers:
 
 
 def _read_xml_tables(path: Path) -> dict[str, list[object]]:
-    content = read_unpacked(path, MAX_XML_BYTES)
+    content = read_unpacked(path, _WHAT, MAX_XML_BYTES)
 
     from igwn_ligolw import ligolw, utils
     from pycbc.io.ligolw import LIGOLWContentHandler  # It also takes the old dialect.

@@ -136,7 +136,7 @@ def test_a_file_of_several_detectors_gives_each_its_own(tmp_path, name, writer):
 
 def test_two_flags_of_one_detector_are_refused(tmp_path):
     write(flags(flag("H1:DATA:1", H1), flag("H1:CAT1:1", L1)), tmp_path / "both.xml")
-    with pytest.raises(InputError, match="for H1: H1:DATA:1, H1:CAT1:1"):
+    with pytest.raises(InputError, match="for H1: H1:CAT1:1, H1:DATA:1"):
         read_segments(tmp_path / "both.xml", "H1")
 
 

@@ -322,7 +322,7 @@ def test_hdf5_that_claims_the_impossible_is_refused(tmp_path, layout, attributes
 
 def test_a_frame_list_that_unpacks_past_the_limit_is_refused(tmp_path):
     (tmp_path / "frames.lcf.gz").write_bytes(gzip.compress(b"a.gwf\n" * 2**20) * 400)
-    with pytest.raises(InputError, match="limit of 64 MiB"):
+    with pytest.raises(InputError, match="the limit for a list of frames"):
         open_strain([tmp_path / "frames.lcf.gz"])
 
 

@@ -78,6 +78,22 @@ def test_xml_of_single_triggers_goes_by_their_own_snr(tmp_path):
     assert read_trigger_times(path, "H1", 20) == []
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{T}.5\n{T}\n{T}\n",
+        f"# GPS times\n{T}.5 a remark\n{T}\n",
+        f"snr,end_time\n9,{T}\n12,{T}.5\n",
+        f"# time snr\n{T} 9\n{T}.5 12\n",
+    ],
+)
+def test_text_gives_every_time_once(tmp_path, text):
+    (tmp_path / "times").write_text(text)
+    assert read_trigger_times(tmp_path / "times", "H1") == [T, T + 0.5]
+    if "snr" in text:
+        assert read_trigger_times(tmp_path / "times", "H1", 10) == [T + 0.5]
+
+
 def test_a_tiny_file_that_claims_too_many_triggers_is_refused(tmp_path):
     with h5py.File(tmp_path / "triggers.hdf", "w") as file:
         file.create_dataset("H1/end_time", (10**11,), float, chunks=(1024,))
@@ -89,10 +105,10 @@ def test_a_tiny_file_that_claims_too_many_triggers_is_refused(tmp_path):
     ("content", "message"),
     [
         (b"%PDF-1.7", "appears to be a PDF"),
-        (b"1187008882.4\n", "--trigger-times"),
+        (b"1187008882,4\n", "numbers in 2 columns"),
         (b"<?xml version='1.0'?>\n<LIGO_LW></LIGO_LW>", "not inspiral triggers"),
         (b"<?xml version='1.0'?>\n<LIGO_LW><Tab", "truncated or damaged"),
-        (gzip.compress(b"<LIGO_LW>" + b" " * 2**20) * 2000, "limit of 128 MiB"),
+        (gzip.compress(b"<LIGO_LW>" + b" " * 2**20) * 2000, "128 MiB, the limit"),
     ],
     ids=range(5),
 )
