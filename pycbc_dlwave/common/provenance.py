@@ -6,6 +6,7 @@ import sys
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 _LIBRARIES = ("pycbc_dlwave", "keras", "numpy", "scipy", "h5py", "pycbc", "gwpy", "lalsuite")
 
@@ -36,3 +37,8 @@ def command_line() -> str:
     """Return the command that started this process, without the program's folder."""
     program = [Path(word).name for word in sys.argv[:1]]  # An embedded Python has none.
     return shlex.join(program + sys.argv[1:])
+
+
+def provenance(**choices: Any) -> dict[str, Any]:
+    """Return what a file records of its making: the versions, the command and those choices."""
+    return {"versions": versions(), "command": command_line(), **choices}

@@ -1,99 +1,96 @@
 """The keywords that the public calls share."""
 
-import math
 from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
-from typing import Any
+from datetime import datetime
+from numbers import Integral
+from typing import SupportsFloat, TypeAlias, TypedDict, Union, Unpack
 
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.detection.settings import DEFAULT_BAND, Settings
+from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
 from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
-from pycbc_dlwave.io.noise_curves import read_psd
-from pycbc_dlwave.io.series import seconds_from
-from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.io import noise_curves
+from pycbc_dlwave.io.gates import read_gates
+from pycbc_dlwave.io.series import Series
+from pycbc_dlwave.types.strain import StrainSource
 
-DEFAULT_SCAN_RATE = 1.0
-DEFAULT_ALERT_RATE = 12.0
-"""False alarms a day."""
-METHODS = ("flow", "bayesian", "point")
-DEFAULT_SAMPLES = 2000
-MAX_SAMPLES = 100_000
+MAX_SEED = 2**32 - 1
+"""Keras, LAL and NumPy all take a seed up to this."""
+
+StrainLike = Series | PathLike | Iterable[PathLike] | StrainSource
+"""One detector's strain: a PyCBC or gwpy ``TimeSeries``, a file, or several files."""
+PsdLike: TypeAlias = Union[noise_curves.PsdLike, Mapping[str, noise_curves.PsdLike]]  # noqa: UP007
+"""A PyCBC model's name, a file or a ``FrequencySeries``; or a dictionary of them by detector."""
+TimeLike = SupportsFloat | str | datetime
+"""GPS seconds, or a UTC date and time."""
+GatesLike = PathLike | Iterable[tuple[TimeLike, TimeLike]]
+"""The start and end of each gate, or a PyCBC gating file."""
+
+
+class AnalysisOptions(TypedDict, total=False):
+    """The keywords of every call that analyses strain. `pycbc_dlwave.extract` describes them."""
+
+    asd: PsdLike | None
+    psd_column: int | None
+    psd_detector: str | None
+    low_frequency_cutoff: float
+    high_frequency_cutoff: float | None
+    false_alarm_probability: float
+    gates: GatesLike
+    noise_free: bool
+    strain_scale: float | None
+    family: FamilyLike
+
+
+def read_once(options: AnalysisOptions) -> AnalysisOptions:
+    """Check the keywords' names, and read what serves all detectors and events alike."""
+    known = AnalysisOptions.__annotations__
+    unknown = options.keys() - known.keys()
+    if unknown:
+        raise TypeError(f"there is no option {min(unknown)!r}; choose from {', '.join(known)}")
+    return {
+        **options,
+        "gates": read_gates(options.get("gates", ())),
+        "family": load_family(options.get("family", DEFAULT_FAMILY)),
+    }
 
 
 def make_settings(
-    detector: str,
-    *,
-    psd: Any = None,
-    asd: Any = None,
-    psd_column: int | None = None,
-    psd_detector: str | None = None,
-    low_frequency_cutoff: float = DEFAULT_BAND.low,
-    high_frequency_cutoff: float | None = None,
-    false_alarm_probability: float = DEFAULT_FALSE_ALARM_PROBABILITY,
-    gates: Iterable[tuple[Any, Any]] = (),
-    noise_free: bool = False,
+    detector: str, psd: PsdLike | None = None, **options: Unpack[AnalysisOptions]
 ) -> Settings:
-    """Read and check the keywords that `pycbc_dlwave.extract` describes."""
+    """Read and check the keywords, for the strain of one detector."""
+    options = read_once(options)
+    asd = options.get("asd")
+    column = options.get("psd_column")
+    psd_detector = options.get("psd_detector")
     if psd is not None and asd is not None:
         raise InputError("both psd and asd were given; give one noise curve")
-    is_asd = psd is None
-    psd = asd if is_asd else psd
-    detector = psd_detector or detector
-    if psd is None and (psd_column or psd_detector):
+    curve = asd if psd is None else psd
+    if curve is not None:
+        curve = noise_curves.read_psd(
+            curve, asd=psd is None, column=column, detector=psd_detector or detector
+        )
+    elif column or psd_detector:
         raise InputError("a column or detector of a noise curve was chosen, but no curve was given")
-    psd = for_detector(psd, detector, "noise curves")
-    if psd is not None:
-        psd = read_psd(psd, asd=is_asd, column=psd_column, detector=detector)
-    try:
-        spans = tuple(Span(seconds_from(start), seconds_from(end)) for start, end in gates)
-    except (TypeError, ValueError):
-        raise InputError(f"gates is {gates!r}; give a list of (start, end) GPS times") from None
     return Settings(
-        psd,
-        low_frequency_cutoff,
-        high_frequency_cutoff,
-        false_alarm_probability,
-        spans,
-        noise_free,
+        family=load_family(options["family"]),
+        psd=curve,
+        low_frequency_cutoff=options.get("low_frequency_cutoff", DEFAULT_BAND.low),
+        high_frequency_cutoff=options.get("high_frequency_cutoff"),
+        false_alarm_probability=options.get(
+            "false_alarm_probability", DEFAULT_FALSE_ALARM_PROBABILITY
+        ),
+        gates=read_gates(options["gates"]),
+        noise_free=options.get("noise_free", False),
+        strain_scale=options.get("strain_scale"),
     )
 
 
-def for_detector(values: Any, detector: str, what: str) -> Any:
-    """Return a detector's entry, if ``values`` is a dictionary by detector or channel."""
-    if not isinstance(values, Mapping):
-        return values
-    mine = [value for key, value in values.items() if str(key).partition(":")[0] == detector]
-    if len(mine) != 1:
-        raise InputError(
-            f"the {what} are for {', '.join(map(str, values))}, and the strain's "
-            f"detector is {detector or 'not named'}"
-            + "; choose one with psd_detector"
-            * (what == "noise curves")
-        )
-    return mine[0]
-
-
-def check_rate(false_alarm_rate: float) -> None:
-    """Refuse a threshold that is not a rate."""
-    if not isinstance(false_alarm_rate, Real) or not 0 < false_alarm_rate < math.inf:
-        raise InputError(
-            f"the false-alarm rate is {false_alarm_rate!r}; give a positive number per day"
-        )
-
-
-def check_estimate_options(method: str, samples: int, seed: int) -> None:
-    """Refuse a method, a number of samples or a seed that `pycbc_dlwave.estimate` does not take."""
-    if method not in METHODS:
-        raise InputError(f"the method is {method!r}; choose from {', '.join(METHODS)}")
-    if not isinstance(samples, Integral) or not 1 <= samples <= MAX_SAMPLES:
-        raise InputError(f"samples is {samples!r}; give a whole number from 1 to {MAX_SAMPLES}")
-    check_seed(seed)
-
-
 def check_seed(seed: int) -> None:
-    """Refuse a seed that NumPy would."""
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"the seed is {seed!r}; give a whole number from 0")
+    """Refuse a seed that one of the libraries would."""
+    if not isinstance(seed, Integral) or not 0 <= seed <= MAX_SEED:
+        raise InputError(f"the seed is {seed!r}; give a whole number from 0 to {MAX_SEED}")
 
 
 def check_fit_option(fit: bool | str) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from keras import ops
+from scipy import fft
 
 from pycbc_dlwave.bands.envelopes import cut_into_pieces, project
 from pycbc_dlwave.common.backend import (
@@ -26,6 +27,9 @@ from pycbc_dlwave.finder.synthesis import synthesise
 from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.finder.tracks import Stack, TemplateArrays, Track, follow
 from pycbc_dlwave.types.grid import MultibandGrid, to_bins
+
+SNR_SERIES_SECONDS = 8
+"""An SNR series rounds frequencies to one over this, which holds for shifts of 0.1 s or so."""
 
 
 @cache
@@ -189,3 +193,12 @@ class Match(PlainData):
     def whitened(self, data: Conditioned) -> np.ndarray:
         """Return the fitted template's spectrum as it lies in the whitened data, gates and all."""
         return data.whitened.whiten_signal(self.whole_spectrum(data.weighting))
+
+    def snr_series(self, sample_rate: int, reach: int) -> np.ndarray:
+        """Return the complex SNR of the template shifted by up to ``reach`` samples either way."""
+        track = self.track
+        spectrum = np.zeros(SNR_SERIES_SECONDS * sample_rate, complex)
+        nearest_bins = np.rint(self.family.grid.frequencies * SNR_SERIES_SECONDS).astype(int)
+        np.add.at(spectrum, nearest_bins, (track.real + 1j * track.imag) * track.taper)
+        h_h = max(np.sum(track.power * track.taper**2), np.finfo(np.float32).tiny)
+        return fft.ifft(spectrum, norm="forward")[np.arange(-reach, reach + 1)] / np.sqrt(h_h)

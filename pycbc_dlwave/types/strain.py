@@ -11,6 +11,8 @@ from pycbc_dlwave.types.span import Span
 
 UNKNOWN_DETECTOR = "X1"
 """Stands in for the prefix in the names of files and channels."""
+INJECTION_MASK_SECONDS = 1.0
+"""Hardware injections are flagged in whole seconds."""
 
 
 def detector_of(channel: str) -> str:
@@ -99,6 +101,11 @@ class StrainSource:
     def span(self) -> Span:
         """GPS times of the first sample and of the end of the last."""
         return Span(self.start_time, self.start_time + self.size / self.sample_rate)
+
+    def injections_near(self, mergers: Span) -> tuple[HardwareInjection, ...]:
+        """Return the hardware injections that are flagged at or just before those GPS times."""
+        near = mergers.widened(INJECTION_MASK_SECONDS)
+        return tuple(each for each in self.hardware_injections if each.span.overlaps(near))
 
     def read(self, span: Span) -> Strain:
         """Return the part of ``span`` (GPS) that the source holds."""

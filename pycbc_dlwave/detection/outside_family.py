@@ -1,0 +1,78 @@
+"""Recognise a merger whose masses lie outside the family.
+
+General relativity has no scale: played k times as fast, the signal of any binary is that of one
+with a k-th of its masses. So the same family searches other masses in strain that is relabelled
+with another sample rate.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.detection.detections import detect
+from pycbc_dlwave.detection.event import Event
+from pycbc_dlwave.detection.segments import Segment, condition
+from pycbc_dlwave.detection.settings import WIDEST_BAND
+from pycbc_dlwave.types.psd import Psd
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import Strain
+
+SPEEDS = (2.0, 0.5, 4.0)
+"""Together these reach from half the family's least mass to four times its greatest."""
+LEAST_GAIN = 1.05
+"""The rescaled search must beat the plain one's SNR by this factor."""
+
+
+class OutsideFamily(NamedTuple):
+    """A signal that is too heavy or too light to extract."""
+
+    merger_time: float
+    chirp_mass: float
+    snr: float
+
+
+def find_outside_family(event: Event) -> OutsideFamily | None:
+    """Look for a signal of other masses, where something loud was rejected or gated."""
+    signal = event.signal
+    segment = event.segment
+    user_gates = segment.settings.gates
+    gated = any(
+        gate not in user_gates and gate.overlaps(segment.mergers)
+        for gate in signal.data.whitened.gates
+    )
+    if signal.detected or not (signal.significance.loud or gated):
+        return None
+    found = []
+    for speed in SPEEDS:
+        # Faster strain is shorter, and slower strain has a narrower band, than may be analysed.
+        with suppress(InputError):
+            other = detect(signal.detector, _played_at(speed, event))
+            if other.detected and other.match.snr > LEAST_GAIN * signal.match.snr:
+                time = segment.strain.start_time + speed * other.merger_time
+                found.append(OutsideFamily(time, speed * other.match.chirp_mass, other.match.snr))
+    return max(found, key=lambda each: each.snr, default=None)
+
+
+def _played_at(speed: float, event: Event) -> Segment:
+    """Return the event's strain at another speed, with its start at time zero."""
+    segment = event.segment
+    data = event.signal.data
+
+    def rescale(span: Span) -> Span:
+        start, end = span.shifted(-segment.strain.start_time)
+        return Span(start / speed, end / speed)
+
+    psd = data.whitener.psd
+    band = data.whitener.band
+    settings = replace(
+        segment.settings,
+        psd=Psd(psd.frequencies * speed, psd.values / speed, psd.origin),
+        low_frequency_cutoff=max(band.low * speed, WIDEST_BAND.low),
+        high_frequency_cutoff=min(band.high * speed, WIDEST_BAND.high),
+        gates=tuple(map(rescale, segment.settings.gates)),
+        strain_scale=None,
+    )
+    strain = Strain(data.strain.samples, round(data.strain.sample_rate * speed), 0.0)
+    searched = tuple(map(rescale, segment.searched))
+    return condition(strain, rescale(segment.mergers), settings, searched)
