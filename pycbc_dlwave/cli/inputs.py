@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from pycbc_dlwave.bands.layout import segment_seconds
-from pycbc_dlwave.cli.program import random_seed, within
+from pycbc_dlwave.cli.program import MAX_SEED, random_seed, within
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.detection.settings import DEFAULT_BAND, NARROWEST_BAND
+from pycbc_dlwave.detection.settings import DEFAULT_BAND, NARROWEST_BAND, STRAIN_SCALE_RANGE
 from pycbc_dlwave.family.file import DEFAULT_FAMILY, load_family
 from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.io import strain_options
@@ -19,7 +19,7 @@ from pycbc_dlwave.io.detectors import as_network, open_event_network
 from pycbc_dlwave.io.noise_curves import model_curve, read_psd
 from pycbc_dlwave.io.open_data import fetch_event_time
 from pycbc_dlwave.io.series import MAX_GPS_TIME, MAX_SAMPLE_RATE, seconds_from
-from pycbc_dlwave.io.strain_files import by_prefix, open_event, open_strain
+from pycbc_dlwave.io.strain_files import by_prefix, open_event, open_strain, split_prefix
 from pycbc_dlwave.io.trigger_times import list_trigger_detectors
 from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.span import Span
@@ -30,8 +30,7 @@ DEFAULT_FAKE_OUTPUT_RATE = 4096
 FAKE_SECONDS_AFTER = 16
 """Fake strain runs on this long after the last merger time, as far as any analysis looks."""
 MAX_PAD_SECONDS = 4096.0
-MAX_SCALE = 1e30
-"""Of strain or of distances, and its inverse is the least. PyCBC scales strain by 5.9e20."""
+DISTANCE_SCALE_RANGE = (1e-9, 1e9)
 MAX_PSD_COLUMN = 1000
 
 
@@ -88,10 +87,14 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
     )
     add(
         "--strain-scale",
-        type=within(1 / MAX_SCALE, MAX_SCALE),
+        type=within(*STRAIN_SCALE_RANGE),
         help="the factor by which the strain was multiplied; scaled strain needs it for a distance",
     )
-    add("--gating-file", type=Path, help="rows of GPS time, half-width and taper to take out")
+    add(
+        "--gating-file",
+        metavar="[IFO:]FILE",
+        help="rows of GPS time, half-width and taper to take out",
+    )
     _add_simulation_options(add)
 
 
@@ -112,7 +115,7 @@ def _add_simulation_options(add: Callable[..., argparse.Action]) -> None:
     add("--injection-file", type=Path, help="PyCBC injections to add")
     add(
         "--injection-scale-factor",
-        type=within(1 / MAX_SCALE, MAX_SCALE),
+        type=within(*DISTANCE_SCALE_RANGE),
         default=1.0,
         help="scales their distance",
     )
@@ -199,7 +202,7 @@ def analysis_keywords(options: argparse.Namespace) -> dict[str, Any]:
     if options.asd_file:
         keywords["asd"] = _sort_curves(options.asd_file)
     if given.get("gating_file"):
-        keywords["gates"] = options.gating_file
+        keywords["gates"] = Path(split_prefix(options.gating_file)[1])
     if given.get("fake_strain") == ZERO_NOISE:
         keywords["noise_free"] = True
     for name in ("false_alarm_probability", "strain_scale", "family"):
@@ -238,9 +241,8 @@ def psd_from_options(options: argparse.Namespace, detector: str = "") -> Psd | N
 
 def input_files(options: argparse.Namespace, source: StrainSource | None) -> list[PathLike | None]:
     """Return the strain and noise files, which must not be written."""
-    by_detector, shared = by_prefix(options.psd_file or options.asd_file or ())
-    own = [name for names in by_detector.values() for name in names]
-    return [*(source.files if source else ()), *shared, *own]
+    curves = [split_prefix(name)[1] for name in options.psd_file or options.asd_file or ()]
+    return [*(source.files if source else ()), *curves]
 
 
 def trigger_time(options: argparse.Namespace) -> float | None:
@@ -284,7 +286,7 @@ def sources_from_options(options: argparse.Namespace) -> dict[str, StrainSource]
         sources = as_network(options.frame_files, channels)
     elif channels:
         fakes = {
-            channel: _make_fake_source(options, channel, seed + index)
+            channel: _make_fake_source(options, channel, (seed + index) % (MAX_SEED + 1))
             for index, channel in enumerate(channels)
         }
         sources = as_network(fakes, channels)
@@ -313,8 +315,18 @@ def _apply_options(options: argparse.Namespace, source: StrainSource) -> StrainS
             options.injection_scale_factor,
             noise_free=options.fake_strain == ZERO_NOISE,
         )
-    other_files = [options.gating_file, options.fake_strain_from_file]
-    return replace(source, files=(*source.files, *(str(path) for path in other_files if path)))
+    files = list(source.files)
+    if options.gating_file:
+        detector, gating_file = split_prefix(options.gating_file)
+        if detector and source.detector not in ("", detector):
+            raise InputError(
+                f"the gates are for {detector}, but they would also apply to {source.detector}; "
+                f"drop '{detector}:' to gate every detector"
+            )
+        files.append(gating_file)
+    if options.fake_strain_from_file:
+        files.append(str(options.fake_strain_from_file))
+    return replace(source, files=tuple(files))
 
 
 def _make_fake_source(options: argparse.Namespace, channel: str, seed: int) -> StrainSource:

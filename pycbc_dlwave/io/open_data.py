@@ -11,6 +11,7 @@ from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import quote, urlparse
 
+from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import replacing
 
@@ -18,8 +19,10 @@ HOST_VARIABLE = "GWOSC_SERVER_URL"
 """The gwosc package's own setting, so that one value serves both."""
 DETECTORS = ("H1", "L1", "V1", "K1")
 """Those that are taken by default. GEO600 sees too little of an inspiral."""
-SECONDS_BEFORE = 128
+SECONDS_BEFORE = SEGMENT_SECONDS
 SECONDS_AFTER = 8
+SAMPLE_RATE = 4096
+"""The lower of GWOSC's two rates, which holds the whole analysis band."""
 RUN_FILE_SECONDS = 4096
 TIMEOUT_SECONDS = 60
 _EVENT_NAME = re.compile(r"GW\d{6}(_\d{6})?(-v\d+)?", re.IGNORECASE | re.ASCII)
@@ -69,7 +72,7 @@ def fetch_event(name: str, detectors: Iterable[str] = (), *, progress: bool = Tr
     Returns
     -------
     OpenEvent
-        Its files hold the 128 s before the merger, where GWOSC has them.
+        Its files hold the whole inspiral, where GWOSC has them.
     """
     name = _normalise_name(name)
     asked = [detectors] if isinstance(detectors, str) else list(detectors)
@@ -187,7 +190,7 @@ def _choose_urls(name: str, listing: _Listing, detector: str, host: str) -> list
         length = sum(last - first for first, last in map(url_segment, urls))
         return round(seconds_held(urls)), -length
 
-    entries = fetch_event_strain_data(name, detector=detector, sample_rate=4096, host=host)
+    entries = fetch_event_strain_data(name, detector=detector, sample_rate=SAMPLE_RATE, host=host)
     choices = [[entry["download_url"]] for entry in entries]
     if not any(round(seconds_held(urls)) == round(end - start) for urls in choices):
         run_urls = _list_run_files(listing.run, detector, start, end, host)

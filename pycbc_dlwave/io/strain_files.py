@@ -109,14 +109,22 @@ def assign_detector(source: StrainSource, detector: str) -> StrainSource:
     return replace(source, channel=f"{detector}:STRAIN")
 
 
+def split_prefix(path: PathLike) -> tuple[str, str]:
+    """Return the detector and the file of PyCBC's ``H1:FILE``. A plain name has no detector."""
+    name = os.fspath(path)
+    prefix, _, rest = name.partition(":")
+    if rest and detector_of(prefix) and not Path(name).exists():
+        return prefix, rest
+    return "", name
+
+
 def by_prefix(paths: Iterable[PathLike]) -> tuple[dict[str, list[str]], list[str]]:
     """Sort PyCBC's ``H1:FILE`` by detector, apart from the names with no such prefix."""
     by_detector: dict[str, list[str]] = {}
     shared = []
-    for name in map(os.fspath, paths):
-        prefix, _, rest = name.partition(":")
-        if rest and detector_of(prefix) and not Path(name).exists():
-            by_detector.setdefault(prefix, []).append(rest)
+    for detector, name in map(split_prefix, paths):
+        if detector:
+            by_detector.setdefault(detector, []).append(name)
         else:
             shared.append(name)
     return by_detector, shared

@@ -91,8 +91,9 @@ def _find_detector(dataset: h5py.Dataset) -> str:
     """Return the detector that a dataset's path, gwpy's attributes or GWOSC's metadata name."""
     labels = dataset.name.split("/")
     labels += [read_label(dataset, key) for key in ("channel", "name") if key in dataset.attrs]
-    if "meta/Detector" in dataset.file:
-        labels.append(dataset.file["meta/Detector"].asstr()[()])
+    named = dataset.file.get("meta/Detector")
+    if getattr(named, "shape", None) == () and h5py.check_string_dtype(named.dtype):
+        labels.append(named.asstr()[()])
     return next(filter(None, map(detector_of, labels)), "")
 
 

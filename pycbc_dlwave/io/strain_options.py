@@ -11,15 +11,13 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import require_file
 from pycbc_dlwave.common.hdf import hdf_datasets, reading_hdf
 from pycbc_dlwave.io.limits import check_hdf_size, check_unpacked_size
-from pycbc_dlwave.io.series import MAX_GPS_TIME
-from pycbc_dlwave.types.psd import Psd
+from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.span import Span, common_spans
 from pycbc_dlwave.types.strain import StrainSource
 
 FAKE_FILTER_SECONDS = 128
 """PyCBC's default, so that a seed gives the noise that it gives there."""
-MAX_FAKE_SEED = 2**32 - 1
-"""The largest that NumPy's ``RandomState``, which PyCBC uses, can take."""
+MAX_FAKE_SECONDS = 366 * 86_400
 MAX_FAKE_SAMPLE_RATE = 32768
 """PyCBC makes 256 s more than it is asked for, in several copies."""
 MAX_INJECTION_FILE_BYTES = 2**28
@@ -86,19 +84,26 @@ def resampled(source: StrainSource, sample_rate: int) -> StrainSource:
 def fake_source(
     psd: Psd | None, span: Span, sample_rate: int, seed: int, low_frequency: float
 ) -> StrainSource:
-    """Return PyCBC's reproducible noise for a PSD, or zeros for none."""
-    _check_fake_options(span, sample_rate, seed, low_frequency)
+    """Return PyCBC's reproducible noise for a PSD, or zeros for none.
+
+    The noise at a GPS time depends on the seed and the rate, and not on the span.
+    """
+    if span.duration > MAX_FAKE_SECONDS:
+        raise InputError(
+            f"fake strain was asked for at GPS {span}, and the limit is {MAX_FAKE_SECONDS} s"
+        )
     start = math.floor(span.start)
     size = (math.ceil(span.end) - start) * sample_rate
     if psd is None:
         return StrainSource(lambda first, stop: np.zeros(stop - first), size, sample_rate, start)
 
-    psd_start = psd.frequencies[(psd.values > 0) & (psd.frequencies > 0)][0]
-    lowest = max(low_frequency, psd_start)
-    if lowest >= sample_rate / 2:
+    nyquist = sample_rate / 2
+    psd = psd.usable_in(FrequencyBand(low_frequency, nyquist))
+    lowest = max(low_frequency, psd.frequencies[0])
+    if lowest >= nyquist:
         raise InputError(
-            f"the noise curve of the fake strain starts at {psd_start:g} Hz, above the Nyquist "
-            f"frequency of {sample_rate / 2:g} Hz; raise --fake-strain-sample-rate"
+            f"the fake noise starts at {lowest:g} Hz, above its Nyquist frequency of "
+            f"{nyquist:g} Hz; raise --fake-strain-sample-rate"
         )
 
     def fetch(first: int, stop: int) -> np.ndarray:
@@ -122,28 +127,6 @@ def fake_source(
         return noise.numpy()[skipped : skipped + stop - first]
 
     return StrainSource(fetch, size, sample_rate, start)
-
-
-def _check_fake_options(span: Span, sample_rate: int, seed: int, low_frequency: float) -> None:
-    if not -MAX_GPS_TIME <= span.start < span.end <= MAX_GPS_TIME:
-        raise InputError(
-            f"fake strain was asked for at GPS {span.start:.15g} to {span.end:.15g}, with its "
-            f"padding; give a start and a later end within {MAX_GPS_TIME:.0f} s of GPS 0"
-        )
-    if not 1 <= sample_rate <= MAX_FAKE_SAMPLE_RATE:
-        raise InputError(
-            f"--fake-strain-sample-rate is {sample_rate}; give at most {MAX_FAKE_SAMPLE_RATE} Hz"
-        )
-    if not 0 <= seed <= MAX_FAKE_SEED:
-        raise InputError(
-            f"the seed of the fake strain is {seed}; give --fake-strain-seed from 0 to "
-            f"{MAX_FAKE_SEED}, less one for each further detector"
-        )
-    if not 0 <= low_frequency < sample_rate / 2:
-        raise InputError(
-            f"--fake-strain-flow is {low_frequency:g} Hz; give a frequency below the Nyquist "
-            f"frequency of the fake strain, {sample_rate / 2:g} Hz"
-        )
 
 
 def injected(

@@ -28,6 +28,7 @@ from pycbc_dlwave.io.formats import HEAD_BYTES, find_encoding, open_bytes
 MAX_LINE_CHARACTERS = 10_000
 MAX_HEADER_LINES = 1000
 """The numbers must start within this many lines, which also settle the table's dialect."""
+MAX_LINES_A_ROW = 10
 _BLOCK_CHARACTERS = 2**21
 _STARTS_AS_NUMBER = re.compile(r"[-+]?[.,]?\d")
 _GPS_TIME = re.compile(r"\d{9}")
@@ -165,7 +166,7 @@ def _parse_block(
         delimiter = None if dialect.delimiter == WHITE_SPACE else dialect.delimiter
         with suppress(ValueError):
             tidy = np.loadtxt(lines, delimiter=delimiter, ndmin=2, comments=None)
-            if tidy.shape[1] == len(columns):
+            if tidy.shape[1] == len(columns) and len(lines) <= MAX_LINES_A_ROW * len(tidy):
                 return tidy
     rows = []
     for number, line in enumerate(lines, first):
@@ -179,6 +180,11 @@ def _parse_block(
                 f"{path}, line {number}: {line.strip()[:60]!r} is not numbers in "
                 f"{counted(len(columns), 'column')}: {error}; mend the line, or start it with #"
             ) from None
+    if len(lines) > MAX_LINES_A_ROW * (len(rows) + MAX_HEADER_LINES):
+        raise InputError(
+            f"{path} is not a table: from line {first} it is nearly all blank lines and comments, "
+            f"and the limit is {MAX_LINES_A_ROW} lines to a row"
+        )
     return np.reshape(rows, (-1, len(columns)))
 
 

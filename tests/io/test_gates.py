@@ -36,6 +36,7 @@ def test_a_file_with_no_rows_has_no_gates(tmp_path, content):
     ("text", "message"),
     [
         ("1187008875 0.5\n1187008880 0.5 0.25\n1187008885 0.5 0.25\n", "line 1: the taper"),
+        ("1187008875 a loud glitch\n1187008880 0.5 0.25\n", "line 1: the half-width"),
         ("1187008875 0.5 0.25\n1187008880 0.5 0.25 9\n", "line 2.*4 columns"),
         ("1187008875.5;1,125;1,250\n", "line 1.*ambiguous"),
         ("1187008875 nan 0.25\n", "line 1: the half-width is nan"),

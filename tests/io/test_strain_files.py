@@ -326,6 +326,14 @@ def test_a_frame_list_that_unpacks_past_the_limit_is_refused(tmp_path):
         open_strain([tmp_path / "frames.lcf.gz"])
 
 
+def test_text_that_unpacks_to_gigabytes_of_blank_lines_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("pycbc_dlwave.io.tables._BLOCK_CHARACTERS", 2**16)
+    blank = gzip.compress(b"\n" * 2**20) * 2000
+    (tmp_path / "strain.txt.gz").write_bytes(gzip.compress(TEXT.encode()) + blank)
+    with pytest.raises(InputError, match="nearly all blank lines"):
+        open_strain([tmp_path / "strain.txt.gz"])
+
+
 def test_a_channel_name_with_a_nul_is_refused(tmp_path):
     for strain in (frame(tmp_path), series()):
         with pytest.raises(InputError, match="printable"):

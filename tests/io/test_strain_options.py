@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycbc_dlwave import InputError
-from pycbc_dlwave.io.strain_options import fake_source, injected, resampled
+from pycbc_dlwave.io.strain_options import injected, resampled
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
@@ -32,22 +32,6 @@ def test_resampled_fill_keeps_sharp_edges():
     kept = (slow != 0) & (abs(np.arange(len(slow)) - 4096) < 4000)
     assert kept.sum() > 5800
     assert slow[kept] == pytest.approx(tone(100, 2048)[kept], abs=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"low_frequency": 5000}, "below the Nyquist frequency of the fake strain, 2048 Hz"),
-        ({"seed": 2**32}, "from 0 to 4294967295"),
-        ({"sample_rate": 10**9}, "at most 32768 Hz"),
-        ({"span": Span(0, 1e30)}, "a start and a later end"),
-        ({"span": Span(10, 0)}, "a start and a later end"),
-    ],
-)
-def test_fake_strain_past_a_limit_is_refused_before_it_is_made(change, message):
-    options = {"span": Span(0, 16), "sample_rate": 4096, "seed": 0, "low_frequency": 10}
-    with pytest.raises(InputError, match=message):
-        fake_source(None, **{**options, **change})
 
 
 def test_a_tiny_injection_file_that_claims_too_many_rows_is_refused(tmp_path):
