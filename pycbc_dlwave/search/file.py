@@ -1,198 +1,133 @@
-"""PyCBC's HDF5 trigger files: ours written and read, and anyone's read for their times.
+"""A scan's trigger file, in the layout of PyCBC's. docs/scanning.md describes it."""
 
-docs/scanning.md gives the layout.
-"""
-
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import h5py
 import numpy as np
 
-from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike, require_file
+from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.hdf import (
-    FIRST_FAMILY_STAMP,
     check_hdf_name,
     create_hdf,
-    kind_of,
     open_hdf,
-    reading_hdf,
+    read_json,
+    read_label,
+    write_array,
+    write_arrays,
+    write_json,
+    write_label,
 )
-from pycbc_dlwave.finder.ranking import CANDIDATE, Guide
-from pycbc_dlwave.finder.significance import CHI_SQUARED_PIECES
-from pycbc_dlwave.io.choices import choose
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.finder.significance import CHI_SQUARED_BINS
+from pycbc_dlwave.search.result import EVENT_DTYPE, PSD_HZ, Triggers, trigger_dtype
 from pycbc_dlwave.types.span import Span
-from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, Strain
+from pycbc_dlwave.types.strain import HardwareInjection, Strain
 
 KIND = "triggers"
-FORMAT_VERSION = 1
-CLUSTER_SECONDS = 1.0
-TRIGGER = np.dtype(
-    [
-        *CANDIDATE.descr,
-        ("ranking", "f8"),
-        ("false_alarm_rate", "f8"),
-        ("event", "i8"),
-        ("followed_up", "?"),
-    ]
-)
-EVENT = np.dtype(
-    [
-        *((name, "f8") for name in ("time", "snr", "chirp_mass", "ranking", "false_alarm_rate")),
-        ("detectors", "i8"),
-        ("extrapolated", "?"),
-    ]
-)
-PSD_HZ = np.arange(1025)
-"""The frequencies at which the noise curve of an SNR series is stored."""
-
-
-@dataclass(frozen=True)
-class Record:
-    """Everything that a scan found. Rates are per day."""
-
-    events: np.ndarray
-    """Rows of `EVENT`: each signal once, however many detectors saw it, in order of time."""
-    detectors: dict[str, np.ndarray]
-    """Rows of `TRIGGER`, in the events' order."""
-    searched: dict[str, tuple[Span, ...]]
-    """The GPS merger times that were searched."""
-    series: dict[tuple[int, str], Strain]
-    """The complex SNR round the peak, by event and detector."""
-    psds: dict[tuple[int, str], np.ndarray]
-    """The noise curve that each series was made with, at `PSD_HZ`; 0 outside the band."""
-    background: np.ndarray
-    """The rankings of the time slides' loudest coincidences."""
-    background_seconds: float
-    provenance: dict[str, Any]
-
-    def guides(self, detector: str, least_snr: float, where: PathLike) -> list[Guide]:
-        """Return what an extraction needs of a detector's triggers."""
-        name = _choose(list(self.detectors), detector, where)
-        rows = self.detectors[name]
-        return [Guide.of(row) for row in rows[self.events["snr"][rows["event"]] >= least_snr]]
-
-
-def _choose(names: list[str], detector: str, where: PathLike) -> str:
-    # Strain with no name is scanned under a stand-in, and may be named when it is extracted.
-    wanted = "" if names == [UNKNOWN_DETECTOR] else detector
-    return choose(names, wanted, Path(where), "detector", "--channel-name")
-
-
-def write_columns(group: h5py.Group, table: np.ndarray) -> None:
-    """Store each column of a table as a dataset."""
-    group.update({name: table[name] for name in table.dtype.names or ()})
-
-
-def read_columns(group: h5py.Group, kind: np.dtype) -> np.ndarray:
-    """Invert `write_columns`."""
-    names = kind.names or ()
-    table = np.empty(len(group[names[0]]), kind)
-    for name in names:
-        table[name] = group[name][()]
-    return table
+FORMAT_VERSION = 2
+_SINCE_VERSION_2 = ("hardware_injection",)
 
 
 def write_series(group: h5py.Group, name: str, series: Strain) -> None:
     """Store a series so that ``pycbc.types.load_timeseries`` reads it."""
-    group[name] = series.samples
-    group[name].attrs.update(start_time=series.start_time, delta_t=1 / series.sample_rate)
+    dataset = write_array(group, name, series.samples)
+    dataset.attrs["start_time"] = series.start_time
+    dataset.attrs["delta_t"] = 1 / series.sample_rate
 
 
 def read_series(dataset: h5py.Dataset) -> Strain:
     """Invert `write_series`."""
-    return Strain(
-        dataset[()], round(1 / dataset.attrs["delta_t"]), float(dataset.attrs["start_time"])
-    )
+    sample_rate = round(1 / dataset.attrs["delta_t"])
+    return Strain(dataset[()], sample_rate, float(dataset.attrs["start_time"]))
 
 
-def write_triggers(path: PathLike, record: Record) -> None:
-    """Write a trigger file, never over one of its own inputs."""
+def injections_to_json(injections: Iterable[HardwareInjection]) -> list[dict[str, object]]:
+    """Describe hardware injections for `write_json`."""
+    return [{"span": list(each.span), "kind": each.kind} for each in injections]
+
+
+def injections_from_json(described: list[dict]) -> tuple[HardwareInjection, ...]:
+    """Invert `injections_to_json`."""
+    return tuple(HardwareInjection(Span(*each["span"]), each["kind"]) for each in described)
+
+
+def write_triggers(path: PathLike, triggers: Triggers) -> None:
+    """Write a trigger file, never over one of the scan's inputs."""
     check_hdf_name(path)
-    with create_hdf(
-        path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP, record.provenance["input_files"]
-    ) as file:
-        file.attrs.update(
-            ifos=" ".join(record.detectors), background_time=record.background_seconds
+    inputs = triggers.provenance["input_files"]
+    with create_hdf(path, KIND, FORMAT_VERSION, triggers.family.stamp, inputs) as file:
+        file.attrs["ifos"] = " ".join(triggers.detectors)  # As PyCBC reads it.
+        write_label(file, "detectors", " ".join(triggers.detectors))
+        file.attrs["background_time"] = triggers.background_seconds
+        write_array(file, "background/stat", triggers.background)
+        write_json(file, "provenance", triggers.provenance)
+        flagged = triggers.hardware_injections
+        write_json(
+            file,
+            "hardware_injections",
+            {name: injections_to_json(flagged[name]) for name in flagged},
         )
-        file["provenance"], file["background/stat"] = (
-            json.dumps(record.provenance, indent=1),
-            record.background,
-        )
-        write_columns(file.create_group("events"), record.events)
-        for name, table in record.detectors.items():
-            write_columns(group := file.create_group(name), table)
-            group["chisq"], group["chisq_dof"] = (
-                group["chi_squared"],
-                np.full(len(table), CHI_SQUARED_PIECES),
-            )
-            group["search/start_time"], group["search/end_time"] = np.reshape(
-                record.searched[name], (-1, 2)
-            ).T
-        for (event, name), series in record.series.items():
+        _write_columns(file.create_group("events"), triggers.events)
+        for name, table in triggers.detectors.items():
+            _write_detector(file.create_group(name), table, triggers.searched[name])
+        for (event, name), series in triggers.series.items():
             write_series(file, f"{name}/snr_series/{event}", series)
-            file[f"{name}/psds/{event}"] = record.psds[event, name]
-            file[f"{name}/psds/{event}"].attrs["delta_f"] = float(PSD_HZ[1])
+            psd = write_array(file, f"{name}/psds/{event}", triggers.psds[event, name])
+            psd.attrs["delta_f"] = float(PSD_HZ[1])
+
+
+def _write_columns(group: h5py.Group, table: np.ndarray) -> None:
+    write_arrays(group, {name: table[name] for name in table.dtype.names or ()})
+
+
+def _write_detector(group: h5py.Group, table: np.ndarray, searched: tuple[Span, ...]) -> None:
+    _write_columns(group, table)
+    group["chisq"] = group["chi_squared"]
+    write_array(group, "chisq_dof", np.full(len(table), CHI_SQUARED_BINS))
+    write_array(group, "search/start_time", [span.start for span in searched])
+    write_array(group, "search/end_time", [span.end for span in searched])
+
+
+def read_triggers(path: PathLike, family: Family) -> Triggers:
+    """Read a scan's trigger file, which must have been made with that family."""
+    with open_hdf(path, KIND, FORMAT_VERSION, family.stamp) as file:
+        is_first_version = file.attrs["format_version"] == 1
+        lacking = _SINCE_VERSION_2 if is_first_version else ()
+        names = read_label(file, "ifos" if is_first_version else "detectors").split()
+        flagged = {} if is_first_version else read_json(file, "hardware_injections")
+        dtype = trigger_dtype(family)
+        return Triggers(
+            events=_read_columns(file["events"], EVENT_DTYPE, lacking),
+            detectors={name: _read_columns(file[name], dtype, lacking) for name in names},
+            searched={name: _read_searched(file[name]["search"]) for name in names},
+            series={key: read_series(item) for key, item in _by_event(file, names, "snr_series")},
+            psds={key: item[()] for key, item in _by_event(file, names, "psds")},
+            background=file["background/stat"][()],
+            background_seconds=float(file.attrs["background_time"]),
+            hardware_injections={name: injections_from_json(flagged[name]) for name in flagged},
+            provenance=read_json(file, "provenance"),
+            family=family,
+        )
+
+
+def _read_columns(group: h5py.Group, dtype: np.dtype, lacking: tuple[str, ...]) -> np.ndarray:
+    table = np.zeros(len(group["snr"]), dtype)
+    for name in dtype.names or ():
+        if name not in lacking:
+            table[name] = group[name][()]
+    return table
+
+
+def _read_searched(group: h5py.Group) -> tuple[Span, ...]:
+    return tuple(map(Span, group["start_time"][()].tolist(), group["end_time"][()].tolist()))
 
 
 def _by_event(
     file: h5py.File, names: list[str], part: str
-) -> Mapping[tuple[int, str], h5py.Dataset]:
-    return {
-        (int(event), name): item
-        for name in names
-        for event, item in file[name].get(part, {}).items()
-    }
-
-
-def read_triggers(path: PathLike) -> Record:
-    """Read a trigger file of ours."""
-    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
-        names = file.attrs["ifos"].split()
-        edges = {
-            name: (file[f"{name}/search/{end}_time"][()].tolist() for end in ("start", "end"))
-            for name in names
-        }
-        return Record(
-            events=read_columns(file["events"], EVENT),
-            detectors={name: read_columns(file[name], TRIGGER) for name in names},
-            searched={name: tuple(map(Span, *ends)) for name, ends in edges.items()},
-            series={key: read_series(x) for key, x in _by_event(file, names, "snr_series").items()},
-            psds={key: item[()] for key, item in _by_event(file, names, "psds").items()},
-            background=file["background/stat"][()],
-            background_seconds=float(file.attrs["background_time"]),
-            provenance=json.loads(file["provenance"][()]),
-        )
-
-
-def read_trigger_times(
-    path: PathLike, detector: str, least_snr: float = 0.0
-) -> Sequence[float | Guide]:
-    """Return a scan's guides, or the times of another file's loudest trigger in each second."""
-    require_file(path)
-    if not h5py.is_hdf5(path):
-        raise InputError(
-            f"{path} is not a PyCBC HDF5 trigger file; list times with --trigger-times"
-        )
-    if kind_of(path) == KIND:
-        return read_triggers(path).guides(detector, least_snr, path)
-    with reading_hdf(path) as file:
-        # A run that found nothing records its search, but no columns.
-        names = [name for name in file if f"{name}/end_time" in file or f"{name}/search" in file]
-        group = file[_choose(names, detector, path)]
-        times = group["end_time"][()] if "end_time" in group else np.empty(0)
-        snrs = group["snr"][()] if "snr" in group else np.full(len(times), np.inf)
-    order = np.argsort(times)
-    times, snrs = times[order], snrs[order]
-    free = snrs >= least_snr
-    kept = []
-    for index in np.argsort(-snrs, kind="stable"):
-        if free[index]:
-            kept.append(float(times[index]))
-            near = np.searchsorted(times, times[index] + np.array([-1, 1]) * CLUSTER_SECONDS)
-            free[slice(*near)] = False
-    return sorted(kept)
+) -> Iterator[tuple[tuple[int, str], h5py.Dataset]]:
+    for name in names:
+        # Not `get` or `items`, which take a damaged object for one that is absent.
+        if part in list(file[name]):
+            group = file[name][part]
+            for event in group:
+                yield (int(event), name), group[event]

@@ -1,41 +1,205 @@
 """What a scan returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pycbc_dlwave.common.errors import InputError
+import numpy as np
+
+from pycbc_dlwave.common.errors import InputError, MissingChoiceError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.words import counted
-from pycbc_dlwave.io.series import SeriesStyle
-from pycbc_dlwave.search.file import Record, write_triggers
+from pycbc_dlwave.detection.hints import Hint
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.finder.ranking import candidate_dtype
+from pycbc_dlwave.io.choices import CHANNEL_OPTION, list_names
+from pycbc_dlwave.io.series import Series, SeriesStyle
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import (
+    INJECTION_MASK_SECONDS,
+    UNKNOWN_DETECTOR,
+    HardwareInjection,
+    Strain,
+)
 
 MAX_LISTED = 20
+PSD_HZ = np.arange(1025)
+"""The frequencies at which the PSD of an SNR series is stored."""
+EVENT_DTYPE = np.dtype(
+    [
+        ("time", "f8"),
+        ("snr", "f8"),
+        ("chirp_mass", "f8"),
+        ("ranking", "f8"),
+        ("false_alarm_rate", "f8"),
+        ("detectors", "i8"),
+        ("extrapolated", "?"),
+        ("hardware_injection", "?"),
+    ]
+)
+
+
+def trigger_dtype(family: Family) -> np.dtype:
+    """Return the columns of one detector's triggers: a candidate's, and those of its event."""
+    return np.dtype(
+        [
+            *candidate_dtype(family).descr,
+            ("ranking", "f8"),
+            ("false_alarm_rate", "f8"),
+            ("event", "i8"),
+            ("followed_up", "?"),
+            ("hardware_injection", "?"),
+        ]
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Triggers(Record):
-    """The signals in long strain. `events` and each of `detectors` is a NumPy record table."""
+class Triggers:
+    """The signals that `pycbc_dlwave.scan` found. Times are GPS seconds, and rates are per day.
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    Attributes
+    ----------
+    events
+        A NumPy record array with a row for each signal, however many detectors saw it, in order
+        of time. docs/scanning.md describes the columns.
+    detectors
+        Each detector's triggers, as a record array in the events' order.
+    searched
+        The merger times that were searched in each detector.
+    series, psds
+        For a scan of several detectors, by event and detector: the complex SNR round the peak, and
+        the PSD that it was made with, at steps of 1 Hz from 0. `snr_series` gives PyCBC series.
+    background, background_seconds
+        The ranking statistics of the time slides' loudest coincidences, and the slides' length.
+    hardware_injections
+        By detector, those that the observatory flags at any of the events.
+    provenance
+        The versions, command, input files and threshold of the scan.
+    family
+        The waveform family whose coefficients the triggers hold.
+
+    Examples
+    --------
+    >>> triggers = pycbc_dlwave.read("triggers.hdf")  # doctest: +SKIP
+    >>> triggers.events["time"], triggers.detectors["H1"]["snr"]  # doctest: +SKIP
+    """
+
+    events: np.ndarray
+    detectors: Mapping[str, np.ndarray]
+    searched: Mapping[str, tuple[Span, ...]]
+    series: Mapping[tuple[int, str], Strain]
+    psds: Mapping[tuple[int, str], np.ndarray]
+    background: np.ndarray
+    background_seconds: float
+    hardware_injections: Mapping[str, tuple[HardwareInjection, ...]]
+    provenance: dict[str, Any]
+    family: Family
 
     def __len__(self) -> int:
         return len(self.events)
 
-    def snr_series(self, event: int) -> dict[str, Any]:
-        """Return each detector's complex SNR round an event's peak, as PyCBC series.
+    def snr_series(self, event: int) -> dict[str, Series]:
+        """Return each detector's complex SNR round an event's peak.
 
         One template filters them all, so their times and phases can be compared.
+
+        Parameters
+        ----------
+        event
+            A row of `events`.
+
+        Returns
+        -------
+        dict
+            A PyCBC ``TimeSeries`` for each detector that has data there.
+
+        Raises
+        ------
+        InputError
+            If there is no such event, or the scan was of one detector.
         """
         if not -len(self) <= event < len(self) or len(self.detectors) < 2:
             raise InputError(
                 f"there is no SNR series of event {event}: the scan has "
                 f"{counted(len(self), 'event')}; only a scan of several detectors stores series"
             )
-        found = self.series.items()
-        return {name: SeriesStyle().series(x) for (i, name), x in found if i == event % len(self)}
+        return {
+            name: SeriesStyle().series(series)
+            for (index, name), series in self.series.items()
+            if index == event % len(self)
+        }
+
+    def hints(self, detector: str, least_snr: float = 0.0) -> list[Hint]:
+        """Return what an extraction takes from one detector's triggers.
+
+        Parameters
+        ----------
+        detector
+            Such as ``"H1"``. For a scan of one detector it may be empty.
+        least_snr
+            Leave out the events whose network SNR is lower.
+
+        Raises
+        ------
+        InputError
+            If the scan was not of that detector.
+        """
+        name = self._scanned_name(detector)
+        table = self.detectors[name]
+        loud = self.events["snr"][table["event"]] >= least_snr
+        return [self._hint(name, table[[index]]) for index in np.flatnonzero(loud)]
+
+    def _scanned_name(self, detector: str) -> str:
+        names = list(self.detectors)
+        if detector in names:
+            return detector
+        # Strain with no name is scanned under a stand-in, and may be named when it is extracted.
+        if len(names) == 1 and (not detector or names == [UNKNOWN_DETECTOR]):
+            return names[0]
+        raise MissingChoiceError(
+            f"the scan's triggers are of {list_names(names)}, and the strain's detector is "
+            f"{detector or 'not named'}; choose it with {CHANNEL_OPTION}"
+        )
+
+    def _hint(self, detector: str, trigger: np.ndarray) -> Hint:
+        event = trigger["event"].item()
+        finders = {name: row for name, row in self._rows(event).items() if not row["followed_up"]}
+        names = "".join(name for name in finders if name != UNKNOWN_DETECTOR)
+        series = self.series.get((event, detector))
+        loudest = max(finders.values(), key=lambda row: row["snr"].item())
+        return Hint(
+            self.family,
+            self._as_candidate(trigger),
+            trigger["false_alarm_rate"].item(),
+            source=f"the scan's {names} trigger" if names else "the scan's trigger",
+            snr_series=series,
+            series_candidate=None if series is None else self._as_candidate(loudest),
+        )
+
+    def _as_candidate(self, trigger: np.ndarray) -> np.ndarray:
+        dtype = candidate_dtype(self.family)
+        return trigger[list(dtype.names or ())].astype(dtype)
+
+    def _rows(self, event: int) -> dict[str, np.ndarray]:
+        """Return an event's trigger in each detector that has one, as a table of one row."""
+        rows = {name: table[table["event"] == event] for name, table in self.detectors.items()}
+        return {name: row for name, row in rows.items() if len(row)}
 
     def write(self, path: PathLike) -> None:
-        """Write a trigger file in PyCBC's layout, which ``pycbc_dlwave_extract`` takes."""
+        """Write a trigger file in PyCBC's layout, which ``pycbc_dlwave_extract`` takes.
+
+        Parameters
+        ----------
+        path
+            The HDF5 file to write. `pycbc_dlwave.read` gives this object back from it.
+
+        Raises
+        ------
+        InputError
+            If the file cannot be written, or is one of the scan's inputs.
+        """
+        from pycbc_dlwave.search.file import write_triggers
+
         write_triggers(path, self)
 
     def __str__(self) -> str:
@@ -44,19 +208,26 @@ class Triggers(Record):
             for name, spans in self.searched.items()
         )
         lines = [f"{counted(len(self), 'trigger')} in {searched}"]
-        for index in sorted(self.events["ranking"].argsort()[::-1][:MAX_LISTED]):
-            event = self.events[index]
-            rows = {name: table[table["event"] == index] for name, table in self.detectors.items()}
-            each = ", ".join(
-                f"{name} {row['snr'][0]:.1f}" for name, row in rows.items() if len(row)
-            )
-            network = f" ({each}{'; coincident' * int(event['detectors'] > 1)})" * (len(rows) > 1)
-            lines.append(
-                f"  GPS {event['time']:.4f}, chirp mass {event['chirp_mass']:.4f}, SNR "
-                f"{event['snr']:.1f}{network}, {event['false_alarm_rate']:.2g} false alarms a day"
-            )
-        more = len(self) - MAX_LISTED
-        return "\n".join(lines + [f"  and {more} of lower rank"] * (more > 0))
+        best = self.events["ranking"].argsort()[::-1][:MAX_LISTED]
+        lines += [f"  {self._describe(index)}" for index in sorted(best)]
+        if len(self) > MAX_LISTED:
+            lines.append(f"  and {len(self) - MAX_LISTED} more of lower rank")
+        return "\n".join(lines)
+
+    def _describe(self, index: int) -> str:
+        event = self.events[index]
+        text = f"GPS {event['time']:.4f}, chirp mass {event['chirp_mass']:.4f}"
+        text += f", SNR {event['snr']:.1f}"
+        if len(self.detectors) > 1:
+            rows = self._rows(index)
+            each = ", ".join(f"{name} {row['snr'].item():.1f}" for name, row in rows.items())
+            text += f" ({each}; coincident)" if event["detectors"] > 1 else f" ({each})"
+        text += f", {event['false_alarm_rate']:.2g} false alarms a day"
+        near = Span(event["time"], event["time"]).widened(INJECTION_MASK_SECONDS)
+        for name, injections in self.hardware_injections.items():
+            for kind in dict.fromkeys(each.kind for each in injections if each.span.overlaps(near)):
+                text += f"; {name} flags a {kind} hardware injection here"
+        return text
 
     def __repr__(self) -> str:
         return f"<Triggers: {self}>"

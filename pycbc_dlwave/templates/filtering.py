@@ -9,8 +9,16 @@ from scipy import fft, signal
 from pycbc_dlwave.common.errors import InputError, MissingDataError
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.conditioning.whitening import ramp
-from pycbc_dlwave.detection.segments import MIN_SECONDS, chunks, cleaned, condition, searched_span
-from pycbc_dlwave.detection.settings import Settings
+from pycbc_dlwave.detection.segments import Segment, condition
+from pycbc_dlwave.detection.selection import (
+    MIN_SECONDS,
+    RINGING_SECONDS,
+    chunks,
+    searched_spans,
+    signal_margins,
+)
+from pycbc_dlwave.detection.settings import NARROWEST_BAND, Settings
+from pycbc_dlwave.detection.signals import Signal, find_one_signal
 from pycbc_dlwave.templates.template import TimeDomainTemplate
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain, StrainSource
@@ -19,66 +27,87 @@ MAX_SECONDS = 8192
 MIN_VARIANCE = 0.05
 """The SNR is 0 where less than this share of the template lies on data."""
 EARLY_TAPER_SECONDS = 4
-_PIECES = 256
-_VARIANCE_RATE = 32
+"""The inspiral that is added before a template's start rises over this long, before the data."""
+START_BANDWIDTH = 1.2
+"""A template's soft start is over by this many times its first frequency."""
+VARIANCE_PIECES = 256
+VARIANCE_RATE = 32
+"""The SNR's variance is summed over that many pieces of equal power, this many times a second."""
 SAME_NOISE_CORRELATION = 0.2
+"""The shortest stretch has 3,000 independent samples, so other noise correlates by about 0.02."""
+CLIPPED_SIGMAS = 4
 
 
-@dataclass(frozen=True)
-class _Match:
+@dataclass(frozen=True, eq=False)
+class _FilteredSignal(Signal):
+    """A template's SNR over a segment, and the signal at its peak."""
+
     snr: np.ndarray
-    """Complex, for a merger at each sample of the stretch."""
+    """Complex, for a merger at each sample of the segment."""
     template: TimeDomainTemplate
-    spectrum: np.ndarray
-    """The template in strain, scaled to fit the data at the peak, with its merger at zero."""
+    fitted_spectrum: np.ndarray
+    """The template, scaled to fit the data at the peak, with its merger at time zero."""
     peak_time: float
 
+    @property
+    def spectrum(self) -> np.ndarray:
+        """The fitted template, with the inspiral before its start added to leading order.
 
-def _match(template: TimeDomainTemplate, data: Conditioned) -> _Match:
-    whitener, strain = data.whitened.whitener, data.whitened.strain
+        That part is in the data too, where it must not be taken for a glitch or for drift.
+        """
+        frequencies = self.data.whitener.frequencies
+        start_time, start_hz = self.template.track[0]
+        start = int(np.searchsorted(frequencies, start_hz))
+        early = frequencies[:start]
+        # The time to the merger goes as f ** (-8 / 3), which makes the phase (3 / 5) 2 pi f t.
+        times = start_time * (early / start_hz) ** (-8 / 3)
+        phase = 3 / 5 * 2 * np.pi * early * times
+        just_after = self.fitted_spectrum[start : int(START_BANDWIDTH * start) + 2]
+        amplitude = abs(just_after).max() * (early / start_hz) ** (-7 / 6)
+        amplitude *= ramp((times + self.peak_time + EARLY_TAPER_SECONDS) / EARLY_TAPER_SECONDS)
+        spectrum = self.fitted_spectrum.copy()
+        spectrum[:start] += amplitude * np.exp(1j * phase)
+        return spectrum * np.exp(-2j * np.pi * frequencies * self.peak_time)
+
+
+def _correlate(data: Conditioned, spectrum: np.ndarray, template_start: float) -> np.ndarray:
+    """Return the complex product of the data with a template that merges at each sample."""
+    whitener = data.whitener
+    rate = data.strain.sample_rate
+    one_sided = np.pad(2 * spectrum * whitener.gain, (whitener.bins.start, 0))
+    analytic = fft.ifft(one_sided, whitener.size)
+    after = RINGING_SECONDS * rate
+    before = min(round((RINGING_SECONDS - template_start) * rate), whitener.size - after)
+    # Correlating in time, and not round the transform's circle, keeps the data's ends apart.
+    kernel = np.concatenate([analytic[-before:], analytic[:after]])[::-1].conj()
+    whitened = whitener.to_samples(data.whitened.spectrum)[: len(data.strain.samples)]
+    return signal.fftconvolve(whitened, kernel)[after - 1 :][: len(whitened)]
+
+
+def _filter(template: TimeDomainTemplate, detector: str, segment: Segment) -> _FilteredSignal:
+    data = segment.data
+    whitener = data.whitener
+    strain = data.strain
     template = template.since(-strain.duration)
     spectrum = template.spectrum(1 / whitener.duration, whitener.bins.stop)[whitener.bins]
     energy = np.cumsum(abs(spectrum * whitener.gain) ** 2)
     spectrum /= np.sqrt(2 * energy[-1] / whitener.size)
+    product = _correlate(data, spectrum, template.strain.start_time)
 
-    # Correlating in time, and not round the transform's circle, keeps the data's ends apart.
-    analytic = fft.ifft(
-        np.pad(2 * spectrum * whitener.gain, (whitener.bins.start, 0)), whitener.size
-    )
-    after = 4 * strain.sample_rate
-    before = min(
-        round((4 - template.strain.start_time) * strain.sample_rate), whitener.size - after
-    )
-    kernel = np.concatenate([analytic[-before:], analytic[:after]])[::-1].conj()
-    whitened = whitener.to_samples(data.whitened.spectrum)[: len(strain.samples)]
-    output = signal.fftconvolve(whitened, kernel)[after - 1 :][: len(whitened)]
-
-    pieces = np.searchsorted(energy, (np.arange(_PIECES) + 0.5) / _PIECES * energy[-1])
-    frequencies = whitener.frequencies[pieces]
-    mergers = np.arange(strain.duration * _VARIANCE_RATE + 1) / _VARIANCE_RATE
+    middles = (np.arange(VARIANCE_PIECES) + 0.5) / VARIANCE_PIECES
+    frequencies = whitener.frequencies[np.searchsorted(energy, middles * energy[-1])]
+    mergers = np.arange(strain.duration * VARIANCE_RATE + 1) / VARIANCE_RATE
     times = mergers[:, None] + template.time_at(frequencies)
-    presence = data.presence(times)
-    variance = np.mean(presence * data.level(times, frequencies), axis=1)
-    variance = np.interp(np.arange(len(whitened)) / strain.sample_rate, mergers, variance)
-    snr = output * (variance > MIN_VARIANCE) / np.sqrt(np.maximum(variance, MIN_VARIANCE))
+    mask = data.mask_at(times)
+    variance = np.mean(mask * data.variation_at(times, frequencies), axis=1)
+    variance = np.interp(np.arange(len(product)) / strain.sample_rate, mergers, variance)
+    snr = np.where(variance > MIN_VARIANCE, product / np.sqrt(variance.clip(MIN_VARIANCE)), 0)
+
     peak = int(np.argmax(abs(snr)))
-    share = presence[peak * _VARIANCE_RATE // strain.sample_rate].mean()
-    scale = output[peak] / max(share, MIN_VARIANCE)
-    return _Match(snr, template, scale * spectrum, peak / strain.sample_rate)
-
-
-def _loudest(match: _Match, data: Conditioned) -> np.ndarray:
-    """Return the whitened signal at the peak, so that it is not taken for a glitch or for drift."""
-    frequencies, spectrum = data.whitened.whitener.frequencies, match.spectrum.copy()
-    # The signal began long before the template does; leading order is enough for that part.
-    start_time, start_hz = match.template.track[0]
-    start = int(np.searchsorted(frequencies, start_hz))
-    early = frequencies[:start] / start_hz
-    times = start_time * early ** (-8 / 3)
-    size = abs(spectrum[start : int(1.2 * start) + 2]).max() * early ** (-7 / 6)
-    size *= ramp((times + match.peak_time + EARLY_TAPER_SECONDS) / EARLY_TAPER_SECONDS)
-    spectrum[:start] += size * np.exp(2j * np.pi * 0.6 * times * frequencies[:start])
-    return data.whitened.whiten_like(spectrum * np.exp(-2j * np.pi * frequencies * match.peak_time))
+    share_on_data = mask[peak * VARIANCE_RATE // strain.sample_rate].mean()
+    scale = product[peak] / max(share_on_data, MIN_VARIANCE)
+    peak_time = peak / strain.sample_rate
+    return _FilteredSignal(detector, data, snr, template, scale * spectrum, peak_time)
 
 
 def snr_series(template: TimeDomainTemplate, source: StrainSource, settings: Settings) -> Strain:
@@ -88,18 +117,21 @@ def snr_series(template: TimeDomainTemplate, source: StrainSource, settings: Set
             f"the strain lasts {source.span.duration:.0f} s, and matched_filter is limited to "
             f"{MAX_SECONDS} s; crop it, or export a bank for pycbc_inspiral"
         )
+    family = settings.family
+    parts = list(chunks(source, searched_spans(source, None, family), signal_margins(family)))
     series = Strain(np.zeros(source.size, complex), source.sample_rate, source.start_time)
-    parts, failures = list(chunks(source, searched_span(source, None))), []
-    for span, mergers in parts:
-        strain = source.read(span)
+    failures = []
+    for chunk in parts:
+        strain = source.read(chunk.span)
         try:
-            _, match = cleaned(strain, mergers, settings, partial(_match, template), _loudest)
+            segment = condition(strain, chunk.mergers, settings)
+            filtered = find_one_signal(source.detector, segment, partial(_filter, template))
         except MissingDataError as error:
             failures.append(error)
             continue
-        kept = series.indices(mergers)
-        first = strain.indices(mergers).start
-        series.samples[kept] = match.snr[first : first + kept.stop - kept.start]
+        kept = series.indices(chunk.mergers)
+        first = strain.indices(chunk.mergers).start
+        series.samples[kept] = filtered.snr[first : first + kept.stop - kept.start]
     if len(failures) == len(parts):
         raise failures[0]
     return series
@@ -107,21 +139,26 @@ def snr_series(template: TimeDomainTemplate, source: StrainSource, settings: Set
 
 def shares_noise(whitened_noise: Strain, source: StrainSource, settings: Settings) -> bool:
     """Say whether a source holds this very noise at the same GPS times, at whatever rate."""
-    spans = whitened_noise.span, source.span
-    common = Span(max(span.start for span in spans), min(span.end for span in spans))
+    start = max(whitened_noise.span.start, source.span.start)
+    end = min(whitened_noise.span.end, source.span.end)
+    common = Span(start, end)
     seconds = int(common.duration)
     if seconds < MIN_SECONDS:
         return False
     strain = source.read(common)
     try:
-        data = condition(strain, common, settings).whitened
+        data = condition(strain, common, settings).data
     except MissingDataError:
         return False
     # Clipping keeps a glitch, which only one of the two has had gated, from deciding.
-    other = strain.starting_at(0, data.whitener.to_samples(data.spectrum).clip(-4, 4))
-    first, second = (
-        fft.rfft(x.samples[x.indices(common)], seconds * x.sample_rate)[: 250 * seconds]
-        for x in (whitened_noise, other)
-    )
-    norms = np.linalg.norm(first) * np.linalg.norm(second)
-    return bool(abs(np.vdot(first, second)) > SAME_NOISE_CORRELATION * norms)
+    samples = data.whitener.to_samples(data.whitened.spectrum).clip(-CLIPPED_SIGMAS, CLIPPED_SIGMAS)
+
+    def spectrum_of(noise: Strain) -> np.ndarray:
+        """Transform the common times, up to a frequency that every analysis reaches."""
+        spectrum = fft.rfft(noise.samples[noise.indices(common)], seconds * noise.sample_rate)
+        return spectrum[: round(NARROWEST_BAND.high * seconds)]
+
+    theirs = spectrum_of(whitened_noise)
+    ours = spectrum_of(strain.starting_at(0, samples))
+    norms = np.linalg.norm(theirs) * np.linalg.norm(ours)
+    return bool(abs(np.vdot(theirs, ours)) > SAME_NOISE_CORRELATION * norms)
