@@ -97,7 +97,7 @@ def open_event(name: str, channel: str | None = None) -> StrainSource:
             CHANNEL_OPTION,
         )
     files = fetch_event(name, detectors[:1]).files
-    return open_strain(files[detectors[0]], channel)
+    return open_strain(files[detectors[0]], channel or detectors[0])
 
 
 def assign_detector(source: StrainSource, detector: str) -> StrainSource:

@@ -53,7 +53,8 @@ def files(tmp_path):
     for detector in ("G1", "H1", "L1"):
         paths[detector] = tmp_path / f"{detector[0]}-{detector}_GWOSC_4KHZ_R1-{START}-16.hdf5"
         series = pycbc.types.TimeSeries(samples_of(detector), 1 / RATE, epoch=START)
-        series.save(str(paths[detector]))
+        series.save(str(tmp_path / "strain.hdf"))
+        (tmp_path / "strain.hdf").rename(paths[detector])
     return paths
 
 

@@ -13,6 +13,7 @@ from igwn_ligolw import utils
 
 import pycbc_dlwave
 from pycbc_dlwave import InputError
+from pycbc_dlwave.detection.options import make_settings
 from pycbc_dlwave.io.noise_curves import read_psd
 
 ET = "EinsteinTelescopeP1600143"
@@ -99,10 +100,10 @@ def test_a_wide_table_needs_its_column(tmp_path):
         ([(10, 1e-46), (20, 1e-46), (30, "n/a"), (40, 1e-46)], "line 3"),
     ],
 )
-def test_a_bad_curve_is_named(event, tmp_path, rows, message):
+def test_a_bad_curve_is_named(tmp_path, rows, message):
     (tmp_path / "psd.txt").write_text(table(rows))
     with pytest.raises(InputError, match=message):
-        event.extract(psd=tmp_path / "psd.txt")
+        make_settings("E1", tmp_path / "psd.txt").psd_and_band(4096)
 
 
 def test_a_curve_that_ends_early_narrows_the_band_and_says_so(event):
