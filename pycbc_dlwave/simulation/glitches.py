@@ -42,10 +42,8 @@ def glitch(
         shape = rng.standard_normal(len(times))
     else:
         frequency = log_uniform(rng, *TONE_HZ)
-        if kind == "blip":
-            cycles = rng.uniform(*BLIP_CYCLES)
-        else:
-            cycles = log_uniform(rng, *SINE_GAUSSIAN_CYCLES)
+        is_blip = kind == "blip"
+        cycles = rng.uniform(*BLIP_CYCLES) if is_blip else log_uniform(rng, *SINE_GAUSSIAN_CYCLES)
         width = cycles / frequency
         shape = np.cos(2 * np.pi * frequency * times + rng.uniform(0, 2 * np.pi))
     samples = shape * np.exp(-np.minimum((times / width) ** 2, _MAX_WIDTHS_SQUARED) / 2)

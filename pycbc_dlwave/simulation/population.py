@@ -107,6 +107,6 @@ POPULATIONS = {
 }
 
 
-def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    """Draw a number whose log is uniform."""
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+def log_uniform(rng: np.random.Generator, low: float, high: float, *shape: int) -> np.ndarray:
+    """Draw an array of that shape, or one number, whose logs are uniform."""
+    return np.exp(rng.uniform(np.log(low), np.log(high), shape))

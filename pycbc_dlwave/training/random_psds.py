@@ -1,32 +1,81 @@
-"""Made-up detectors, so that one set of weights serves every real one."""
+"""Made-up detectors, so that one set of weights serves every real one.
+
+A detector is given by its power: a Newtonian chirp's squared SNR at each point of a family's grid.
+"""
 
 import numpy as np
 
-from pycbc_dlwave.conditioning.multiband import POINT_WIDTHS, POINTS
+from pycbc_dlwave.simulation.population import log_uniform
 from pycbc_dlwave.training.dataset import Dataset
+from pycbc_dlwave.types.grid import MultibandGrid
+from pycbc_dlwave.types.psd import FrequencyBand
+
+# The PSD is (wall / f) ** steepness + 1 + (f / corner) ** 2, times bumps and lines.
+WALL_HZ = (8, 65)
+"""Where low-frequency noise takes over: from planned detectors' to those of the first runs."""
+WALL_STEEPNESS = (3, 9)
+SHOT_NOISE_CORNER_HZ = (120, 900)
+BUMPS = 14
+"""The log of the PSD wanders between this many points, about half an octave apart."""
+BUMP_SIZE = 0.35
+"""Its standard deviation at each."""
+MEAN_LINES = 3
+LINE_HZ = (20, 1500)
+LINE_HALF_WIDTH = (2e-3, 2e-2)
+"""As a share of the line's frequency."""
+LINE_LOG_HEIGHT = (1, 6)
+
+USUAL_LOW_HZ = 18
+USUAL_LOW_SHARE = 0.8
+OTHER_LOW_HZ = (12, 40)
+USUAL_HIGH_HZ = (1700, 1800, 850)
+"""Where the band ends by default, for strain at 4096 Hz, at higher rates and at 2048 Hz."""
+OTHER_HIGH_HZ = (400, 2048)
+HIGH_SHARES = (0.45, 0.25, 0.2, 0.1)
+"""Of each usual end, and of the others."""
 
 
-def log_uniform(rng: np.random.Generator, low: float, high: float, *shape: int) -> np.ndarray:
-    """Draw numbers whose logs are uniform."""
-    return np.exp(rng.uniform(np.log(low), np.log(high), shape))
+def _chirp_power(grid: MultibandGrid, psd: np.ndarray, band: FrequencyBand) -> np.ndarray:
+    inside = (band.low < grid.frequencies) & (grid.frequencies < band.high)
+    return grid.frequencies ** (-7 / 3) / psd * grid.widths * inside
 
 
-def random_psd_power(rng: np.random.Generator) -> np.ndarray:
-    """Return a chirp's squared SNR at `POINTS` in a random noise curve and analysis band."""
-    log_f = np.log(POINTS)
-    wall = np.exp(rng.uniform(3, 9) * (np.log(log_uniform(rng, 8, 65)) - log_f))
-    psd = wall + 1 + (POINTS / log_uniform(rng, 120, 900)) ** 2
-    bumps = np.interp(log_f, np.linspace(log_f[0], log_f[-1], 14), rng.normal(0, 0.35, 14))
-    for line in log_uniform(rng, 20, 1500, rng.poisson(3)):
-        bumps[abs(POINTS - line) < line * log_uniform(rng, 2e-3, 2e-2)] += rng.uniform(1, 6)
-    low = 18 if rng.random() < 0.8 else rng.uniform(12, 40)
-    high = rng.choice([1700, 1800, 850, rng.uniform(400, 2048)], p=[0.45, 0.25, 0.2, 0.1])
-    inside = (low < POINTS) & (high > POINTS)
-    return np.exp(-7 / 3 * log_f - bumps) / psd * POINT_WIDTHS * inside
+def psd_from_power(grid: MultibandGrid, power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the frequencies at which a detector has power, and its PSD there up to a factor."""
+    known = power > 0
+    frequencies = grid.frequencies[known]
+    return frequencies, frequencies ** (-7 / 3) * grid.widths[known] / power[known]
+
+
+def _draw_psd(frequencies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    steepness = rng.uniform(*WALL_STEEPNESS)
+    wall = log_uniform(rng, *WALL_HZ)
+    corner = log_uniform(rng, *SHOT_NOISE_CORNER_HZ)
+    smooth = (wall / frequencies) ** steepness + 1 + (frequencies / corner) ** 2
+
+    log_frequencies = np.log(frequencies)
+    bump_places = np.linspace(log_frequencies[0], log_frequencies[-1], BUMPS)
+    log_excess = np.interp(log_frequencies, bump_places, rng.normal(0, BUMP_SIZE, BUMPS))
+    for line in log_uniform(rng, *LINE_HZ, rng.poisson(MEAN_LINES)):
+        half_width = line * log_uniform(rng, *LINE_HALF_WIDTH)
+        log_excess[abs(frequencies - line) < half_width] += rng.uniform(*LINE_LOG_HEIGHT)
+    return smooth * np.exp(log_excess)
+
+
+def _draw_band(rng: np.random.Generator) -> FrequencyBand:
+    low = USUAL_LOW_HZ if rng.random() < USUAL_LOW_SHARE else rng.uniform(*OTHER_LOW_HZ)
+    high = rng.choice([*USUAL_HIGH_HZ, rng.uniform(*OTHER_HIGH_HZ)], p=HIGH_SHARES)
+    return FrequencyBand(low, high)
+
+
+def random_psd_power(grid: MultibandGrid, rng: np.random.Generator) -> np.ndarray:
+    """Return the power of a random PSD and analysis band, up to a factor."""
+    psd = _draw_psd(grid.frequencies, rng)
+    return _chirp_power(grid, psd, _draw_band(rng))
 
 
 def dataset_psd_power(dataset: Dataset) -> np.ndarray:
-    """Return the same for a dataset's own curve and band, scaled to a sum of 1."""
-    inside = (dataset.band.low < POINTS) & (dataset.band.high > POINTS)
-    power = POINTS ** (-7 / 3) / dataset.psd.at(POINTS) * POINT_WIDTHS * inside
+    """Return the power of a dataset's own PSD and band, scaled to a sum of 1."""
+    grid = dataset.family.grid
+    power = _chirp_power(grid, dataset.psd.at(grid.frequencies), dataset.band)
     return power / power.sum()

@@ -1,252 +1,202 @@
 """Training examples for the `aligned` preset, made directly as envelopes.
 
-Each is a source of the family, or a smooth or periodic departure from one, in a made-up
-detector. The reference is fitted to the same noise that the networks see, as in real use.
-Shapes: ``n`` examples, and ``c`` cells, which are the overlaps of the bands' pieces.
+Each is a source of the family, or a departure from one, in a made-up detector. As in real use, its
+fiducial waveform is fitted to the same noise that the networks see. `aligned_distribution` has the
+numbers. Shapes: ``n`` examples, ``c`` cells and ``k`` coefficients. A "step" is what a template
+adds to the source's own coefficients.
 """
 
+import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from keras import ops
 from scipy.special import expit
 
-from pycbc_dlwave.bands.envelopes import PIECES, cut, project
-from pycbc_dlwave.bands.layout import BANDS, WAVEFORM_SPAN
+from pycbc_dlwave.bands.envelopes import project
 from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.common.backend import Tensor, compiled
 from pycbc_dlwave.common.phasor import phasor
-from pycbc_dlwave.conditioning.multiband import POINT_WIDTHS, POINTS
 from pycbc_dlwave.family.amplitude import amplitude, taper
-from pycbc_dlwave.family.file import load_family
-from pycbc_dlwave.finder.refinement import Binned, newton
+from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family
+from pycbc_dlwave.finder.newton import Binned, newton
+from pycbc_dlwave.networks.aligned import EnvelopeChannels
+from pycbc_dlwave.simulation.population import POPULATIONS, log_uniform
 from pycbc_dlwave.training.dataset import Dataset
 from pycbc_dlwave.training.loop import Task
-from pycbc_dlwave.training.random_psds import dataset_psd_power, log_uniform, random_psd_power
+from pycbc_dlwave.training.pool import Pool
+from pycbc_dlwave.training.tasks.aligned_distribution import DISTRIBUTION, Distribution
+from pycbc_dlwave.training.tasks.aligned_signals import (
+    Cells,
+    draw_cells,
+    draw_departure,
+    draw_interference,
+    mean_phasor,
+)
 
-SNR_RANGE = (7.0, 3000.0)
-COMMON_SNR_RANGE = (9.0, 120.0)
-IN_FAMILY_SHARE = 0.45
-INTERFERENCE_SHARE = 0.12
-EXAMPLES_PER_SETTING = 8
+EXAMPLES_PER_SOURCE = 8
+"""These share a source, a detector and its gates, which cost more than the rest of an example."""
 LOSS_FLOOR = 3.0
 """Squared error, in noise units, below which a band gains little by being better."""
-TRAINING_RANGE = {
-    "mass": [1, 3],
-    "spin": [-0.998, 0.998],
-    "tidal_deformability": [0, 5000],
-    "snr": SNR_RANGE,
-    "noise": "random smooth curves with lines, gates and short spans",
-    "in_family_share": IN_FAMILY_SHARE,
-    "interference_share": INTERFERENCE_SHARE,
-}
+LOSING_PROGRESS = 0.03
+"""The progress over which the finder loses a signal."""
+ROBUST_ROUNDS = 3
+"""Of least squares, each of which trusts less the cells that the last left out of phase."""
+_RIDGE = 1e-6
+"""Holds the time and the constant phase, which have no prior, where gates leave no signal."""
+_LEAST_SIGNAL_SHARE = 1e-3
+"""A signal is scaled to its SNR as if gates and edges had left at least this much of it."""
+_LEAST_TEMPLATE_SHARE = 1e-6
+_LEAST_SPACING_HZ = 1e-3
+"""Empty cells all lie at one frequency."""
 
-CELLS = len(BANDS) * (PIECES + 1)
+_newton = compiled(newton)
+_project = compiled(project)
 
-_newton, _cut, _project = compiled(newton), compiled(partial(cut, POINTS)), compiled(project)
 
-
-@dataclass(frozen=True)
-class _Pool:
-    """The sources to draw from, and the detector if there is just one."""
-
-    coefficients: np.ndarray
-    derived: np.ndarray
-    detector: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, dataset: Dataset | None = None, split: str = "training") -> "_Pool":
-        if dataset is None:
-            return cls(load_family().members, load_family().member_derived)
-        sources = dataset.splits[split]
-        return cls(sources.coefficients, sources.derived, dataset_psd_power(dataset))
+class _Fit(NamedTuple):
+    step: np.ndarray
+    prior_indices: np.ndarray
 
 
 @dataclass(frozen=True)
-class _Setting:
-    """One source in one detector, reduced to cells."""
+class _Signals:
+    """Signals over their source's own waveform, and the family's templates near them."""
 
-    coefficients: np.ndarray
-    derived: np.ndarray
-    pieces: np.ndarray
-    frequencies: np.ndarray
-    widths: np.ndarray
-    power: np.ndarray
-    """The carrier's squared SNR with nothing gated, scaled to a sum of 1."""
-    presence: np.ndarray
+    family: Family
+    cells: Cells
+    phase: np.ndarray
+    factor: np.ndarray
+    """With the cut-off and the SNR."""
 
-    @classmethod
-    def draw(cls, rng: np.random.Generator, pool: _Pool) -> "_Setting":
-        family = load_family()
-        member = rng.integers(len(pool.derived))
-        coefficients, derived = pool.coefficients[member].astype(float), pool.derived[member]
-        times = family.grid_times(coefficients)
-        detector = random_psd_power(rng) if pool.detector is None else pool.detector
-        power = detector * amplitude(derived, POINTS) ** 2 * (times > WAVEFORM_SPAN.start)
-        start = WAVEFORM_SPAN.start if rng.random() < 0.75 else -log_uniform(rng, 4, 96).item()
-        presence = np.ones(len(POINTS))
-        for _ in range(rng.poisson(0.3)):
-            centre, length = -log_uniform(rng, 0.01, 90), log_uniform(rng, 0.03, 4)
-            presence[abs(times - centre) < length / 2] = 0
-        if rng.random() < 0.1:  # A stretch of louder noise.
-            centre = -log_uniform(rng, 0.3, 90)
-            presence[abs(times - centre) < rng.uniform(0.5, 20)] *= log_uniform(rng, 0.03, 0.8)
+    @cached_property
+    def basis(self) -> np.ndarray:
+        """(k, c)."""
+        return self.family.basis(self.cells.frequencies)[1:]
 
-        power /= power.sum()
-        pieces = _cut(*(np.array([x], np.float32) for x in (times, power, start)))[0]
-        changes = np.flatnonzero(
-            np.diff(pieces % (PIECES + 1), prepend=PIECES, append=PIECES).any(axis=0)
+    @cached_property
+    def mass_bin(self) -> np.ndarray:
+        return self.family.mass_bin(self.cells.coefficients)
+
+    @property
+    def prior_offsets(self) -> np.ndarray:
+        """The source's coefficients less each prior's mean: (priors, k)."""
+        return self.cells.coefficients - self.family.prior_mean[self.mass_bin]
+
+    def over_template(self, step: np.ndarray) -> np.ndarray:
+        """Return the signals with templates' phases taken out, averaged over each cell."""
+        left = self.phase - step @ self.basis
+        spacing = np.maximum(np.gradient(self.cells.frequencies), _LEAST_SPACING_HZ)
+        turn_in_cell = np.gradient(left, axis=1) / spacing * self.cells.widths
+        return self.factor * mean_phasor(-left, turn_in_cell)
+
+    def follow(self, lost_before: np.ndarray) -> np.ndarray:
+        """Return the step that takes up the phase with no noise, where the two stay coherent.
+
+        It stands in for the finder's search, which costs far more.
+        """
+        followed = expit((self.cells.progress - lost_before) / LOSING_PROGRESS)
+        power = abs(self.factor) ** 2 * self.cells.observed * followed
+        with_constant = np.vstack([self.basis, np.ones(self.basis.shape[1])])
+        precision = np.pad(self.family.prior_precision[self.mass_bin, WIDEST_PRIOR], (0, 1))
+        precision += _RIDGE * np.eye(len(precision))
+        prior_gradient = -precision @ np.append(self.prior_offsets[WIDEST_PRIOR], 0)
+        trusted = power
+        for _ in range(ROBUST_ROUNDS):
+            weighted = with_constant * trusted[:, None]
+            gradient = (weighted * self.phase[:, None]).sum(axis=2) + prior_gradient
+            curvature = weighted @ with_constant.T + precision
+            step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
+            # Geman and McClure's weight, with a scale of one radian.
+            trusted = power / (1 + (self.phase - step @ with_constant) ** 2) ** 2
+        return step[:, :-1]
+
+    def refit(self, start: np.ndarray, noise: np.ndarray) -> _Fit:
+        """Fit in noise under each prior, as the finder's last stage does, and keep the best."""
+        n = len(start)
+        n_priors = self.family.n_priors
+        cut_off = taper(self.cells.derived, self.cells.frequencies)
+        terms = (self.over_template(start) * self.cells.observed + noise) * cut_off
+        terms = np.repeat(terms, n_priors, axis=0)
+        problem = Binned(
+            real=terms.real,
+            imag=terms.imag,
+            power=np.tile(self.cells.observed * cut_off**2, (n * n_priors, 1)),
+            basis=self.basis,
+            offset=(start[:, None] + self.prior_offsets).reshape(n * n_priors, -1),
+            precision=np.tile(self.family.prior_precision[self.mass_bin], (n, 1, 1)),
         )
-        bounds = np.pad(changes, (0, CELLS + 1 - len(changes)), mode="edge")
-        values = np.stack([power, power * presence, power * POINTS, POINT_WIDTHS])
-        total, left, moment, widths = np.diff(
-            np.pad(values.cumsum(axis=1), [(0, 0), (1, 0)])[:, bounds]
-        )
-        lowest = POINTS.take(bounds[:-1], mode="clip")
-        filled = total > 1e-9 * total.sum()
-        total = np.where(filled, total, 1)
-        return cls(
-            coefficients,
-            derived,
-            pieces.take(bounds[:-1], axis=1, mode="clip"),
-            np.where(filled, moment / total, lowest),
-            widths,
-            total * filled / total[filled].sum(),
-            np.clip(left / total, 0, 1),
-        )
+        problem = Binned(*(array.astype(np.float32) for array in problem))
+        peak = _newton(problem, np.zeros_like(problem.offset))
+        peak = _newton(problem, peak.step)  # The finder, too, runs its widest stage twice.
+        log_evidence = peak.log_evidence.reshape(n, n_priors)
+        best = np.argmax(log_evidence + self.family.log_prior_density[self.mass_bin], axis=1)
+        return _Fit(start + peak.step.reshape(n, n_priors, -1)[np.arange(n), best], best)
 
-    def project(self, terms: np.ndarray, *powers_and_taper: np.ndarray) -> np.ndarray:
-        """Return the envelopes of examples' terms."""
-        arrays = (x.astype(np.float32) for x in (terms.real, terms.imag, *powers_and_taper))
-        return _project(np.tile(self.pieces, (len(terms), 1, 1)), *arrays)
+    def envelopes(self, fit: _Fit, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what the fitted templates leave of the data, and of the whole signals alone."""
+        cells = self.cells
+        derived = self.family.derived(cells.coefficients + fit.step, fit.prior_indices)
+        size = amplitude(derived, cells.frequencies) / amplitude(cells.derived, cells.frequencies)
+        width = self.family.cut_off_width[self.mass_bin, fit.prior_indices]
+        cut_off = taper(derived, cells.frequencies, width[:, None])
 
+        truth = self.over_template(fit.step)
+        terms = (truth * cells.observed + noise) * size
+        d_h = (terms * cut_off).sum(axis=1, keepdims=True)
+        h_h = (cells.observed * (size * cut_off) ** 2).sum(axis=1, keepdims=True)
+        scale = d_h / (h_h + _LEAST_TEMPLATE_SHARE)
+        full_power = cells.power * abs(scale * size) ** 2
+        pieces = np.tile(cells.pieces, (len(truth), 1, 1))
 
-def _departures(setting: _Setting, rng: np.random.Generator, n: int) -> tuple[np.ndarray, ...]:
-    """Return an unwrapped phase and a complex factor that take a source out of the family."""
-    log_f = np.log(setting.frequencies / setting.frequencies[0])
-    place = (np.cumsum(setting.power) + log_f / log_f[-1]) / 2
-    outside = rng.random((n, 1)) > IN_FAMILY_SHARE
+        def onto_pieces(terms: np.ndarray, power: np.ndarray) -> np.ndarray:
+            fitted = terms * scale.conj()
+            arrays = fitted.real, fitted.imag, power, full_power, cut_off
+            return _project(pieces, *(array.astype(np.float32) for array in arrays))
 
-    def uniform(low: float, high: float) -> np.ndarray:
-        return rng.uniform(low, high, (n, 1))
-
-    def size(share: float, low: float, high: float) -> np.ndarray:
-        chosen = outside & (uniform(0, 1) < share)
-        return chosen * np.sign(uniform(-1, 1)) * log_uniform(rng, low, high, n, 1)
-
-    def unit(shape: np.ndarray) -> np.ndarray:
-        shape = shape - (shape * setting.power).sum(1, keepdims=True)
-        return shape / np.sqrt((shape**2 * setting.power).sum(1, keepdims=True) + 1e-20)
-
-    modes = np.arange(1, 40)
-    waves = np.cos(np.pi * modes[:, None] * (0.1 + 0.8 * place))
-
-    def smooth() -> np.ndarray:
-        fall = (1 + (modes / log_uniform(rng, 1, 25, n, 1)) ** 2) ** -uniform(1, 3)
-        return unit(np.einsum("nm,mc->nc", rng.standard_normal(fall.shape) * fall, waves))
-
-    phase = size(0.35, 0.003, 4) * smooth()
-    phase += size(0.5, 0.2, 200) * unit(np.exp(-uniform(1.5, 6) * log_f))
-    phase += size(0.25, 0.2, 20) * (setting.frequencies / 1000) ** uniform(1, 3)
-
-    beat = np.sign(uniform(-1, 1)) * log_uniform(rng, 10, 300, n, 1)
-    turn = phasor(beat * np.exp(-uniform(0.6, 1.1) * log_f) + uniform(0, 2 * np.pi))
-    depth = size(0.35, 0.01, 0.7) * np.exp(uniform(-0.2, 0.3) * (log_f - 1))
-    factor = 1 + depth * (turn + uniform(0, 1) ** 2 * turn.conj() * phasor(uniform(0, 2 * np.pi)))
-    factor *= np.exp(size(0.3, 0.003, 0.4) * np.clip(smooth(), -3, 3))
-    factor *= np.exp(size(0.3, 0.02, 0.5) * (setting.frequencies / 1000) ** uniform(0.6, 1.3))
-    for share, beyond in ((0.06, uniform(0, 0.35) - place), (0.1, place - uniform(0.65, 1))):
-        factor *= 1 - abs(size(share, 1, 1)) * expit(beyond / log_uniform(rng, 2e-3, 0.03, n, 1))
-    return phase, factor, place, abs(size(0.35, 1, 1))
+        noisy = onto_pieces(terms, full_power * cells.weight)
+        return noisy, onto_pieces(truth * cells.power * size, full_power)
 
 
-def _interference(place: np.ndarray, rng: np.random.Generator, n: int) -> np.ndarray:
-    """Return another signal, or what is left of a glitch, that crosses the source's track."""
-    curvature = rng.choice([-1, 1], (n, 1)) * log_uniform(rng, 300, 30_000, n, 1)
-    phase = curvature * (place - rng.random((n, 1))) ** 2 + rng.uniform(0, 2 * np.pi, (n, 1))
-    size = log_uniform(rng, 0.7, 20, n, 1) * (rng.random((n, 1)) < INTERFERENCE_SHARE)
-    return size * phasor(phase) * np.sinc(np.gradient(phase, axis=1) / (2 * np.pi))
+def _draw_snrs(distribution: Distribution, rng: np.random.Generator, n: int) -> np.ndarray:
+    is_common = rng.random((n, 1)) < distribution.common_snr_share
+    common = log_uniform(rng, *distribution.common_snr, n, 1)
+    return np.where(is_common, common, log_uniform(rng, *distribution.snr, n, 1))
 
 
-def _absorb(phase: np.ndarray, weight: np.ndarray, problem: Binned) -> np.ndarray:
-    """Return the step by which the family takes up a phase, where the two stay coherent."""
-    basis = np.vstack([problem.basis, np.ones(phase.shape[1])])
-    precision = np.pad(problem.precision, (0, 1)) + 1e-6 * np.eye(len(basis))
-    pull = precision @ np.append(problem.offset, 0)
-    trusted = weight
-    for _ in range(3):
-        weighted = basis * trusted[:, None]
-        gradient = (weighted * phase[:, None]).sum(2) - pull
-        step = np.linalg.solve(weighted @ basis.T + precision, gradient[..., None])[..., 0]
-        trusted = weight / (1 + (phase - step @ basis) ** 2) ** 2
-    return step[:, :-1]
+def _draw_examples(
+    pool: Pool, distribution: Distribution, rng: np.random.Generator, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the noisy and the clean envelopes of ``n`` signals near one source."""
+    cells = draw_cells(pool, distribution.faults, rng)
+    snrs = _draw_snrs(distribution, rng, n)
+    departure = draw_departure(cells, distribution.departures, rng, n)
+    cut_off = np.where(departure.has_no_cut_off, 1, taper(cells.derived, cells.frequencies))
+    factor = departure.factor * cut_off
+    share_left = (abs(factor) ** 2 * cells.observed).sum(axis=1, keepdims=True)
+    factor *= snrs / np.sqrt(share_left + _LEAST_SIGNAL_SHARE)
+    signals = _Signals(pool.family, cells, departure.phase, factor)
+    start = signals.follow(rng.uniform(*distribution.lost_before, (n, 1)))
 
-
-def _examples(rng: np.random.Generator, n: int, pool: _Pool) -> tuple[np.ndarray, np.ndarray]:
-    family, setting = load_family(), _Setting.draw(rng, pool)
-    frequencies, cell = setting.frequencies, family.mass_bin(setting.coefficients)
-    basis = family.basis(frequencies)[1:]
-    common = rng.random((n, 1)) < 0.65
-    snr = np.where(common, *(log_uniform(rng, *r, n, 1) for r in (COMMON_SNR_RANGE, SNR_RANGE)))
-    observed = setting.power * setting.presence
-
-    phase, factor, place, uncut = _departures(setting, rng, n)
-    true_taper = taper(setting.derived, frequencies)
-    factor *= np.maximum(true_taper, uncut)
-    factor *= snr / np.sqrt((abs(factor) ** 2 * observed).sum(1, keepdims=True) + 1e-3)
-
-    # The finder grows from the middle of the band, and may lose a departing chirp early on.
-    offsets = setting.coefficients - family.prior_mean[cell]
-    precisions = family.prior_precision[cell]
-    lost_before = rng.uniform(-0.3, 0.3, (n, 1))
-    weight = abs(factor) ** 2 * observed * expit((place - lost_before) / 0.03)
-    step = _absorb(phase, weight, Binned(None, None, None, basis, offsets[0], precisions[0]))
-
-    def signal(step: np.ndarray) -> np.ndarray:
-        left = phase - step @ basis
-        slope = np.gradient(left, axis=1) / np.maximum(np.gradient(frequencies), 1e-3)
-        return factor * phasor(-left) * np.sinc(slope * setting.widths / (2 * np.pi))
-
-    noise = rng.standard_normal((n, 2 * len(frequencies))).view(complex) * np.sqrt(observed)
-    noise += _interference(place, rng, n) * np.minimum(snr, COMMON_SNR_RANGE[1]) * observed
-    terms = signal(step) * observed + noise
-    kinds = len(offsets)
-    arrays = (
-        *(np.repeat(part * true_taper, kinds, 0) for part in (terms.real, terms.imag)),
-        np.tile(observed * true_taper**2, (n * kinds, 1)),
-        basis,
-        (step[:, None] + offsets).reshape(n * kinds, -1),
-        np.tile(precisions, (n, 1, 1)),
-    )
-    problem = Binned(*(array.astype(np.float32) for array in arrays))
-    fit = _newton(problem, _newton(problem, np.zeros_like(problem.offset)).step)
-    kind = (fit.log_evidence.reshape(n, kinds) + family.log_prior_density[cell]).argmax(1)
-    refit = fit.step.reshape(n, kinds, -1)[np.arange(n), kind]
-
-    derived = family.derived(setting.coefficients + step + refit, kind)
-    carrier = amplitude(derived, frequencies) / amplitude(setting.derived, frequencies)
-    cut_off = taper(derived, frequencies, family.cut_off_width[cell, kind][:, None])
-    truth = signal(step + refit)
-    terms = (truth * observed + noise * phasor(refit @ basis)) * carrier
-    power = (observed * (carrier * cut_off) ** 2).sum(1, keepdims=True)
-    scale = (terms * cut_off).sum(1, keepdims=True) / (power + 1e-6)
-    full = setting.power * abs(scale * carrier) ** 2
-    inputs = setting.project(terms * scale.conj(), full * setting.presence, full, cut_off)
-    clean = truth * setting.power * carrier * scale.conj()
-    return inputs, setting.project(clean, full, full, cut_off)
+    # The noise is drawn as the templates at `start` see it.
+    noise = rng.standard_normal((n, 2 * len(cells.power))).view(complex) * np.sqrt(cells.observed)
+    interference = draw_interference(cells, distribution.faults, rng, n)
+    # Gating would remove interference that grew with the very loudest signals.
+    noise += interference * np.minimum(snrs, distribution.common_snr[1]) * cells.observed
+    fit = signals.refit(start, noise)
+    return signals.envelopes(fit, noise * phasor((fit.step - start) @ signals.basis))
 
 
 def draw_batch(
-    rng: np.random.Generator, size: int, pool: _Pool | None = None
+    pool: Pool, rng: np.random.Generator, size: int, distribution: Distribution = DISTRIBUTION
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return noisy envelopes, and the same with no noise and nothing gated."""
-    draws = [
-        _examples(rng, EXAMPLES_PER_SETTING, pool or _Pool.of())
-        for _ in range(-(-size // EXAMPLES_PER_SETTING))
-    ]
-    noisy, clean = (np.concatenate(part)[:size] for part in zip(*draws, strict=True))
-    return noisy, clean
+    sources = math.ceil(size / EXAMPLES_PER_SOURCE)
+    draws = [_draw_examples(pool, distribution, rng, EXAMPLES_PER_SOURCE) for _ in range(sources)]
+    noisy, clean = zip(*draws, strict=True)
+    return np.concatenate(noisy)[:size], np.concatenate(clean)[:size]
 
 
 def loss(clean: Tensor, corrections: Tensor) -> Tensor:
@@ -254,19 +204,36 @@ def loss(clean: Tensor, corrections: Tensor) -> Tensor:
 
     The log weighs a quiet and a loud source alike, as a median overlap does.
     """
-    error = corrections * clean[..., 3, None, None] - clean[..., None, :2]
+    truth = EnvelopeChannels.of(clean)
+    residual = ops.stack([truth.real, truth.imag], axis=-1)
+    # (batch, bands, pieces, stages, real and imaginary parts)
+    error = corrections * truth.full[..., None, None] - residual[..., None, :]
     return ops.mean(ops.log(ops.sum(error * error, axis=(2, 4)) + LOSS_FLOOR), axis=(1, 2))
 
 
-def _overlap(clean: np.ndarray, corrections: np.ndarray) -> np.ndarray:
-    reference = np.stack([clean[..., 3] * clean[..., 4], np.zeros(clean.shape[:-1])], axis=-1)
-    estimate = reference + corrections[..., -1, :] * clean[..., 3:4]
-    return overlap(*(x.reshape(len(clean), -1) for x in (estimate, reference + clean[..., :2])))
+def _last_stage_overlap(clean: np.ndarray, corrections: np.ndarray) -> np.ndarray:
+    real, imag, _, full, cut_off = np.moveaxis(clean, -1, 0)
+    fiducial = np.stack([full * cut_off, np.zeros_like(full)], axis=-1)
+    found = fiducial + corrections[..., -1, :] * full[..., None]
+    truth = fiducial + np.stack([real, imag], axis=-1)
+    return overlap(found.reshape(len(clean), -1), truth.reshape(len(clean), -1))
 
 
-def envelope_task(dataset: Dataset | None) -> Task:
-    """Learn from a dataset's sources and curve, or from the whole family in any detector."""
-    training, validation = (
-        partial(draw_batch, pool=_Pool.of(dataset, name)) for name in ("training", "validation")
-    )
-    return Task(training, validation, loss, _overlap)
+def training_range(family: Family) -> dict[str, Any]:
+    """Return a summary of the examples that need no dataset, for a model's card."""
+    return {
+        "mass": family.mass_range,
+        "spin": POPULATIONS["wide"].spin,
+        "tidal_deformability": POPULATIONS["wide"].tidal_deformability,
+        "snr": DISTRIBUTION.snr,
+        "noise": "random smooth curves with lines, gates and short spans",
+        "in_family_share": DISTRIBUTION.departures.in_family_share,
+        "interference_share": DISTRIBUTION.faults.interference_share,
+    }
+
+
+def envelope_task(family: Family, dataset: Dataset | None = None) -> Task:
+    """Learn from a dataset's sources and PSD, or from the whole family in any detector."""
+    training = partial(draw_batch, Pool.of(family, dataset, "training"))
+    validation = partial(draw_batch, Pool.of(family, dataset, "validation"))
+    return Task(training, validation, loss, _last_stage_overlap)

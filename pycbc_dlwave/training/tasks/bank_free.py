@@ -1,11 +1,13 @@
 """Training examples for the bank-free presets, made on the device.
 
 Each has a random source, slide, phase and SNR, in fresh Gaussian noise or a random slice of
-the dataset's real noise.
+the dataset's real noise. A signal is made in the frequency domain, on a transform that starts with
+its band's window and runs on past it.
 """
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -13,124 +15,131 @@ import keras
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.bands.layout import WINDOW_SAMPLES, Band
+from pycbc_dlwave.bands.layout import SEGMENT_SECONDS, WINDOW_SAMPLES, Band
 from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.bands.windows import TRANSFORM_SAMPLES, band_frequencies
-from pycbc_dlwave.common.backend import Tensor, on_device
+from pycbc_dlwave.common.backend import Tensor, on_device, precise_matmul
 from pycbc_dlwave.conditioning.whitening import Whitener
-from pycbc_dlwave.family.amplitude import (
-    AMPLITUDE_TERMS,
-    CUT_OFF_WIDTH,
-    LOG_AMPLITUDE_RANGE,
-    LOG_CUT_OFF,
-    amplitude_terms,
-)
-from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.family.chirps import Chirps, evaluate_chirps
 from pycbc_dlwave.simulation.population import SNR_SECONDS
 from pycbc_dlwave.training.dataset import Dataset, Split
 from pycbc_dlwave.training.loop import Task
 
-_NORM_POINTS = 1024
+SNR_POINTS = 1024
+"""A signal's SNR is summed over this many frequencies, evenly spaced in their log."""
+TOP_FADE_SHARE = 0.05
+"""A spectrum fades out over this share of its highest frequency, so that its end does not ring."""
+FADE_IN_START = 0.45
+FADE_IN_LENGTH = 0.25
+"""A chirp fades in before its window, over these shares of the transform's spare time."""
+ERROR_FLOOR = 1.0
+"""Squared error, in noise units, that keeps the slope of the loss's root finite."""
+SIGNAL_FLOOR = 50.0
+"""A band with a squared SNR below this holds nothing to be found, and so counts for no more."""
+_BINS = TRANSFORM_SAMPLES // 2 + 1
 
 
-class _Grid(NamedTuple):
-    """The family and the noise curve at some frequencies."""
+@dataclass(frozen=True)
+class _Spectra:
+    """Makes whitened chirps at some frequencies."""
 
-    frequencies: Tensor
-    phases: Tensor
-    delays: Tensor
-    amplitude_terms: Tensor
-    whitened: Tensor
-    """A chirp's whitened amplitude, before its own traits and up to a constant."""
+    family: Family
+    frequencies: np.ndarray
+    """Held inside the analysis band, outside which `gain` is zero."""
+    gain: np.ndarray
+    """A Newtonian chirp's whitened amplitude, times the caller's factor and a constant."""
 
     @classmethod
-    def at(cls, frequencies: np.ndarray, whitener: Whitener, factor: np.ndarray) -> "_Grid":
-        family, inside = load_family(), np.clip(frequencies, *whitener.band)
-        shape = whitener.frequencies ** (-7 / 6) * whitener.gain
-        whitened = np.interp(frequencies, whitener.frequencies, shape / shape.max(), 0, 0) * factor
-        tables = (
-            inside,
-            family.basis(inside),
-            family.delays(inside),
-            amplitude_terms(inside),
-            whitened,
+    def at(
+        cls, family: Family, frequencies: np.ndarray, whitener: Whitener, factor: np.ndarray
+    ) -> "_Spectra":
+        newtonian = whitener.frequencies ** (-7 / 6) * whitener.gain
+        gain = np.interp(frequencies, whitener.frequencies, newtonian / newtonian.max(), 0, 0)
+        return cls(family, np.clip(frequencies, *whitener.band), (gain * factor).astype("float32"))
+
+    def chirps(self, coefficients: Tensor, derived: Tensor) -> Chirps:
+        chirps = evaluate_chirps(
+            self.family, coefficients, derived, self.frequencies, ops, precise_matmul
         )
-        return cls(*(ops.convert_to_tensor(table.astype("float32")) for table in tables))
-
-    def chirps(self, coefficients: Tensor, derived: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the whitened amplitude, the phase and the time from the merger."""
-        smooth = ops.matmul(derived[:, AMPLITUDE_TERMS], self.amplitude_terms)
-        past = (ops.log(self.frequencies) - derived[:, LOG_CUT_OFF, None]) / CUT_OFF_WIDTH
-        size = self.whitened * ops.exp(ops.clip(smooth, *LOG_AMPLITUDE_RANGE)) * ops.sigmoid(-past)
-        phase, times = (x[0] + ops.matmul(coefficients, x[1:]) for x in (self.phases, self.delays))
-        return size, phase, times
+        return chirps._replace(size=chirps.size * self.gain)
 
 
-class _Tables(NamedTuple):
+class _Sources(NamedTuple):
+    """A split on the device. It is an argument of the graph, being too large for a constant."""
+
     coefficients: Tensor
     derived: Tensor
     noise: Tensor
-    """Real noise, or the gain that turns white noise into the band's."""
-    grid: _Grid
-    """The lower frequencies of the band's transform, as far as a chirp in its window reaches."""
-    norm_grid: _Grid
+    """The band's real noise, which may be empty."""
+
+    @classmethod
+    def of(cls, split: Split, band: Band) -> "_Sources":
+        arrays = split.coefficients, split.derived, split.noise.get(band.name, np.empty(0))
+        return cls(*(ops.convert_to_tensor(array.astype("float32")) for array in arrays))
 
 
-def _tables(dataset: Dataset, split: Split, band: Band) -> _Tables:
-    frequencies = band_frequencies(band)
-    whitener = Whitener(dataset.psd, dataset.band, 2 * math.ceil(dataset.band.high), 128)
-    low_pass = band.low_pass(frequencies)
-    reached = frequencies <= min(band.highest_chirp_hz, dataset.band.high)
-    gain = low_pass * np.interp(frequencies, whitener.frequencies, whitener.roll_off, 0, 0)
-    wide = np.geomspace(*dataset.band, _NORM_POINTS)
-    # These factors make the squares of a window's samples sum to its squared SNR.
-    scale = np.sqrt(frequencies[1] * TRANSFORM_SAMPLES / 2) * low_pass[reached]
-    scale *= np.clip(
-        (frequencies[reached][-1] - frequencies[reached]) / frequencies[reached][-1] * 20, 0, 1
-    )
-    return _Tables(
-        ops.convert_to_tensor(split.coefficients),
-        ops.convert_to_tensor(split.derived),
-        ops.convert_to_tensor(split.noise.get(band.name, gain).astype("float32")),
-        _Grid.at(frequencies[reached], whitener, scale),
-        _Grid.at(wide, whitener, np.sqrt(np.gradient(wide))),
-    )
+class _WindowDrawer:
+    """Draws one band's windows, inside a graph."""
 
+    def __init__(self, dataset: Dataset, band: Band, snr_range: tuple[float, float]) -> None:
+        self.seeds = keras.random.SeedGenerator()
+        self._band = band
+        self._snr_range = snr_range
+        sample_rate = 2 * math.ceil(dataset.band.high)
+        whitener = Whitener(dataset.psd, dataset.band, sample_rate, SEGMENT_SECONDS)
 
-def _draw(
-    band: Band,
-    snr_range: tuple[float, float],
-    real_noise: bool,
-    tables: _Tables,
-    seeds: keras.random.SeedGenerator,
-    count: int,
-) -> tuple[Tensor, Tensor]:
-    """Return noisy windows and their signals, ``count`` of each."""
-    chosen = keras.random.randint((count,), 0, tables.derived.shape[0], seed=seeds)
-    source = ops.take(tables.coefficients, chosen, axis=0), ops.take(tables.derived, chosen, axis=0)
-    loudness, slide, turn = ops.unstack(keras.random.uniform((3, count, 1), seed=seeds))
+        frequencies = band_frequencies(band)
+        roll_off = np.interp(frequencies, whitener.frequencies, whitener.roll_off, 0, 0)
+        noise_gain = band.low_pass(frequencies) * roll_off * math.sqrt(TRANSFORM_SAMPLES / 2)
+        self._noise_gain = noise_gain.astype("float32")
 
-    size, _, times = tables.norm_grid.chirps(*source)
-    norm = ops.sqrt(ops.sum(ops.where(times > -SNR_SECONDS, size * size, 0.0), 1, keepdims=True))
-    snr = snr_range[0] + (snr_range[1] - snr_range[0]) * loudness
+        reached = frequencies[frequencies <= min(band.highest_chirp_hz, dataset.band.high)]
+        fade_out = np.clip((1 - reached / reached[-1]) / TOP_FADE_SHARE, 0, 1)
+        # By Parseval's theorem, this makes a window's squared samples sum to its squared SNR.
+        to_samples = np.sqrt(frequencies[1] * TRANSFORM_SAMPLES / 2)
+        factor = to_samples * band.low_pass(reached) * fade_out
+        self._in_band = _Spectra.at(dataset.family, reached, whitener, factor)
+        whole = np.geomspace(*dataset.band, SNR_POINTS)
+        self._whole = _Spectra.at(dataset.family, whole, whitener, np.sqrt(np.gradient(whole)))
 
-    size, phase, times = tables.grid.chirps(*source)
-    merger = (2 * slide - 1) * band.slide - band.span.start
-    # The chirp fades in during the part of the transform that the window leaves out.
-    spare = TRANSFORM_SAMPLES / band.sample_rate - band.span.duration
-    size = size * snr / norm * ops.clip(((times + merger) / spare + 0.45) * 4, 0, 1)
-    phase = phase + 2 * math.pi * (ops.mod(tables.grid.frequencies * merger, 1.0) + turn)
-    higher = [(0, 0), (0, TRANSFORM_SAMPLES // 2 + 1 - size.shape[1])]
-    spectrum = ops.pad(size * ops.cos(phase), higher), ops.pad(-size * ops.sin(phase), higher)
-    signal = ops.irfft(spectrum)[:, :WINDOW_SAMPLES]
+    def draw(self, sources: _Sources, count: int) -> tuple[Tensor, Tensor]:
+        """Return noisy windows and their signals, ``count`` of each."""
+        signals = self._draw_signals(sources, count)
+        return signals + self._draw_noise(sources, count), signals
 
-    if real_noise:
-        room = tables.noise.shape[0] - WINDOW_SAMPLES + 1
-        starts = keras.random.randint((count, 1), 0, room, seed=seeds)
-        return signal + ops.take(tables.noise, starts + ops.arange(WINDOW_SAMPLES)), signal
-    white = keras.random.normal((2, count, TRANSFORM_SAMPLES // 2 + 1), seed=seeds)
-    noise = ops.irfft(tuple(ops.unstack(white * tables.noise * math.sqrt(TRANSFORM_SAMPLES / 2))))
-    return signal + noise[:, :WINDOW_SAMPLES], signal
+    def _draw_signals(self, sources: _Sources, count: int) -> Tensor:
+        band = self._band
+        chosen = keras.random.randint((count,), 0, sources.derived.shape[0], seed=self.seeds)
+        coefficients = ops.take(sources.coefficients, chosen, axis=0)
+        derived = ops.take(sources.derived, chosen, axis=0)
+        loudness, slide, turn = ops.unstack(keras.random.uniform((3, count, 1), seed=self.seeds))
+
+        whole = self._whole.chirps(coefficients, derived)
+        counted = ops.where(whole.times > -SNR_SECONDS, whole.size * whole.size, 0.0)
+        least, most = self._snr_range
+        snr = least + (most - least) * loudness
+        scale = snr / ops.sqrt(ops.sum(counted, axis=1, keepdims=True))
+
+        chirps = self._in_band.chirps(coefficients, derived)
+        merger = (2 * slide - 1) * band.slide - band.span.start  # From the window's start.
+        spare_seconds = TRANSFORM_SAMPLES / band.sample_rate - band.span.duration
+        since_silence = (chirps.times + merger) / spare_seconds + FADE_IN_START
+        size = chirps.size * scale * ops.clip(since_silence / FADE_IN_LENGTH, 0, 1)
+        delay = ops.mod(merger * self._in_band.frequencies.astype("float32"), 1.0)
+        phase = chirps.phase + 2 * math.pi * (delay + turn)
+        higher = [(0, 0), (0, _BINS - size.shape[1])]
+        spectrum = ops.pad(size * ops.cos(phase), higher), ops.pad(-size * ops.sin(phase), higher)
+        return ops.irfft(spectrum)[:, :WINDOW_SAMPLES]
+
+    def _draw_noise(self, sources: _Sources, count: int) -> Tensor:
+        real_samples = sources.noise.shape[0]
+        if real_samples:
+            room = real_samples - WINDOW_SAMPLES + 1
+            starts = keras.random.randint((count, 1), 0, room, seed=self.seeds)
+            return ops.take(sources.noise, starts + ops.arange(WINDOW_SAMPLES))
+        white = keras.random.normal((2, count, _BINS), seed=self.seeds)
+        return ops.irfft(tuple(ops.unstack(white * self._noise_gain)))[:, :WINDOW_SAMPLES]
 
 
 def mean_squared_error(signal: Tensor, outputs: Tensor) -> Tensor:
@@ -140,33 +149,36 @@ def mean_squared_error(signal: Tensor, outputs: Tensor) -> Tensor:
 
 def relative_error(signal: Tensor, outputs: Tensor) -> Tensor:
     """Return the root of the squared error over the signal's, which weighs all SNRs alike."""
-    error = ops.sum((outputs - signal[..., None]) ** 2, axis=1) + 1
-    return ops.mean(ops.sqrt(error / (ops.sum(signal * signal, 1, keepdims=True) + 50)), axis=1)
+    error = ops.sum((outputs - signal[..., None]) ** 2, axis=1) + ERROR_FLOOR
+    snr_squared = ops.sum(signal * signal, axis=1, keepdims=True) + SIGNAL_FLOOR
+    return ops.mean(ops.sqrt(error / snr_squared), axis=1)
+
+
+def _last_stage_overlap(signal: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    return overlap(signal, outputs[..., -1])
 
 
 def window_task(
     dataset: Dataset, band: Band, snr_range: tuple[float, float], front_end: str
 ) -> Task:
     """Return what one band's networks learn from."""
-    real_noise = bool(dataset.splits["training"].noise)
-    seeds = keras.random.SeedGenerator()
+    drawer = _WindowDrawer(dataset, band, snr_range)
+    seed_state = drawer.seeds.state
 
     @cache
-    def drawer(size: int) -> Callable[[_Tables, Tensor], tuple[Tensor, Tensor]]:
-        def draw(tables: _Tables, state: Tensor) -> tuple[Tensor, Tensor]:
-            with keras.StatelessScope([(seeds.state, state)]):
-                return _draw(band, snr_range, real_noise, tables, seeds, size)
+    def graph_for(size: int) -> Callable[[_Sources, Tensor], tuple[Tensor, Tensor]]:
+        def draw(sources: _Sources, seed: Tensor) -> tuple[Tensor, Tensor]:
+            with keras.StatelessScope([(seed_state, seed)]):
+                return drawer.draw(sources, size)
 
         return on_device(draw)
 
-    def batch(tables: _Tables, rng: np.random.Generator, size: int) -> tuple[Tensor, Tensor]:
-        return drawer(size)(tables, rng.integers(2**30, size=2).astype(seeds.state.dtype))
+    def draw_batch(sources: _Sources, rng: np.random.Generator, size: int) -> tuple[Tensor, Tensor]:
+        # Keras counts on from a seed in 32 bits, which may be signed.
+        seed = rng.integers(2**30, size=2).astype(seed_state.dtype)
+        return graph_for(size)(sources, seed)
 
-    training, validation = (
-        partial(batch, _tables(dataset, dataset.splits[name], band))
-        for name in ("training", "validation")
-    )
+    training = partial(draw_batch, _Sources.of(dataset.splits["training"], band))
+    validation = partial(draw_batch, _Sources.of(dataset.splits["validation"], band))
     loss = relative_error if front_end == "spectrum" else mean_squared_error
-    return Task(
-        training, validation, loss, lambda signal, outputs: overlap(signal, outputs[..., -1])
-    )
+    return Task(training, validation, loss, _last_stage_overlap)
