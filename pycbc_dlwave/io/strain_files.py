@@ -177,7 +177,8 @@ def _find_files(paths: Iterable[PathLike]) -> dict[Path, Path]:
 
 
 def _expand_patterns(paths: Iterable[PathLike]) -> Iterator[Path]:
-    for name in map(os.fspath, paths):
+    for path in paths:
+        name = os.fspath(path)
         matches = [] if Path(name).exists() else sorted(glob.glob(name))  # noqa: PTH207
         for match in matches or [name]:
             require_file(match)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import require_file
-from pycbc_dlwave.common.hdf import hdf_datasets, reading_hdf
+from pycbc_dlwave.common.hdf import reading_hdf
 from pycbc_dlwave.io.limits import check_hdf_size, check_unpacked_size
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.span import Span, common_spans
@@ -169,6 +169,7 @@ def _check_injection_file(path: Path) -> None:
     require_file(path, MAX_INJECTION_FILE_BYTES)
     if h5py.is_hdf5(path):
         with reading_hdf(path) as file:
-            check_hdf_size(list(hdf_datasets(file).values()), path, MAX_INJECTION_FILE_BYTES)
+            columns = [item for item in file.values() if isinstance(item, h5py.Dataset)]
+            check_hdf_size(columns, path, MAX_INJECTION_FILE_BYTES)
     else:
         check_unpacked_size(path, "an injection file", MAX_INJECTION_FILE_BYTES)

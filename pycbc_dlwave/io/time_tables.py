@@ -128,7 +128,9 @@ def _check_empty(header: Sequence[str], path: Path) -> None:
     if not titles:
         return
     labels = re.split(r"[,;\s]+", titles[-1])
-    if len(set(map(_name_column, labels)) - {None}) < 2:
+    names = set(map(_name_column, labels)) - {None}
+    # A sentence may hold a label or two, such as "from" and "to", among many other words.
+    if len(names) < max(2, len(labels) / 2):
         raise no_numbers_error(path)
 
 

@@ -85,7 +85,8 @@ def list_trigger_detectors(path: PathLike) -> list[str]:
     require_file(path, may_be_empty=True)
     if h5py.is_hdf5(path):
         with reading_hdf(path) as file:
-            names = [*file, *file.get("foreground", ())]
+            foreground = file.get("foreground")
+            names = list(foreground if isinstance(foreground, h5py.Group) else file)
     elif formats.identify_format(path) == formats.LIGO_LW:
         singles = _read_xml_tables(path).get("sngl_inspiral", [])
         names = [str(getattr(row, "ifo", "")) for row in singles]
@@ -127,6 +128,8 @@ def _read_text(path: Path) -> _Triggers:
     if column is None:
         column = table.numbers.start
     times = np.array([row.gps_time(column, "time") for row in table.rows])
+    if len(times) and abs(times).max() < 1:
+        raise formats.wrong_format(path, "strain or a noise curve", _WHAT, _ADVICE)
     if "snr" not in table.named:
         return _Triggers(times, None)
     return _Triggers(times, np.array([row.number(table.named["snr"], "SNR") for row in table.rows]))

@@ -55,8 +55,9 @@ def test_each_layout_of_text_gives_the_same_segments(tmp_path, text):
         ("<LIGO_LW><Table", "not a whole LIGO_LW file"),
         ('{"active": []}', "not a whole gwpy JSON file"),
         ("%PDF-1.4", "appears to be a PDF"),
+        ("Cannot connect to the server from this host\n", "no numbers"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_doubtful_list_is_refused(tmp_path, text, message):
     (tmp_path / "list").write_text(text)

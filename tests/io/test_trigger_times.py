@@ -105,12 +105,13 @@ def test_a_tiny_file_that_claims_too_many_triggers_is_refused(tmp_path):
     ("content", "message"),
     [
         (b"%PDF-1.7", "appears to be a PDF"),
+        (b"1e-21\n-2e-21\n", "appears to be strain"),
         (b"1187008882,4\n", "numbers in 2 columns"),
         (b"<?xml version='1.0'?>\n<LIGO_LW></LIGO_LW>", "not inspiral triggers"),
         (b"<?xml version='1.0'?>\n<LIGO_LW><Tab", "truncated or damaged"),
         (gzip.compress(b"<LIGO_LW>" + b" " * 2**20) * 2000, "128 MiB, the limit"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_other_files_are_refused_by_name(tmp_path, content, message):
     (tmp_path / "file").write_bytes(content)
