@@ -17,6 +17,10 @@ _NOTICE = re.compile(
     # The stamp is that of a log which is not yet set up. A fatal error starts with F, and is kept.
     rb"[IWE]0000 00:00:|WARNING: All log messages before absl::InitializeLog"
 )
+_REST_OF_NOTICE = re.compile(
+    # Some notices go on with advice, or with a list of C++ source lines and an empty line.
+    rb"(To enable the following instructions: .*|=== Source Location Trace.*|\S+\.cc:\d+|)\n"
+)
 
 
 @cache
@@ -42,10 +46,14 @@ def filter_native_log() -> subprocess.Popen[bytes]:
 
 
 def _copy_all_but_notices() -> None:
+    after_notice = False
     for line in sys.stdin.buffer:
-        if not _NOTICE.match(line):
-            sys.stderr.buffer.write(line)
-            sys.stderr.buffer.flush()
+        if _NOTICE.match(line) or (after_notice and _REST_OF_NOTICE.fullmatch(line)):
+            after_notice = True
+            continue
+        after_notice = False
+        sys.stderr.buffer.write(line)
+        sys.stderr.buffer.flush()
 
 
 if __name__ == "__main__":

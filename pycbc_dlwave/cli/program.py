@@ -126,6 +126,7 @@ def run(
     arguments = sys.argv[1:] if arguments is None else arguments
     options = parser.parse_args(arguments)
     options.command = shlex.join([parser.prog, *arguments])
+    _quieten_backend()  # First, so that our log goes round the filter and keeps its order.
     logging.basicConfig(format=f"{parser.prog}: %(message)s", level=logging.ERROR)
     logging.getLogger("pycbc_dlwave").setLevel(logging.INFO if options.verbose else logging.WARNING)
     try:
@@ -155,12 +156,15 @@ def _limit_threads(count: int | None) -> None:
         os.environ.update(thread_variables(count))
 
 
-def _prepare_backend(device: str | None) -> None:
-    """Set what the backends read once, when they are imported. Worker processes inherit it."""
+def _quieten_backend() -> None:
     log_level = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # Fatal errors only.
     # Level 0 asks for TensorFlow's whole log. A caller that has replaced stderr keeps it as it is.
     if log_level != "0" and sys.stderr and sys.stderr is sys.__stderr__:
         filter_native_log()
+
+
+def _prepare_backend(device: str | None) -> None:
+    """Set what the backends read once, when they are imported. Worker processes inherit it."""
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if device == "cpu":

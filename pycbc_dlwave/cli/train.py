@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pycbc_dlwave.cli.inputs import add_family_option
 from pycbc_dlwave.cli.program import check_outputs, new_parser, random_seed, run, snr_range, within
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.hdf import check_hdf_name
@@ -20,7 +21,7 @@ from pycbc_dlwave.networks.presets import (
     SmallPreset,
     model_path,
 )
-from pycbc_dlwave.training.dataset import read_dataset
+from pycbc_dlwave.training.dataset import Dataset, read_dataset
 
 if TYPE_CHECKING:
     from pycbc_dlwave.family.basis import Family
@@ -56,13 +57,19 @@ FINE_TUNING_SHARE = 0.2
 def _parser() -> argparse.ArgumentParser:
     parser = new_parser("train", __doc__)
     add = parser.add_argument
-    add("--output-file", type=Path, required=True, help="the model, as .hdf or .keras; a rerun resumes a stopped run")
+    add(
+        "--output-file",
+        type=Path,
+        required=True,
+        help="the model, as .hdf or .keras; a rerun resumes a stopped run",
+    )
     add("--plot-file", type=Path, help="the losses and the validation figure")
     add(
         "--dataset-file",
         type=Path,
         help="from pycbc_dlwave_make_dataset; blind, paper and posterior need one",
     )
+    add_family_option(parser)
 
     add = parser.add_argument_group("networks").add_argument
     add("--preset", choices=DEFAULTS, help="default: aligned, or that of --initial-model")
@@ -180,7 +187,7 @@ def _train(options: argparse.Namespace) -> None:
     initial = model_path(options.initial_model, MODEL_NAMES) if options.initial_model else None
     check_outputs(
         [options.output_file, options.plot_file],
-        [initial, options.dataset_file],
+        [initial, options.dataset_file, options.family],
         [options.plot_file],
     )
     check_hdf_name(options.output_file)
@@ -189,19 +196,29 @@ def _train(options: argparse.Namespace) -> None:
             "--initial-model fixes the networks; drop --width, --no-transformer and --variant"
         )
     preset = _choose_preset(options)
-    family = load_family()
-    dataset = read_dataset(options.dataset_file) if options.dataset_file else None
+    family = load_family(options.family)
+    dataset = read_dataset(options.dataset_file, family) if options.dataset_file else None
 
+    from pycbc_dlwave.common.backend import explaining_lack_of_memory
+
+    with explaining_lack_of_memory("try a smaller --batch-size or --width"):
+        model = _make_model(options, initial or preset, family)
+        _fit_and_write(options, model, family, dataset)
+
+
+def _fit_and_write(
+    options: argparse.Namespace, model: "Model", family: "Family", dataset: Dataset | None
+) -> None:
     from pycbc_dlwave.training.loop import train
     from pycbc_dlwave.training.plans import plan
 
-    model = _make_model(options, initial or preset, family)
     name = model.preset.name
     if not model.preset.is_bank_free and (options.bands or options.snr):
         raise InputError(f"{name} trains on every band and SNR at once; drop --bands and --snr")
     schedule = _make_schedule(options, DEFAULTS[name])
     bands = list(dict.fromkeys(options.bands or [3, 2, 1]))
-    tasks, card = plan(model, dataset, bands, options.snr, schedule.steps * schedule.batch_size)
+    examples = schedule.steps * schedule.batch_size
+    tasks, card = plan(model, family, dataset, bands, options.snr, examples)
 
     checkpoint = Path(f"{options.output_file}.checkpoint")
     model = train(model, tasks, schedule, checkpoint, card | {"command": options.command})

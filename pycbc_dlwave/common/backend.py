@@ -14,7 +14,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.errors import InputError, RunError
 
 Tensor = Any
 """A tensor of the Keras backend, or a NumPy array."""
@@ -125,6 +125,28 @@ def untraced(*, wanted: bool = True) -> Iterator[None]:
         yield
     finally:
         _UNTRACED.reset(token)
+
+
+@contextmanager
+def explaining_lack_of_memory(advice: str) -> Iterator[None]:
+    """Turn a backend's failure to allocate, which runs to pages, into a `RunError` of one line."""
+    try:
+        yield
+    except Exception as error:
+        if not _is_lack_of_memory(error):
+            raise
+        raise RunError(f"the networks ran out of memory; {advice}") from error
+
+
+def _is_lack_of_memory(error: Exception) -> bool:
+    if isinstance(error, MemoryError):
+        return True
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        return isinstance(error, tf.errors.ResourceExhaustedError)
+    # JAX has one class for all of XLA's errors.
+    return "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
 
 
 def precise_matmul(a: Tensor, b: Tensor) -> Tensor:

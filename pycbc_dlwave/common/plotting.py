@@ -3,16 +3,18 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 from matplotlib import pyplot as plt
 from matplotlib import style
 from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, replacing
 
-SIGNAL_COLOUR, DATA_COLOUR = "#0b5cad", "#b8b8b8"
+SIGNAL_COLOUR = "#0b5cad"
+DATA_COLOUR = "#b8b8b8"
+DOTS_PER_INCH = 110
 
 
 def house_style() -> AbstractContextManager[None]:
@@ -26,9 +28,9 @@ def check_figure_name(path: PathLike) -> None:
         raise InputError(f"cannot draw {path}: name a .png, .pdf or .svg file")
 
 
-def save_figure(figure: Any, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+def save_figure(figure: Figure, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Write a figure whole or not at all, and release it from pyplot."""
     check_figure_name(path)
     with house_style(), replacing(path, inputs) as scratch:
-        figure.savefig(scratch, dpi=110)
+        figure.savefig(scratch, dpi=DOTS_PER_INCH)
     plt.close(figure)

@@ -123,14 +123,18 @@ class Model(Generic[AnyPreset]):
         return tuple(sorted(band for band in self.networks if band not in trained))
 
     def check_family(self, family: Family, label: str) -> None:
-        """Refuse a family that the weights were not trained with, unless they serve any."""
-        if not self.preset.is_bank_free:
-            check_family(self.family_stamp, family.stamp, label)
+        """Refuse a family that the weights were not trained with."""
+        check_family(self.family_stamp, family.stamp, label)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """Run the networks on (batch, bands, ...), on the device."""
-        if not self.preset.is_bank_free:
+        if self.preset.name in self.networks:
             return self.networks[self.preset.name](inputs, training=False)
+        if not self.preset.is_bank_free:
+            raise InputError(
+                f"the {self.preset.name} preset's networks are alternatives; call one of its "
+                f"`networks`: {', '.join(self.networks)}"
+            )
         bands = [
             network(inputs[:, index], training=False)
             for index, network in enumerate(self.networks.values())
@@ -179,15 +183,8 @@ class Model(Generic[AnyPreset]):
     @classmethod
     def stored_in(cls, group: h5py.Group, *, mixed: bool = False) -> "Model":
         """Invert `store`."""
-        if "description" in group:
-            description = read_json(group, "description")
-        else:  # Format version 1.
-            description = {
-                "preset": json.loads(group.attrs["preset"]),
-                "family": FIRST_FAMILY_STAMP,
-                "n_vectors": FIRST_FAMILY_VECTORS,
-                "card": json.loads(group.attrs["card"]),
-            }
+        description = _read_description(group)
+        _check_size(description, group.file.filename, group.file.id.get_filesize())
         model = cls.from_description(description, mixed=mixed)
         read_weights(group, model.variables())
         return model
@@ -207,6 +204,26 @@ class Model(Generic[AnyPreset]):
             return
         with create_hdf(path, KIND, FORMAT_VERSION, self.family_stamp) as file:
             self.store(file, half=self.preset.name == "blind")
+
+
+def _read_description(group: h5py.Group) -> dict[str, Any]:
+    if "description" in group:
+        return read_json(group, "description")
+    return {  # Format version 1.
+        "preset": json.loads(group.attrs["preset"]),
+        "family": FIRST_FAMILY_STAMP,
+        "n_vectors": FIRST_FAMILY_VECTORS,
+        "card": json.loads(group.attrs["card"]),
+    }
+
+
+def _check_size(description: dict[str, Any], path: PathLike, file_bytes: int) -> None:
+    """Refuse networks that their file is too small to hold, before they fill the memory."""
+    weights = preset_from_dict(description["preset"]).least_weights + description["n_vectors"]
+    if weights * np.dtype(np.float16).itemsize > file_bytes:
+        raise InputError(
+            f"{path} is damaged: it describes over {weights} weights in only {file_bytes} bytes"
+        )
 
 
 @register
@@ -290,12 +307,23 @@ def load_model(
         The shipped models that would do. Any other must be of one of their presets. By default,
         they are those that extract waveforms.
     family : Family, optional
-        The waveform family in use. The bank-free presets read no coefficients, so they serve any.
+        The waveform family in use. A model of any other is refused.
+
+    Returns
+    -------
+    Model
+        The networks, with their preset, their family's stamp and their card.
 
     Raises
     ------
     InputError
         If the file is missing or damaged, or the model is of another preset or family.
+
+    Examples
+    --------
+    >>> model = load_model("aligned")
+    >>> model.card["examples"]
+    512000
     """
     if isinstance(name, Model):
         model = name

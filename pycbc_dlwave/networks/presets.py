@@ -56,6 +56,17 @@ class UNet:
     """Convolutions between the decoder and the head."""
     head_kernel: int = 1
 
+    @property
+    def least_weights(self) -> int:
+        """A lower bound on the number of weights, from the largest matrices of each block."""
+        blocks = self.encoder + self.decoder
+        count = sum(filters**2 * kernel for filters, kernel in blocks)
+        count += sum(filters * kernel for filters, kernel in self.feed_forward)
+        if self.transformer:
+            middle = self.transformer
+            count += middle.blocks * middle.width * (middle.width + middle.hidden)
+        return count
+
     def resized(self, width: float, *, transformer: bool) -> "UNet":
         """Scale every layer's filters, and keep the Transformer or leave it out."""
         middle = self.transformer if transformer else None
@@ -95,6 +106,11 @@ class Preset:
         """Whether each band has its own networks, which are shown no template."""
         return self.front_end != "envelope"
 
+    @property
+    def least_weights(self) -> int:
+        """A lower bound on the number of weights."""
+        return self.denoiser.least_weights + self.amplitude.least_weights
+
     def resized(self, width: float = 1.0, *, transformer: bool = True) -> "Preset":
         """Scale every layer's filters, and keep the Transformer or leave it out."""
         denoiser = self.denoiser.resized(width, transformer=transformer)
@@ -111,6 +127,11 @@ class SmallPreset:
     width: int
     variant: str = ""
     is_bank_free: ClassVar[bool] = False
+
+    @property
+    def least_weights(self) -> int:
+        """A lower bound on the number of weights: each such network has a square layer."""
+        return self.width**2
 
     def resized(self, width: float = 1.0) -> "SmallPreset":
         """Scale every layer."""

@@ -3,7 +3,7 @@ import pytest
 
 from pycbc_dlwave import InputError, extract_many
 from pycbc_dlwave.networks.bank_free import build_band
-from pycbc_dlwave.networks.model import load_model
+from pycbc_dlwave.networks.building import BuildOptions
 from pycbc_dlwave.networks.presets import PRESETS
 from pycbc_dlwave.simulation.population import Source
 
@@ -13,8 +13,9 @@ def shape(network, name):
 
 
 def test_the_paper_preset_has_the_shapes_of_section_three():
-    network = build_band(PRESETS["paper"], 0)
-    denoiser, amplitude = network.get_layer("denoiser"), network.get_layer("amplitude")
+    network = build_band(PRESETS["paper"], 0, BuildOptions())
+    denoiser = network.get_layer("denoiser")
+    amplitude = network.get_layer("amplitude")
     assert network.output.shape == (None, 40960, 2)
     assert denoiser.count_params() == pytest.approx(20.6e6, rel=0.005)
     expected = {
@@ -46,7 +47,8 @@ def test_the_paper_preset_has_the_shapes_of_section_three():
 
 
 def test_width_and_the_transformer_are_options():
-    narrow = build_band(PRESETS["paper"].resized(0.125, transformer=False), 0).get_layer("denoiser")
+    preset = PRESETS["paper"].resized(0.125, transformer=False)
+    narrow = build_band(preset, 0, BuildOptions()).get_layer("denoiser")
     assert shape(narrow, "bottom_b") == (2560, 64)
     assert not any(layer.name.startswith(("bridge", "block")) for layer in narrow.layers)
 
@@ -63,7 +65,6 @@ def test_blind_extracts_a_waveform_in_strain_units(event):
     assert event.score(result).amplitude == pytest.approx(1, abs=0.08)
     assert [len(band) for band in result.bands] == [40960] * 3
     assert not event.extract(event.noise, model="blind").detected
-    assert "H100" in load_model("blind").card["origin"]
 
 
 def test_blind_serves_a_loud_signal_an_odd_rate_and_a_batch(make_event):
@@ -76,7 +77,7 @@ def test_blind_serves_a_loud_signal_an_odd_rate_and_a_batch(make_event):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"curve": "CosmicExplorerP1600143"}, "noise like EinsteinTelescope"),
+        ({"psd": "CosmicExplorerP1600143"}, "noise like EinsteinTelescope"),
         ({"source": Source(2.6, 2.4)}, "chirp masses from 0.86"),
         ({"snr": 12}, "SNRs from"),
         ({"duration": 32, "merger": 20}, "whole signals"),

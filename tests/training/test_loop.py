@@ -1,8 +1,16 @@
+from dataclasses import replace
+
+import keras
 import numpy as np
 import pytest
 
 from pycbc_dlwave import InputError
-from pycbc_dlwave.networks.model import load_model
+from pycbc_dlwave.common.errors import RunError
+from pycbc_dlwave.family.file import load_family, write_family
+from pycbc_dlwave.networks.building import BuildOptions
+from pycbc_dlwave.networks.dense import build_perceptron
+from pycbc_dlwave.networks.model import Model, load_model
+from pycbc_dlwave.networks.presets import SMALL_PRESETS
 from pycbc_dlwave.training import loop
 
 pytestmark = pytest.mark.keras
@@ -26,7 +34,7 @@ def test_a_narrow_copy_trains_stops_resumes_and_learns(
 
     def save_and_stop(run, optimizer):
         save(run, optimizer)
-        if any(len(leg.history) == 2 for leg in run.legs.values()):
+        if any(len(each.history) == 2 for each in run.progress.values()):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "VALIDATIONS", 4)
@@ -60,14 +68,96 @@ def test_a_narrow_copy_trains_stops_resumes_and_learns(
             event.extract(model=output)
 
 
-def test_training_that_cannot_start_says_why(program, tmp_path):
-    for arguments, message in (
+def make_toy_model():
+    network = build_perceptron(3, 8, 2, 1, "toy", BuildOptions(seeded=True))
+    return Model(SMALL_PRESETS["classifier"], {"toy": network}, load_family().stamp, 12)
+
+
+def make_toy_task(stop_after=None, scale=1.0):
+    drawn = []
+
+    def draw_examples(rng, count):
+        inputs = rng.standard_normal((count, 3), dtype="f4")
+        return inputs, scale * inputs.prod(axis=1, keepdims=True)
+
+    def draw_batch(rng, count):
+        if len(drawn) == stop_after:
+            raise KeyboardInterrupt
+        drawn.append(count)
+        return draw_examples(rng, count)
+
+    loss = keras.losses.mean_squared_error
+    return {"toy": loop.Task(draw_batch, draw_examples, loss, np.subtract)}
+
+
+SCHEDULE = loop.Schedule(steps=20, minutes=None, batch_size=8, learning_rate=0.02, seed=1)
+CARD = {"training_range": {}}
+
+
+def test_a_resumed_run_ends_with_the_weights_of_one_that_never_stopped(tmp_path):
+    whole = loop.train(make_toy_model(), make_toy_task(), SCHEDULE, tmp_path / "whole", CARD)
+    checkpoint = tmp_path / "stopped"
+    with pytest.raises(KeyboardInterrupt):
+        loop.train(make_toy_model(), make_toy_task(stop_after=9), SCHEDULE, checkpoint, CARD)
+    # It would be stopped again, if it started afresh.
+    resumed = loop.train(make_toy_model(), make_toy_task(stop_after=12), SCHEDULE, checkpoint, CARD)
+    for name, weight in whole.variables().items():
+        assert weight.numpy().any()
+        np.testing.assert_array_equal(resumed.variables()[name].numpy(), weight.numpy())
+
+
+def test_a_checkpoint_keeps_a_step_count_that_float32_would_round(tmp_path):
+    step = 2**24 + 1
+    stopped = loop._Run(make_toy_model(), tmp_path / "checkpoint", [], {"toy": loop.Progress(step)})
+    before = stopped.make_optimizer("toy", SCHEDULE)
+    stopped.save(before)
+
+    resumed = loop._Run(make_toy_model(), tmp_path / "checkpoint", [], {})
+    resumed.resume()
+    after = resumed.make_optimizer("toy", SCHEDULE)
+    assert int(after.iterations.numpy()) == step
+    assert [each.dtype for each in after.variables] == [each.dtype for each in before.variables]
+
+
+def test_training_that_diverges_is_a_failed_run(tmp_path):
+    with pytest.raises(RunError, match="diverged at step 0"):
+        loop.train(make_toy_model(), make_toy_task(scale=1e30), SCHEDULE, tmp_path / "m", CARD)
+
+
+def test_a_model_is_trained_for_the_family_given_and_trains_on_with_no_other(program, tmp_path):
+    family = replace(load_family(), name="renamed")
+    write_family(tmp_path / "family.hdf", family)
+    output = tmp_path / "model.keras"
+    arguments = ["--preset", "autoencoder", "--width", 0.1, "--steps", 1, "--output-file", output]
+    assert program("train", *arguments, "--family", tmp_path / "family.hdf")[0] == 0
+    assert load_model(output, ["autoencoder"]).family_stamp == family.stamp
+
+    status, _, errors = program("train", "--initial-model", output, "--output-file", tmp_path / "m")
+    assert status == 1
+    assert f"made with the waveform family {family.stamp}" in errors
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
         ("--preset blind --width 0.05 --no-transformer", "trains on a dataset"),
         ("--initial-model paper", "ships without weights"),
         ("--initial-model aligned --width 2", "drop --width"),
-        ("--initial-model aligned --preset blind", "is of the preset aligned"),
-    ):
-        status, _, errors = program(
-            "train", *arguments.split(), "--output-file", tmp_path / "m.hdf"
-        )
-        assert (status, message in errors) == (1, True)
+        ("--initial-model classifier --preset blind", "is of the preset classifier"),
+        ("--preset paper --width 3", "paper takes at most 2"),
+        ("--preset blind --batch-size 2000", "blind takes at most 1024"),
+    ],
+)
+def test_training_that_cannot_start_says_why(program, tmp_path, arguments, message):
+    status, _, errors = program("train", *arguments.split(), "--output-file", tmp_path / "m.hdf")
+    assert (status, errors.count("\n"), list(tmp_path.iterdir())) == (1, 1, [])
+    assert message in errors
+
+
+@pytest.mark.parametrize(
+    "option", ["--seed", "--batch-size", "--width", "--steps", "--minutes", "--learning-rate"]
+)
+def test_a_huge_number_is_refused_with_its_limit(program, capsys, tmp_path, option):
+    with pytest.raises(SystemExit):
+        program("train", option, 10**20, "--output-file", tmp_path / "m.hdf")
+    assert f"{option}: {10**20} is not a number from" in capsys.readouterr().err
