@@ -12,9 +12,8 @@ if TYPE_CHECKING:
     from pycbc_dlwave.compression.result import WaveformSet, decompress
     from pycbc_dlwave.extraction.api import extract
     from pycbc_dlwave.extraction.export import export
-    from pycbc_dlwave.extraction.many import extract_many
+    from pycbc_dlwave.extraction.many import Failure, extract_many
     from pycbc_dlwave.extraction.result import Extraction, Extractions
-    from pycbc_dlwave.extraction.stores import Failure
     from pycbc_dlwave.inference.api import estimate
     from pycbc_dlwave.inference.result import Posterior
     from pycbc_dlwave.reading import read
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
     from pycbc_dlwave.search.early_warning.api import EarlyWarning
     from pycbc_dlwave.search.result import Triggers
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Alert",
     "EarlyWarning",
@@ -50,7 +49,7 @@ _HOMES = {
     "EarlyWarning": "search.early_warning.api",
     "Extraction": "extraction.result",
     "Extractions": "extraction.result",
-    "Failure": "extraction.stores",
+    "Failure": "extraction.many",
     "InputError": "common.errors",
     "Posterior": "inference.result",
     "Triggers": "search.result",

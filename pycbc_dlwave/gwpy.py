@@ -14,7 +14,8 @@ from gwpy.timeseries import TimeSeries, TimeSeriesDict
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.hdf import kind_of
-from pycbc_dlwave.extraction.file import IN_STRAIN_UNITS, KIND, read_result
+from pycbc_dlwave.extraction.file import KIND, open_series
+from pycbc_dlwave.extraction.series import IN_STRAIN_UNITS
 from pycbc_dlwave.io.series import SeriesStyle
 from pycbc_dlwave.types.span import Span
 
@@ -34,18 +35,16 @@ def _identify(origin: str, path: Any, /, *_: Any, **__: Any) -> bool:
 def _read_dict(
     source: Any, names: Any = IN_STRAIN_UNITS, start: Any = None, end: Any = None
 ) -> TimeSeriesDict:
-    record, parts = read_result(file_path(source))
-    style = SeriesStyle("gwpy", record.channel or None, record.channel or None)
+    channel, series = open_series(file_path(source))
+    style = SeriesStyle("gwpy", channel or None, channel or None)
     found = TimeSeriesDict()
     for name in names:
-        if name not in parts:
-            raise InputError(f"a result has no series {name!r}; choose from {', '.join(parts)}")
-        strain = parts[name]()
-        held = strain.span
-        wanted = Span(
-            *(x if t is None else float(t) for t, x in zip((start, end), held, strict=True))
-        )
-        kept = strain.indices(wanted)
+        if name not in series:
+            raise InputError(f"a result has no series {name!r}; choose from {', '.join(series)}")
+        strain = series[name]
+        first = strain.span.start if start is None else float(start)
+        last = strain.span.end if end is None else float(end)
+        kept = strain.indices(Span(first, last))
         strain = strain.starting_at(kept.start, strain.samples[kept])
         found[name] = style.series(strain, whitened=name not in IN_STRAIN_UNITS)
     return found

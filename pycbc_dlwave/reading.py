@@ -1,32 +1,57 @@
 """Open any file that the public calls write."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pycbc_dlwave.common.files import PathLike, require_file
 from pycbc_dlwave.common.hdf import kind_of
+from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
+
+if TYPE_CHECKING:
+    from pycbc_dlwave import Alert, Extraction, Posterior, Triggers, WaveformSet
 
 
-def read(path: PathLike) -> Any:
-    """Read an `Extraction`, `Triggers`, a list of `Alert`, a `Posterior` or a `WaveformSet`."""
+def read(
+    path: PathLike, family: FamilyLike = DEFAULT_FAMILY
+) -> "Extraction | Triggers | list[Alert] | Posterior | WaveformSet":
+    """Read a file that one of the public calls or executables wrote.
+
+    Parameters
+    ----------
+    path
+        A result, triggers, alerts, a posterior or a waveform set, of this or an earlier release.
+    family
+        The waveform family that it was made with.
+
+    Returns
+    -------
+    Extraction, Triggers, list of Alert, Posterior or WaveformSet
+        All of the file's content.
+
+    Raises
+    ------
+    InputError
+        If the file is of another kind or family, or is damaged.
+    """
     require_file(path)
-    if kind_of(path) == "triggers":
-        from pycbc_dlwave.search.file import read_triggers
-        from pycbc_dlwave.search.result import Triggers
+    family = load_family(family)
+    match kind_of(path):
+        case "triggers":
+            from pycbc_dlwave.search.file import read_triggers
 
-        return Triggers(**vars(read_triggers(path)))
-    if kind_of(path) == "alerts":
-        from pycbc_dlwave.search.early_warning.alerts import read_alerts
+            return read_triggers(path, family)
+        case "alerts":
+            from pycbc_dlwave.search.early_warning.alerts import read_alerts
 
-        return read_alerts(path)
-    if kind_of(path) == "posterior":
-        from pycbc_dlwave.inference.file import read_posterior
-        from pycbc_dlwave.inference.result import Posterior
+            return read_alerts(path, family)
+        case "posterior":
+            from pycbc_dlwave.inference.file import read_posterior
 
-        return Posterior(**vars(read_posterior(path)))
-    if kind_of(path) == "waveform set":
-        from pycbc_dlwave.compression.result import decompress
+            return read_posterior(path, family)
+        case "waveform set":
+            from pycbc_dlwave.compression.result import decompress
 
-        return decompress(path)
-    from pycbc_dlwave.extraction.result import read as read_extraction
+            return decompress(path, family)
+        case _:
+            from pycbc_dlwave.extraction.file import read_result
 
-    return read_extraction(path)
+            return read_result(path, family)

@@ -1,4 +1,5 @@
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -9,7 +10,6 @@ import pytest
 from hypothesis import settings
 
 import pycbc_dlwave
-from pycbc_dlwave.cli import make_dataset
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.series import SeriesStyle
@@ -50,7 +50,7 @@ class Event:
         return pycbc_dlwave.extract(self.series(samples), self.time + 0.4, **options)
 
     def score(self, result):
-        return self.simulator.scores([result.parts["waveform"]()], self.signal, self.merger)[0]
+        return self.simulator.scores([result.series["waveform"]], self.signal, self.merger)[0]
 
 
 @pytest.fixture(scope="session")
@@ -93,6 +93,8 @@ def frame_file(event, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def dataset_file(tmp_path_factory):
+    from pycbc_dlwave.cli import make_dataset
+
     path = tmp_path_factory.mktemp("dataset") / "dataset.hdf"
     assert make_dataset.main(["--sources", "300", "--output-file", str(path)]) == 0
     return path
@@ -115,3 +117,46 @@ def program(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+def assert_same_content(found, wanted):
+    if isinstance(wanted, Mapping):
+        assert found.keys() == wanted.keys()
+        for key in wanted:
+            assert_same_content(found[key], wanted[key])
+    elif isinstance(wanted, list | tuple):
+        assert len(found) == len(wanted)
+        for pair in zip(found, wanted, strict=True):
+            assert_same_content(*pair)
+    elif isinstance(wanted, np.ndarray) and wanted.dtype.names:
+        for name in wanted.dtype.names:
+            np.testing.assert_array_equal(found[name], wanted[name])
+    else:
+        np.testing.assert_equal(found, wanted)
+
+
+@pytest.fixture
+def survives_damage(tmp_path):
+    """Check that a file with a sector zeroed reads back the same or is refused, at 50 places."""
+
+    def check(path, read, sector=512):
+        whole = Path(path).read_bytes()
+        wanted = read(path)
+        damaged = tmp_path / f"damaged-{Path(path).name}"
+        sectors = np.arange(0, len(whole), sector)
+        # Headers crowd at the two ends of a file, so half of the places are there.
+        ends = np.concatenate([sectors[:15], sectors[-10:]])
+        middle = np.random.default_rng(9).choice(sectors, 25)
+        refusals = 0
+        for start in np.concatenate([ends, middle]):
+            zeros = bytes(len(whole[start : start + sector]))
+            damaged.write_bytes(whole[:start] + zeros + whole[start + sector :])
+            try:
+                found = read(damaged)
+            except pycbc_dlwave.InputError:
+                refusals += 1
+            else:
+                assert_same_content(found, wanted)
+        assert refusals
+
+    return check

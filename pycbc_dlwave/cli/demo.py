@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from pycbc_dlwave.cli.program import at_least, new_parser, run
+from pycbc_dlwave.cli.program import MAX_SNR, new_parser, random_seed, run, within
 
 CHANNEL = "E1:STRAIN"
 MERGER_SECONDS = 116.3
@@ -14,8 +14,13 @@ def _parser() -> argparse.ArgumentParser:
     parser = new_parser("demo", __doc__)
     add = parser.add_argument
     add("--output-dir", type=Path, default=Path("dlwave-demo"), help="default: %(default)s")
-    add("--snr", type=at_least(0.0), default=40.0, help="of the injection; default: %(default)g")
-    add("--seed", type=at_least(0), default=0, help="of the noise; default: %(default)s")
+    add(
+        "--snr",
+        type=within(0.0, MAX_SNR),
+        default=40.0,
+        help="of the injection; default: %(default)g",
+    )
+    add("--seed", type=random_seed, default=0, help="of the noise; default: %(default)s")
     return parser
 
 
@@ -35,7 +40,8 @@ def _demo(options: argparse.Namespace) -> None:
 
     options.output_dir.mkdir(parents=True, exist_ok=True)
     frame = options.output_dir / f"E-E1_DEMO-{strain.start_time:.0f}-{strain.duration:.0f}.gwf"
-    output, plot = options.output_dir / "event.hdf", options.output_dir / "event.png"
+    output = options.output_dir / "event.hdf"
+    plot = options.output_dir / "event.png"
     write_frame(frame, {CHANNEL: strain})
     print(
         f"injected: merger at GPS {strain.start_time + MERGER_SECONDS:.4f}, "
@@ -46,7 +52,7 @@ def _demo(options: argparse.Namespace) -> None:
     result.write(output)
     result.plot(plot)
     print(result)
-    overlap = simulator.scores([result.parts["waveform"]()], signal, MERGER_SECONDS)[0].overlap
+    overlap = simulator.scores([result.series["waveform"]], signal, MERGER_SECONDS)[0].overlap
     print(f"overlap with the injection: {overlap:.4f}")
     print(f"frame: {frame}\nresult: {output}\nplot: {plot}")
 

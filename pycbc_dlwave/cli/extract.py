@@ -3,24 +3,23 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import (
-    at_least,
+    MAX_SNR,
     check_outputs,
     new_parser,
     run,
     share_cores_among_jobs,
+    within,
 )
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.words import counted
-from pycbc_dlwave.detection.options import check_fit_option
-from pycbc_dlwave.detection.segments import is_one_stretch, searched_span
-from pycbc_dlwave.detection.settings import Settings
-from pycbc_dlwave.io.series import SeriesStyle
+from pycbc_dlwave.detection.options import check_fit_option, make_settings
+from pycbc_dlwave.detection.selection import single_span
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.networks.presets import model_path
-from pycbc_dlwave.search.file import read_trigger_times
 from pycbc_dlwave.types.strain import StrainSource
 
 if TYPE_CHECKING:
@@ -29,28 +28,39 @@ if TYPE_CHECKING:
 
 def _parser() -> argparse.ArgumentParser:
     parser = new_parser("extract", __doc__)
-    gps = at_least(-1e10)
     add = parser.add_argument_group("one event").add_argument
     add(
         "--trigger-time",
-        type=gps,
-        help="GPS merger time, good to 1 s; default: search all the data",
+        type=inputs.gps_time,
+        help="GPS or UTC merger time, good to 1 s; default: search all the data",
     )
     add("--output-file", type=Path, help="the result, as .hdf")
     add("--output-frame-file", type=Path, help="the waveform and the residual, as .gwf")
     add("--plot-file", type=Path, help="a one-page plot, as .png, .pdf or .svg")
     many = parser.add_argument_group("many events")
     add = many.add_mutually_exclusive_group().add_argument
-    add("--trigger-times", type=gps, nargs="+", metavar="GPS", help="merger times, good to 1 s")
+    add(
+        "--trigger-times",
+        type=inputs.gps_time,
+        nargs="+",
+        metavar="GPS",
+        help="merger times, good to 1 s",
+    )
     add(
         "--trigger-file",
         type=Path,
-        help="of pycbc_dlwave_scan, or PyCBC's, whose loudest in each second is taken",
+        help="of pycbc_dlwave_scan; or PyCBC's or a coinc.xml, whose best in each second is taken",
     )
     add = many.add_argument
-    add("--trigger-snr-threshold", type=at_least(0.0), default=0, help="skip its quieter triggers")
+    add(
+        "--trigger-snr-threshold",
+        type=within(0.0, MAX_SNR),
+        default=0,
+        help="skip its quieter triggers",
+    )
     add("--output-dir", type=Path, help="gets a result for each; a rerun skips those done")
     inputs.add_model_option(parser)
+    inputs.add_family_option(parser)
     parser.add_argument(
         "--fit",
         nargs="?",
@@ -66,26 +76,31 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _extract(options: argparse.Namespace) -> None:
-    many = bool(options.trigger_times or options.trigger_file)
-    single = options.trigger_time, options.output_file, options.output_frame_file, options.plot_file
-    if many and (not options.output_dir or any(value is not None for value in single)):
+    is_many = bool(options.trigger_times or options.trigger_file)
+    for_one = ("trigger_time", "output_file", "output_frame_file", "plot_file")
+    if is_many and (not options.output_dir or any(vars(options)[x] is not None for x in for_one)):
         raise InputError("many events take --output-dir, and none of the options for one event")
-    if not many and (not options.output_file or options.output_dir):
+    if not is_many and (not options.output_file or options.output_dir):
         raise InputError("give --output-file; or, for many events, trigger times and --output-dir")
+    # Refuse what can be refused before Keras takes its seconds to load.
     source = inputs.source_from_options(options)
-    settings = inputs.settings_from_options(options, source)
+    keywords = vars(make_settings(source.detector, **inputs.analysis_keywords(options)))
     model_path(options.model)
     check_fit_option(options.fit)
-    (_extract_many if many else _extract_one)(options, source, settings)
+    if is_many:
+        _extract_many(options, source, keywords)
+    else:
+        _extract_one(options, source, keywords)
 
 
-def _extract_one(options: argparse.Namespace, source: StrainSource, settings: Settings) -> None:
-    # Refuse what can be refused before Keras takes its seconds to load.
-    searched_span(source, options.trigger_time)
-    files = [*inputs.input_files(options, source), model_path(options.model)]
+def _extract_one(
+    options: argparse.Namespace, source: StrainSource, keywords: dict[str, Any]
+) -> None:
+    time = inputs.trigger_time(options)
+    span = single_span(source, time, load_family(options.family))
     check_outputs(
         [options.output_file, options.output_frame_file, options.plot_file],
-        files,
+        [*inputs.input_files(options, source), model_path(options.model)],
         [options.plot_file],
     )
     if options.output_file.suffix == ".gwf":
@@ -94,11 +109,11 @@ def _extract_one(options: argparse.Namespace, source: StrainSource, settings: Se
         raise InputError(f"end the name of the frame {options.output_frame_file} in .gwf")
 
     from pycbc_dlwave.common.backend import untraced
-    from pycbc_dlwave.extraction.api import extract_from
+    from pycbc_dlwave.extraction.api import extract
 
-    with untraced(wanted=is_one_stretch(source, options.trigger_time)):
-        result = extract_from(source, options.trigger_time, settings, options.model)
-        _deliver(options, result.with_fit(options.fit))
+    # One segment is done sooner than its graphs could be traced.
+    with untraced(wanted=span is not None):
+        _deliver(options, extract(source, time, model=options.model, fit=options.fit, **keywords))
 
 
 def _deliver(options: argparse.Namespace, result: "Extraction") -> None:
@@ -117,28 +132,39 @@ def _deliver(options: argparse.Namespace, result: "Extraction") -> None:
         print(f"plot: {options.plot_file}")
 
 
-def _extract_many(options: argparse.Namespace, source: StrainSource, settings: Settings) -> None:
-    times = options.trigger_times or read_trigger_times(
-        options.trigger_file, source.detector, options.trigger_snr_threshold
-    )
+def _extract_many(
+    options: argparse.Namespace, source: StrainSource, keywords: dict[str, Any]
+) -> None:
     share_cores_among_jobs()
 
     from tqdm import tqdm
 
-    from pycbc_dlwave.extraction.many import run_events
-    from pycbc_dlwave.extraction.stores import Event, Failure
-    from pycbc_dlwave.networks.model import load_model
+    from pycbc_dlwave.extraction import many
 
-    events = [Event.at(source, time, settings, SeriesStyle()) for time in dict.fromkeys(times)]
-    model = load_model(options.model)
-    outcomes = run_events(events, model, options.fit, options.output_dir, progress=True)
-    failed = detected = earlier = 0
-    for (outcome, is_new), event in zip(outcomes, events, strict=True):
-        tqdm.write(f"{event.file_name}{'' if is_new else ' (done earlier)'}: {outcome}")
-        failed += isinstance(outcome, Failure)
-        detected += outcome.detected
-        earlier += not is_new
-    every = counted(len(events), "event")
+    triggers = many.read_triggers(
+        options.trigger_file or dict.fromkeys(options.trigger_times),
+        source.detector,
+        keywords["family"],
+        options.trigger_snr_threshold,
+    )
+    requests = many.plan(source, triggers, **keywords)
+    failed = 0
+    detected = 0
+    earlier = 0
+    for outcome in many.run(
+        requests, options.model, options.fit, options.output_dir, progress=True
+    ):
+        name = outcome.path.name if outcome.path else "an event"
+        remark = " (done earlier)" if outcome.done_earlier else ""
+        tqdm.write(f"{name}{remark}: {outcome.result}")
+        if isinstance(outcome.result, many.Failure):
+            failed += 1
+            continue
+        for note in outcome.result.notes:
+            tqdm.write(f"  note: {note}")
+        detected += outcome.result.detected
+        earlier += outcome.done_earlier
+    every = counted(len(requests), "event")
     print(f"{every} in {options.output_dir}: {detected} detected, {earlier} done earlier")
     if failed:
         raise InputError(f"{failed} of {every} failed; the others' results are whole")

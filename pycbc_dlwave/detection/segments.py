@@ -62,6 +62,11 @@ class Segment:
         """The waveform family that it is searched with."""
         return self.settings.family
 
+    @property
+    def searched_span(self) -> Span:
+        """From the first to the last of `searched`."""
+        return Span(self.searched[0].start, self.searched[-1].end)
+
     @cached_property
     def excess(self) -> Excess:
         """What the data hold beyond steady noise, with no signal allowed for."""

@@ -1,9 +1,7 @@
 """The result file. docs/results.md gives its layout."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields
-from functools import partial
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,160 +10,179 @@ import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, create_hdf, hdf_datasets, open_hdf
+from pycbc_dlwave.common.hdf import create_hdf, open_hdf, read_json, write_array, write_json
+from pycbc_dlwave.extraction.provenance import Provenance
+from pycbc_dlwave.extraction.result import Extraction
+from pycbc_dlwave.extraction.series import IN_STRAIN_UNITS, ResultSeries
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.io.series import rate_from_delta_t
 from pycbc_dlwave.templates.fit import Fit
-from pycbc_dlwave.types.psd import FrequencyBand, Psd
+from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.span import Span
-from pycbc_dlwave.types.strain import Strain
+from pycbc_dlwave.types.strain import HardwareInjection, Strain
 
 KIND = "result"
-FORMAT_VERSION = 1
-IN_STRAIN_UNITS = ("waveform", "residual")
-"""The other series are whitened, and stored in float32."""
+FORMAT_VERSION = 2
+_NUMBERS = (
+    "detected",
+    "snr",
+    "false_alarm_probability",
+    "reduced_chi_squared",
+    "merger_time",
+    "chirp_mass",
+    "effective_distance",
+    "strain_scale",
+)
+_VERSION_1_BORROWED_NOTE = "the chirp is the scan's"
 
 
-@dataclass(frozen=True)
-class Provenance:
-    """What a result was made from, and how. Spans are in GPS seconds."""
-
-    versions: dict[str, str]
-    command: str
-    fingerprint: str
-    """A hash of the samples, the settings, the model and the release."""
-    model: str
-    model_sha256: str
-    input_files: tuple[str, ...]
-    input_span: Span
-    analysed_span: Span
-    searched_span: Span
-    """The merger times that were searched."""
-    frequency_band: FrequencyBand
-    threshold: float
-    """The largest false-alarm probability that counts as a detection."""
-    noise_free: bool
-    gates: tuple[Span, ...]
-    gaps: tuple[Span, ...]
-    psd: Psd
-
-    def plain(self) -> dict[str, Any]:
-        """Return all but the noise curve's values, as JSON takes it."""
-        return {**vars(self), "psd": self.psd.origin}
+def _place_of(name: str) -> str:
+    """Return a series' dataset. PyCBC looks for ``data``, and ``waveform`` is gwpy's view of it."""
+    return "data" if name == "waveform" else name
 
 
-@dataclass(frozen=True)
-class Record:
-    """Everything that a result holds but its time series."""
-
-    detected: bool
-    """Whether a signal was found. If not, the waveform is zeros."""
-    snr: float
-    """Matched-filter SNR of the finder's best chirp; never that of the networks' output."""
-    false_alarm_probability: float
-    """Chance of that SNR in Gaussian noise, over the merger times searched."""
-    reduced_chi_squared: float
-    """Scatter of the SNR among 16 pieces of the chirp; about 1 for a signal of the family."""
-    merger_time: float
-    """GPS arrival time at the detector, or NaN with no detection."""
-    chirp_mass: float
-    """In solar masses, in the detector's frame, or NaN with no detection."""
-    effective_distance: float
-    """In Mpc, of a face-on source overhead that is as loud; NaN with no detection."""
-    strain_scale: float
-    """PyCBC's dynamic-range factor if the series carry it, or else 1."""
-    channel: str
-    notes: tuple[str, ...]
-    """What a reader of the result should know, in words."""
-    track: np.ndarray
-    """The chirp's frequency in Hz against seconds from the merger: (points, 2)."""
-    heterodyne: SummaryData | None
-    """The data along the chirp, which is what a fit reads."""
-    fitted: Fit | None
-    """The fit that was asked for with the extraction, if any."""
-    provenance: Provenance
-
-
-_SCALARS = [field.name for field in fields(Record) if field.type in (bool, float, str)]
-
-
-def write_result(path: PathLike, record: Record, series: Mapping[str, Strain]) -> None:
+def write_result(path: PathLike, result: Extraction) -> None:
     """Write a result file, never over one of its own inputs."""
-    provenance = record.provenance
-    with create_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP, provenance.input_files) as file:
-        for name in _SCALARS:
-            file.attrs[name] = _storable(getattr(record, name))
-        file.attrs["notes"] = json.dumps(record.notes)
-        file["track"] = record.track
-        for name, strain in series.items():
+    provenance = result.provenance
+    description = {
+        "channel": result.channel,
+        "notes": result.notes,
+        "significance_source": result.significance_source,
+        "hardware_injections": result.hardware_injections,
+        "outside_family": result.outside_family,
+        "fit": asdict(result.fitted) if result.fitted else None,
+    }
+    stamp = result.family.stamp
+    with create_hdf(path, KIND, FORMAT_VERSION, stamp, provenance.input_files) as file:
+        file.attrs.update({name: getattr(result, name) for name in _NUMBERS})
+        write_json(file, "description", description)
+        write_array(file, "track", result.track)
+        for name, strain in result.series.items():
             dtype = np.float64 if name in IN_STRAIN_UNITS else np.float32
-            place = "data" if name == "waveform" else name
-            # Zeros, as of a result with no detection, are left to HDF5's fill value.
-            values = strain.samples if strain.samples.any() else None
-            dataset = file.create_dataset(place, strain.samples.shape, dtype, values)
+            dataset = write_array(file, _place_of(name), strain.samples.astype(dtype, copy=False))
             dataset.attrs.update(start_time=strain.start_time, delta_t=1 / strain.sample_rate)
-        _link_for_gwpy(file, record.channel)
-
-        group = file.create_group("provenance")
-        group["psd"] = np.column_stack([provenance.psd.frequencies, provenance.psd.values])
-        group["settings"] = json.dumps(provenance.plain(), indent=1)
-        if record.heterodyne:
-            file.create_group("heterodyne").update(vars(record.heterodyne))
-        if record.fitted:
-            file.create_group("fit").attrs.update(vars(record.fitted))
+        psd = np.column_stack([provenance.psd.frequencies, provenance.psd.values])
+        write_array(file, "provenance/psd", psd)
+        write_json(file, "provenance/settings", provenance.plain())
+        if result.heterodyne:
+            result.heterodyne.write(file.create_group("heterodyne"))
+        _write_copies_for_other_programs(file, result)
 
 
-def _storable(value: Any) -> Any:
-    """Escape what HDF5 cannot hold in a string, such as a file name that is not UTF-8."""
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+def _write_copies_for_other_programs(file: h5py.File, result: Extraction) -> None:
+    # A file name that is not UTF-8 can be a channel, and HDF5 cannot hold it.
+    channel = result.channel.encode(errors="backslashreplace").decode()
+    file.attrs["channel"] = channel
+    file.attrs["notes"] = json.dumps(result.notes)
+    file.attrs["significance_source"] = result.significance_source
+    file.attrs["hardware_injection"] = bool(result.hardware_injections)
+    if result.fitted:
+        file.create_group("fit").attrs.update(asdict(result.fitted))
 
-
-def _link_for_gwpy(file: h5py.File, channel: str) -> None:
-    """Show the waveform a second time, under gwpy's attributes, which exclude PyCBC's."""
+    # gwpy's attributes exclude PyCBC's, so the waveform is shown a second time.
     data = file["data"]
     layout = h5py.VirtualLayout(data.shape, data.dtype)
     layout[:] = h5py.VirtualSource(".", "data", data.shape)
-    attributes = file.create_virtual_dataset("waveform", layout).attrs
-    attributes.update(
-        x0=data.attrs["start_time"], dx=data.attrs["delta_t"], xunit="s", unit="strain"
+    file.create_virtual_dataset("waveform", layout).attrs.update(
+        x0=data.attrs["start_time"],
+        dx=data.attrs["delta_t"],
+        xunit="s",
+        unit="strain",
+        name=channel or "waveform",
     )
-    attributes["name"] = _storable(channel) or "waveform"
 
 
-def _plain(attributes: h5py.AttributeManager, names: Iterable[str]) -> dict[str, Any]:
-    return {name: np.asarray(attributes[name]).item() for name in names}
+@dataclass(frozen=True, eq=False)
+class StoredSeries(ResultSeries):
+    """A result's series, left in its file. It pickles as the series themselves."""
+
+    path: Path
+    fingerprint: str
+
+    def __getitem__(self, name: str) -> Strain:
+        if name not in self:
+            raise KeyError(name)
+        with open_hdf(self.path, KIND, FORMAT_VERSION, None) as file:
+            if read_json(file, "provenance/settings")["fingerprint"] != self.fingerprint:
+                raise InputError(
+                    f"{self.path} has been replaced since it was opened; read it again"
+                )
+            dataset = file[_place_of(name)]
+            rate = rate_from_delta_t(dataset.attrs["delta_t"])
+            return Strain(dataset[()].astype(float), rate, float(dataset.attrs["start_time"]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
-def _read_series(path: Path, name: str, fingerprint: str) -> Strain:
-    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
-        if json.loads(file["provenance/settings"][()])["fingerprint"] != fingerprint:
-            raise InputError(f"{path} has been replaced since it was opened; read it again")
-        samples, attributes = file[name][()].astype(float), file[name].attrs
-        rate = rate_from_delta_t(attributes["delta_t"])
-        return Strain(samples, rate, float(attributes["start_time"]))
+def _read_provenance(file: h5py.File) -> Provenance:
+    values = read_json(file, "provenance/settings")
+    frequencies, psd = file["provenance/psd"][()].T
+    return Provenance.from_plain(values, Psd(frequencies, psd, values["psd"]))
 
 
-def read_result(path: PathLike) -> tuple[Record, dict[str, Callable[[], Strain]]]:
-    """Read a result file's record, and return a function that reads each of its series."""
-    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
-        names = [name for name, item in hdf_datasets(file).items() if "delta_t" in item.attrs]
-        heterodyne, fit = file.get("heterodyne"), file.get("fit")
-        values = json.loads(file["provenance/settings"][()])
-        frequencies, psd = file["provenance/psd"][()].T
-        values["psd"] = Psd(frequencies, psd, values["psd"])
-        values["frequency_band"] = FrequencyBand(*values["frequency_band"])
-        values["input_files"] = tuple(values["input_files"])
-        values |= {key: Span(*values[key]) for key in values if key.endswith("_span")}
-        values |= {key: tuple(Span(*span) for span in values[key]) for key in ("gates", "gaps")}
-        record = Record(
-            **_plain(file.attrs, _SCALARS),
-            heterodyne=SummaryData(**{k: v[()] for k, v in heterodyne.items()})
-            if heterodyne
-            else None,
-            fitted=Fit(**_plain(fit.attrs, fit.attrs)) if fit else None,
-            notes=tuple(json.loads(file.attrs["notes"])),
+def _read_description(file: h5py.File) -> dict[str, Any]:
+    if file.attrs["format_version"] > 1:
+        description: dict[str, Any] = read_json(file, "description")
+        return description
+    notes = json.loads(file.attrs["notes"])
+    is_borrowed = any(note.startswith(_VERSION_1_BORROWED_NOTE) for note in notes)
+    fit = file["fit"].attrs if "fit" in file else {}
+    return {
+        "channel": file.attrs["channel"],
+        "notes": notes,
+        "significance_source": "a scan's trigger" if is_borrowed else "",
+        "hardware_injections": [],
+        "outside_family": False,
+        "fit": {name: np.asarray(value).item() for name, value in fit.items()},
+    }
+
+
+def open_series(path: PathLike) -> tuple[str, StoredSeries]:
+    """Return the channel and the series of a result of any family."""
+    with open_hdf(path, KIND, FORMAT_VERSION, None) as file:
+        fingerprint = _read_provenance(file).fingerprint
+        return _read_description(file)["channel"], StoredSeries(Path(path).absolute(), fingerprint)
+
+
+def read_searched_span(path: PathLike) -> Span:
+    """Return the merger times that a result of any family searched."""
+    with open_hdf(path, KIND, FORMAT_VERSION, None) as file:
+        return _read_provenance(file).searched_span
+
+
+def open_result(path: PathLike, family: Family) -> Extraction:
+    """Open a result, leaving its series in the file until they are asked for."""
+    path = Path(path).absolute()
+    with open_hdf(path, KIND, FORMAT_VERSION, family.stamp) as file:
+        description = _read_description(file)
+        provenance = _read_provenance(file)
+        waveform = file["data"]
+        rate = rate_from_delta_t(waveform.attrs["delta_t"])
+        start = float(waveform.attrs["start_time"])
+        injections = description["hardware_injections"]
+        detected = bool(file.attrs["detected"])
+        return Extraction(
+            **{name: np.asarray(file.attrs[name]).item() for name in _NUMBERS},
+            channel=description["channel"],
+            notes=tuple(description["notes"]),
+            significance_source=description["significance_source"],
+            hardware_injections=tuple(HardwareInjection(Span(*s), kind) for s, kind in injections),
+            outside_family=description["outside_family"],
+            span=Span(start, start + len(waveform) / rate),
+            sample_rate=rate,
             track=file["track"][()],
-            provenance=Provenance(**values),
+            heterodyne=SummaryData.read(file["heterodyne"], family) if detected else None,
+            fitted=Fit(**description["fit"]) if description["fit"] else None,
+            family=family,
+            provenance=provenance,
+            series=StoredSeries(path, provenance.fingerprint),
+            path=path,
         )
-    read = partial(_read_series, Path(path).absolute(), fingerprint=record.provenance.fingerprint)
-    return record, {"waveform" if name == "data" else name: partial(read, name) for name in names}
+
+
+def read_result(path: PathLike, family: Family) -> Extraction:
+    """Read all of a result that `Extraction.write` or ``pycbc_dlwave_extract`` wrote."""
+    result = open_result(path, family)
+    return replace(result, series=dict(result.series))

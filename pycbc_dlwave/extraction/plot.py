@@ -66,7 +66,7 @@ def _draw_spectrogram(axes: Any, strain: Strain, result: "Extraction", title: st
 
 
 def _draw_waveform(whole: Any, near: Any, result: "Extraction") -> None:
-    waveform, merger = result.parts["waveform"](), result.merger_time
+    waveform, merger = result.series["waveform"], result.merger_time
     step = max(len(waveform.samples) // 1500, waveform.sample_rate // 16)
     starts = np.arange(0, len(waveform.samples), step)
     times = waveform.start_time - merger + starts / waveform.sample_rate
@@ -79,7 +79,7 @@ def _draw_waveform(whole: Any, near: Any, result: "Extraction") -> None:
         ("whitened_strain", DATA_COLOUR, "data"),
         ("whitened", SIGNAL_COLOUR, "waveform"),
     ):
-        strain = result.parts[name]()
+        strain = result.series[name]
         kept = strain.indices(MERGER_VIEW.shifted(merger))
         times = strain.start_time - merger + np.arange(kept.start, kept.stop) / strain.sample_rate
         near.plot(1000 * times, strain.samples[kept], color=colour, linewidth=0.9, label=label)
@@ -90,7 +90,7 @@ def _draw_waveform(whole: Any, near: Any, result: "Extraction") -> None:
 
 def plot_extraction(result: "Extraction") -> Any:
     """Draw the data with the track, the waveform whole and near merger, and the residual."""
-    data = result.parts["whitened_strain"]()
+    data = result.series["whitened_strain"]
     layout = [["data", "residual"], ["whole", "near"]] if result.detected else [["data"]]
     with house_style():
         figure, axes = plt.subplot_mosaic(layout, figsize=(11, 7), layout="constrained")

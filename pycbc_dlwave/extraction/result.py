@@ -1,25 +1,36 @@
 """What an extraction returns."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Unpack, get_args
 
 import numpy as np
 
-from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.extraction.file import IN_STRAIN_UNITS, Record, read_result, write_result
+from pycbc_dlwave.common.plain import PlainData
+from pycbc_dlwave.extraction.provenance import Provenance
+from pycbc_dlwave.extraction.series import BAND_NAMES, IN_STRAIN_UNITS
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.io.series import Series, SeriesStyle
 from pycbc_dlwave.simulation.population import APPROXIMANT
 from pycbc_dlwave.templates.fit import Fit
 from pycbc_dlwave.templates.template import TimeDomainTemplate
 from pycbc_dlwave.types.span import Span
-from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, Strain, detector_of
+from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, HardwareInjection, Strain, detector_of
 
-TEMPLATE_KINDS = ("stitched", "fitted")
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pycbc.types import FrequencySeries
+
+    from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike
+
+TemplateKind = Literal["stitched", "fitted"]
+TEMPLATE_KINDS: tuple[str, ...] = get_args(TemplateKind)
 
 
 class Bands(NamedTuple):
@@ -31,64 +42,151 @@ class Bands(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Extraction(Record):
+class Extraction(PlainData):
     """A waveform extracted from strain, with the finder's verdict and the provenance.
 
-    Series are of the type that came in; for files, and from `read`, they are PyCBC's.
+    It is plain data: it pickles, and does not change if its input does. Its series are of the type
+    that came in; for files, and from `read`, they are PyCBC's.
+
+    Attributes
+    ----------
+    detected : bool
+        Whether a signal was found. If not, the waveform is zeros.
+    snr : float
+        Matched-filter SNR of the finder's template; never that of the networks' output.
+    false_alarm_probability : float
+        Chance of that SNR in Gaussian noise, over the merger times searched.
+    reduced_chi_squared : float
+        Allen's test in 16 bins; about 1 for a signal of the family.
+    merger_time, chirp_mass, effective_distance : float
+        GPS arrival time, solar masses in the detector's frame, and Mpc. NaN with no detection.
+    strain_scale : float
+        The factor by which the strain, and so the waveform, was multiplied. If the strain was
+        scaled and the factor was not stated, this and the distance are NaN.
+    channel : str
+        Of the strain.
+    notes : tuple of str
+        What a reader of the result should know, in words.
+    significance_source : str
+        Empty, unless the false-alarm probability is that of a scan's trigger. It then names that.
+    hardware_injections : tuple of HardwareInjection
+        Those that the strain's masks flag at the merger.
+    outside_family : bool
+        Whether a merger was found whose masses are outside the family's, and so not extracted.
+    span : Span
+        GPS times of the waveform: 96.5 s before the merger to 1.5 s after, within the data.
+    sample_rate : int
+        Of the strain and of the waveform, in Hz.
+    track : numpy.ndarray
+        Seconds from the merger, and the signal's frequency in Hz: (points, 2).
+    heterodyne : SummaryData or None
+        The data along the template, which is what a fit or a likelihood reads.
+    fitted : Fit or None
+        The fit that was asked for with the extraction.
+    family : Family
+        The waveform family of the template.
+    provenance : Provenance
+        The input, the settings and the software.
+    series : mapping
+        Each series as a plain array with its rate and start, by name.
+    path : pathlib.Path or None
+        The file that it was read from or is kept in.
     """
 
-    parts: Mapping[str, Callable[[], Strain]]
-    """Gives each series as a plain array. Most are computed when first asked for."""
+    detected: bool
+    snr: float
+    false_alarm_probability: float
+    reduced_chi_squared: float
+    merger_time: float
+    chirp_mass: float
+    effective_distance: float
+    strain_scale: float
+    channel: str
+    notes: tuple[str, ...]
+    significance_source: str
+    hardware_injections: tuple[HardwareInjection, ...]
+    outside_family: bool
+    span: Span
+    sample_rate: int
+    track: np.ndarray
+    heterodyne: SummaryData | None
+    fitted: Fit | None
+    family: Family
+    provenance: Provenance
+    series: Mapping[str, Strain]
     style: SeriesStyle = field(default_factory=SeriesStyle)
     path: Path | None = None
-    """The file that it was read from, if any."""
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
-
-    def _series(self, name: str) -> Series:
-        return self.style.series(self.parts[name](), whitened=name not in IN_STRAIN_UNITS)
+    def _styled(self, name: str) -> Series:
+        return self.style.series(self.series[name], whitened=name not in IN_STRAIN_UNITS)
 
     @cached_property
     def waveform(self) -> Series:
         """The stitched waveform in strain units, over `span`, at the rate that came in."""
-        return self._series("waveform")
+        return self._styled("waveform")
 
     @cached_property
     def whitened(self) -> Series:
         """The waveform, whitened so that its squares sum to its squared SNR."""
-        return self._series("whitened")
+        return self._styled("whitened")
 
     @cached_property
     def whitened_strain(self) -> Series:
-        """The analysed stretch, gated and whitened on the same scale."""
-        return self._series("whitened_strain")
+        """The analysed segment, gated and whitened on the same scale."""
+        return self._styled("whitened_strain")
 
     @cached_property
     def residual(self) -> Series:
-        """The analysed stretch as it came, less the waveform."""
-        return self._series("residual")
+        """The analysed segment as it came, less the waveform."""
+        return self._styled("residual")
 
     @cached_property
     def bands(self) -> Bands:
         """The networks' output in each band."""
-        return Bands(*(self._series(f"bands/{band.name}") for band in BANDS))
+        return Bands(*map(self._styled, BAND_NAMES))
 
-    @property
-    def span(self) -> Span:
-        """GPS times of the waveform: 96.5 s before the merger to 1.5 s after, within the data."""
-        return self.parts["waveform"]().span
+    def whitened_residual(self) -> Strain:
+        """Return the whitened strain less the whitened waveform, outside gates and gaps."""
+        data = self.series["whitened_strain"]
+        waveform = self.series["whitened"]
+        left = data.samples.copy()
+        left[data.indices(waveform.span)] -= waveform.samples
+        for hole in self.provenance.gates + self.provenance.gaps:
+            left[data.indices(hole)] = 0
+        return data.starting_at(0, left)
+
+    def require_scale(self, purpose: str) -> None:
+        """Refuse a ``purpose``, such as "a distance", for strain of an unknown scale."""
+        if math.isnan(self.strain_scale):
+            raise InputError(
+                f"the data are not in units of strain, and {purpose} needs their scale; extract "
+                "again with strain_scale or --strain-scale, the factor that they were multiplied by"
+            )
 
     def fit(self, approximant: str | None = None) -> Fit:
         """Return the best-fit physical waveform's parameters.
 
-        ``approximant`` is any aligned-spin model that PyCBC can make on a sequence of
-        frequencies. It defaults to that of a stored fit, or else to IMRPhenomD_NRTidal.
+        Parameters
+        ----------
+        approximant
+            Any aligned-spin model that PyCBC can make on a sequence of frequencies. It defaults to
+            that of a stored fit, or else to IMRPhenomD_NRTidal.
+
+        Raises
+        ------
+        InputError
+            If no signal was detected.
         """
-        if self.heterodyne is None:
-            raise InputError("no signal was detected, so there is no waveform to fit")
         if self.fitted and approximant in (None, self.fitted.approximant):
             return self.fitted
-        name = approximant or APPROXIMANT
+        fit = self._fit_summary_data(approximant)
+        return replace(fit, effective_distance=math.nan) if math.isnan(self.strain_scale) else fit
+
+    def _fit_summary_data(self, approximant: str | None) -> Fit:
+        """Fit the summary data. With an unknown scale, the distance is in no known unit."""
+        if self.heterodyne is None:
+            raise InputError("no signal was detected, so there is no waveform to fit")
+        name = approximant or (self.fitted.approximant if self.fitted else APPROXIMANT)
         if name not in self._fits:
             from pycbc_dlwave.templates.fitting import fit_waveform
 
@@ -114,7 +212,9 @@ class Extraction(Record):
     def _fitted_strain(self, approximant: str | None) -> Strain:
         from pycbc_dlwave.templates.fitting import fitted_waveform
 
-        fitted = fitted_waveform(self.fit(approximant), self.parts["waveform"]())
+        if math.isnan(self.strain_scale):
+            return fitted_waveform(self._fit_summary_data(approximant), self.series["waveform"])
+        fitted = fitted_waveform(self.fit(approximant), self.series["waveform"])
         return fitted.starting_at(0, fitted.samples * self.strain_scale)
 
     def as_template(
@@ -125,19 +225,32 @@ class Extraction(Record):
             raise InputError(f"the template is {kind!r}; choose from {', '.join(TEMPLATE_KINDS)}")
         if not self.detected:
             raise InputError("no signal was detected, so there is no template")
-        strain = self._fitted_strain(approximant) if kind == "fitted" else self.parts["waveform"]()
+        strain = self._fitted_strain(approximant) if kind == "fitted" else self.series["waveform"]
         event = self.fit(approximant) if kind == "fitted" else self
         strain = replace(strain, start_time=strain.start_time - event.merger_time)
         return TimeDomainTemplate(strain, event.effective_distance / self.strain_scale, self.track)
 
     def template(
-        self, delta_f: float, length: int, kind: str = "stitched", approximant: str | None = None
-    ) -> Any:
-        """Return a PyCBC ``FrequencySeries`` for ``pycbc.filter.matched_filter``.
+        self,
+        delta_f: float,
+        length: int,
+        kind: TemplateKind = "stitched",
+        approximant: str | None = None,
+    ) -> "FrequencySeries":
+        """Return the waveform as a template for ``pycbc.filter.matched_filter``.
 
-        Its merger is at time zero, and it keeps the amplitude that was extracted. Give the
-        ``delta_f`` and the length of the data's frequency series. A ``stitched`` template
-        overstates the SNR of the very data that it came from; `matched_filter` allows for that.
+        Its merger is at time zero, and it keeps the amplitude that was extracted. A ``stitched``
+        template overstates the SNR of the very data that it came from; `matched_filter` allows for
+        that.
+
+        Parameters
+        ----------
+        delta_f, length
+            Those of the data's frequency series.
+        kind
+            The networks' ``stitched`` waveform, or the ``fitted`` physical one.
+        approximant
+            As for `fit`.
         """
         from pycbc.types import FrequencySeries
 
@@ -146,54 +259,54 @@ class Extraction(Record):
 
     def matched_filter(
         self,
-        strain: Any,
-        psd: Any = None,
-        kind: str | None = None,
+        strain: "StrainLike",
+        psd: "PsdLike | None" = None,
+        kind: TemplateKind | None = None,
         *,
         channel: str | None = None,
-        **options: Any,
+        **options: Unpack["AnalysisOptions"],
     ) -> Series:
         """Return the complex SNR of other strain, for a merger at each of its samples.
 
-        ``strain``, ``psd``, ``channel`` and the options are those of `extract`, and the strain
-        is conditioned and gated as it is there. ``kind`` defaults to ``stitched``; but if the
-        strain holds the noise that the waveform was extracted from, which the networks have
-        partly fitted, it defaults to ``fitted``.
+        Parameters
+        ----------
+        strain, psd, channel, options
+            As for `extract`. The strain is conditioned and gated as it is there.
+        kind
+            By default ``stitched``; but ``fitted`` if the strain holds the noise that the waveform
+            was extracted from, which the networks have partly fitted.
         """
         from pycbc_dlwave.detection.options import make_settings
         from pycbc_dlwave.io.strain_files import as_source
         from pycbc_dlwave.templates.filtering import shares_noise, snr_series
 
         source, style = as_source(strain, channel)
-        settings = make_settings(source.detector, psd=psd, **options)
+        options.setdefault("family", self.family)
+        settings = make_settings(source.detector, psd, **options)
         if kind is None:
-            same = self.detected and shares_noise(self.whitened_residual(), source, settings)
-            kind = "fitted" if same else "stitched"
+            is_same = self.detected and shares_noise(self.whitened_residual(), source, settings)
+            kind = "fitted" if is_same else "stitched"
         return style.series(snr_series(self.as_template(kind), source, settings), whitened=True)
-
-    def whitened_residual(self) -> Strain:
-        """Return the whitened strain less the whitened waveform, outside gates and gaps."""
-        data, waveform = self.parts["whitened_strain"](), self.parts["whitened"]()
-        left = data.samples.copy()
-        left[data.indices(waveform.span)] -= waveform.samples
-        for hole in self.provenance.gates + self.provenance.gaps:
-            left[data.indices(hole)] = 0
-        return data.starting_at(0, left)
 
     def write(self, path: PathLike) -> None:
         """Write the result, replacing any earlier file only once the new one is whole.
 
-        A name that ends in ``.gwf`` gets a frame of the waveform and the residual. Any other
-        gets the whole result, as HDF5.
+        A name that ends in ``.gwf`` gets a frame of the waveform and the residual. Any other gets
+        the whole result, as HDF5.
         """
-        if Path(path).suffix != ".gwf":
-            write_result(path, self, {name: part() for name, part in self.parts.items()})
-            return
+        from pycbc_dlwave.extraction.file import write_result
+
+        if Path(path).suffix == ".gwf":
+            self._write_frame(path)
+        else:
+            write_result(path, self)
+
+    def _write_frame(self, path: PathLike) -> None:
         from pycbc_dlwave.io.frames import write_frame
 
-        residual, waveform = self.parts["residual"](), self.parts["waveform"]()
+        residual = self.series["residual"]
         padded = np.zeros(len(residual.samples))
-        padded[residual.indices(waveform.span)] = waveform.samples
+        padded[residual.indices(self.span)] = self.series["waveform"].samples
         prefix = f"{detector_of(self.channel) or UNKNOWN_DETECTOR}:DLWAVE"
         channels = {
             f"{prefix}_WAVEFORM": residual.starting_at(0, padded),
@@ -201,7 +314,7 @@ class Extraction(Record):
         }
         write_frame(path, channels, self.provenance.input_files)
 
-    def plot(self, path: PathLike | None = None) -> Any:
+    def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw the one-page summary, save it if a path is given, and return the figure."""
         from pycbc_dlwave.common.plotting import save_figure
         from pycbc_dlwave.extraction.plot import plot_extraction
@@ -216,48 +329,42 @@ class Extraction(Record):
             f"SNR {self.snr:.1f}, false-alarm probability {self.false_alarm_probability:.2g}, "
             f"reduced chi-squared {self.reduced_chi_squared:.2f}"
         )
-        if not self.detected:
-            return f"no signal detected, so the waveform is zeros (best candidate: {test})"
-        return (
-            f"detected: merger at GPS {self.merger_time:.4f}, chirp mass {self.chirp_mass:.4f}, "
-            f"{test}"
-        )
+        signal = f"merger at GPS {self.merger_time:.4f}, chirp mass {self.chirp_mass:.4f}"
+        if self.significance_source:
+            line = f"detected on the significance of {self.significance_source}: {signal}, {test}"
+        elif self.detected:
+            line = f"detected: {signal}, {test}"
+        elif self.outside_family:
+            lightest, heaviest = self.family.mass_range
+            line = (
+                f"a merger is there, but not of stars of {lightest:g} to {heaviest:g} solar "
+                "masses, so the waveform is zeros"
+            )
+        else:
+            line = f"no signal detected, so the waveform is zeros (best candidate: {test})"
+        return f"{line}; at a flagged hardware injection" if self.hardware_injections else line
 
     def __repr__(self) -> str:
         return f"<Extraction: {self}>"
 
 
 class Extractions(dict[str, Extraction]):
-    """The results for a ``TimeSeriesDict``, under the same keys."""
+    """The results for a dictionary of strain, under the same keys."""
 
-    def _gather(self, name: str) -> Any:
+    def _gather(self, name: str) -> Mapping[str, Series]:
         series = {key: getattr(result, name) for key, result in self.items()}
         if all(result.style.library == "gwpy" for result in self.values()):
             from gwpy.timeseries import TimeSeriesDict
 
-            return TimeSeriesDict(series)
+            series = TimeSeriesDict(series)
         return series
 
     @property
-    def waveform(self) -> Any:
+    def waveform(self) -> Mapping[str, Series]:
         """Every detector's waveform, as a ``TimeSeriesDict`` if gwpy series came in."""
         return self._gather("waveform")
 
     @property
-    def residual(self) -> Any:
+    def residual(self) -> Mapping[str, Series]:
         """Every detector's residual, in the same form."""
         return self._gather("residual")
-
-
-def read_lazily(path: PathLike) -> Extraction:
-    """Open a result, leaving its series in the file until they are asked for."""
-    record, parts = read_result(path)
-    return Extraction(**vars(record), parts=parts, path=Path(path).absolute())
-
-
-def read(path: PathLike) -> Extraction:
-    """Read a result that `Extraction.write` or ``pycbc_dlwave_extract`` wrote."""
-    result = read_lazily(path)
-    return replace(
-        result, parts={name: partial(replace, part()) for name, part in result.parts.items()}
-    )

@@ -1,133 +1,127 @@
-"""The events of a batch, and where their results are kept so that memory does not grow."""
+"""The requests of a batch, and where their results are kept so that memory does not grow."""
 
-from collections.abc import Callable, Sequence
+import pickle
+from collections.abc import ItemsView, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from itertools import count
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.spool import Spool
-from pycbc_dlwave.detection.segments import read_stretch, searched_span
+from pycbc_dlwave.detection.event import Trigger, time_of
+from pycbc_dlwave.detection.hints import Hint
+from pycbc_dlwave.detection.selection import searched_spans, single_span
 from pycbc_dlwave.detection.settings import Settings
-from pycbc_dlwave.extraction.reconstruction.base import Reconstruction
-from pycbc_dlwave.extraction.reconstruction.denoise import reconstruct
-from pycbc_dlwave.extraction.report import series_parts
-from pycbc_dlwave.extraction.result import Extraction, read_lazily
-from pycbc_dlwave.finder.ranking import Guide
+from pycbc_dlwave.extraction.file import open_result, read_result, read_searched_span
+from pycbc_dlwave.extraction.report import fingerprint
+from pycbc_dlwave.extraction.result import Extraction
+from pycbc_dlwave.extraction.series import ResultSeries
 from pycbc_dlwave.io.series import SeriesStyle
 from pycbc_dlwave.networks.model import Model
+from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, Strain, StrainSource
 
 
 @dataclass(frozen=True)
-class Failure:
-    """An event that gave no result."""
-
-    trigger_time: float | None
-    error: Exception
-    detected = False
-
-    def __str__(self) -> str:
-        return f"failed: {self.error}"
-
-
-@dataclass(frozen=True)
-class Event:
+class Request:
     """One extraction to be made."""
 
     source: StrainSource
-    trigger_time: float | None
+    trigger: Trigger
     settings: Settings
     style: SeriesStyle
-
-    @classmethod
-    def at(
-        cls,
-        source: StrainSource,
-        trigger: float | Guide | None,
-        settings: Settings,
-        style: SeriesStyle,
-    ) -> "Event":
-        """Return the extraction at a GPS time, or of a scan's trigger."""
-        if isinstance(trigger, Guide):
-            return cls(source, trigger.end_time, replace(settings, guide=trigger), style)
-        return cls(source, trigger, settings, style)
+    path: Path | None = None
+    """Where its result is written, if it is."""
 
     @property
-    def file_name(self) -> str:
-        """The result's name in an output folder."""
-        time = self.source.start_time if self.trigger_time is None else self.trigger_time
-        return f"{self.source.detector or UNKNOWN_DETECTOR}-DLWAVE-{time:.3f}.hdf"
+    def searched_span(self) -> Span:
+        """The first and last merger times that it searches."""
+        spans = searched_spans(self.source, time_of(self.trigger), self.settings.family)
+        return Span(spans[0].start, spans[-1].end)
+
+    @property
+    def stem(self) -> str:
+        """The name of its result, which another within a millisecond would share."""
+        time = self.source.start_time if self.trigger is None else float(self.trigger)
+        return f"{self.source.detector or UNKNOWN_DETECTOR}-DLWAVE-{time:.3f}"
+
+    def repeats(self, other: "Request") -> bool:
+        """Say whether two requests are for the very same extraction."""
+        if isinstance(self.trigger, Hint) and isinstance(other.trigger, Hint):
+            return (
+                self.source is other.source and self.trigger.describe() == other.trigger.describe()
+            )
+        return self.source is other.source and self.trigger == other.trigger
 
 
-class Folder:
-    """Keeps results as files, and reads their series back on demand."""
-
-    def __init__(self, folder: Path, events: Sequence[Event | Failure]) -> None:
-        owners: dict[str, Event] = {}
-        for event in events:
-            if isinstance(event, Event):
-                owner = owners.setdefault(event.file_name, event)
-                if owner.source is not event.source:
-                    raise InputError(
-                        f"two events would both be written to {event.file_name}; name each "
-                        "series' detector, as in channel=['H1:STRAIN', 'L1:STRAIN']"
-                    )
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
-
-    def earlier(self, event: Event, model: Model) -> Extraction | None:
-        """Return the event's result, if an earlier run made it from the same input."""
-        path = self._folder / event.file_name
-        searched = searched_span(event.source, event.trigger_time)
-        strain = read_stretch(event.source, event.trigger_time) if path.exists() else None
-        if strain is None:
-            return None
-        try:
-            result = read_lazily(path)
-        except InputError:
-            return None
-        same = result.provenance.fingerprint == event.settings.fingerprint(
-            strain, searched, model.sha256
-        )
-        return replace(result, style=event.style) if same else None
-
-    def keep(self, event: Event, result: Extraction, _: Reconstruction | None) -> Extraction:
-        """Write a result, and return a light copy."""
-        result.write(self._folder / event.file_name)
-        return replace(read_lazily(self._folder / event.file_name), style=event.style)
+def assign_files(requests: Sequence[Request], folder: Path) -> list[Request]:
+    """Give each request a file that holds no other event, of this run or of an earlier one."""
+    owners: dict[Path, Request] = {}
+    assigned = []
+    for request in requests:
+        for number in count(1):
+            suffix = f"-{number}" if number > 1 else ""
+            path = folder / f"{request.stem}{suffix}.hdf"
+            if path not in owners and not _holds_another_event(path, request):
+                owners[path] = request
+            if path in owners and request.repeats(owners[path]):
+                break
+        assigned.append(replace(request, path=path))
+    return assigned
 
 
-class Memory:
-    """Keeps waveforms in a scratch file, and makes the other series again on demand."""
+def _holds_another_event(path: Path, request: Request) -> bool:
+    with suppress(InputError):  # A damaged result is made again.
+        return path.exists() and read_searched_span(path) != request.searched_span
+    return False
 
-    def __init__(self) -> None:
-        self._spool = Spool()
-        self._parts = lru_cache(maxsize=1)(lambda again: series_parts(again()))
 
-    def earlier(self, _event: Event, _model: Model) -> None:
-        """Nothing outlasts a run."""
+def find_earlier(request: Request, model: Model) -> Extraction | None:
+    """Return a request's result, if an earlier run made it from the same input and it is whole."""
+    if request.path is None or not request.path.exists():
+        return None
+    settings = request.settings
+    span = single_span(request.source, time_of(request.trigger), settings.family)
+    if span is None:
+        return None
+    strain = request.source.read(span)
+    wanted = fingerprint(strain, request.searched_span, request.trigger, settings, model)
+    with suppress(InputError):
+        if open_result(request.path, settings.family).provenance.fingerprint == wanted:
+            return read_result(request.path, settings.family)  # This checks every checksum.
+    return None
 
-    def keep(self, event: Event, result: Extraction, made: Reconstruction | None) -> Extraction:
-        """Return a light copy of a result."""
-        assert made is not None
-        remake, model = made.detection.recipe(event.source, event.settings), made.model
 
-        def again() -> Reconstruction:
-            return reconstruct(remake(), model)
+@dataclass(frozen=True, eq=False)
+class SpooledSeries(ResultSeries):
+    """A result's series, kept in a scratch file. It pickles as the series themselves."""
 
-        parts: dict[str, Callable[[], Strain]] = {
-            name: partial(self._part, again, name) for name in result.parts
-        }
-        if result.detected:
-            waveform = result.parts["waveform"]()
-            first = self._spool.append(waveform.samples)
-            grid = waveform.sample_rate, waveform.start_time
-            parts["waveform"] = partial(self._waveform, first, first + len(waveform.samples), *grid)
-        return replace(result, parts=parts)
+    spool: Spool
+    first: int
+    stop: int
 
-    def _part(self, again: Callable[[], Reconstruction], name: str) -> Strain:
-        return self._parts(again)[name]()
+    @classmethod
+    def keep(cls, result: Extraction, spool: Spool) -> "SpooledSeries":
+        """Put a result's series in the spool, which holds whole float64 words."""
+        pickled = pickle.dumps(result.series, pickle.HIGHEST_PROTOCOL)
+        words = np.frombuffer(pickled + bytes(-len(pickled) % np.dtype(float).itemsize))
+        first = spool.append(words)
+        return cls(spool, first, first + len(words))
 
-    def _waveform(self, first: int, stop: int, sample_rate: int, start_time: float) -> Strain:
-        return Strain(self._spool.fetch(first, stop), sample_rate, start_time)
+    def _load(self) -> ResultSeries:
+        series: ResultSeries = pickle.loads(self.spool.fetch(self.first, self.stop).data)
+        return series
+
+    def __getitem__(self, name: str) -> Strain:
+        return self._load()[name]
+
+    def items(self) -> ItemsView[str, Strain]:
+        """Return all the series, from one reading of the spool."""
+        return self._load().items()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self.spool.fetch(self.first, self.stop).tobytes(),)

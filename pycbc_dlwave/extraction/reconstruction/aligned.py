@@ -1,65 +1,70 @@
-"""The `aligned` preset's waveform: the networks' envelope times the finder's chirp."""
+"""The `aligned` preset's waveform: the networks' envelope times the finder's template."""
 
-from functools import cached_property
+import math
+from dataclasses import dataclass
 
 import numpy as np
 from keras import ops
 from scipy import fft
 
 from pycbc_dlwave.bands.envelopes import spread
-from pycbc_dlwave.bands.layout import BANDS, WINDOW_SAMPLES
-from pycbc_dlwave.bands.stitching import stitched
+from pycbc_dlwave.bands.layout import BANDS, WAVEFORM_SPAN, WINDOW_SAMPLES
+from pycbc_dlwave.bands.stitching import stitch_bands
 from pycbc_dlwave.common.backend import Tensor, on_device, to_host
 from pycbc_dlwave.conditioning.whitening import ramp
-from pycbc_dlwave.detection.detect import Detection
-from pycbc_dlwave.extraction.reconstruction.base import STAGES, Reconstruction, Stage
+from pycbc_dlwave.detection.signals import MatchedSignal
+from pycbc_dlwave.extraction.reconstruction.base import Reconstruction
 from pycbc_dlwave.finder.matches import Envelopes
 from pycbc_dlwave.types.strain import Strain
 
+NYQUIST_ROLL_OFF = 0.25
+"""A band fades out over this share of its range, or the later chirp would ring back into it."""
+
 
 @on_device
-def corrected(envelopes: Envelopes, corrections: Tensor) -> tuple[Tensor, Tensor]:
+def stitch_envelopes(envelopes: Envelopes, corrections: Tensor) -> tuple[Tensor, Tensor]:
     """Return each band's envelope, (n, bands, points, 2), and the stitched one, (n, points, 2)."""
     reference = ops.pad(envelopes.taper[:, None, :, None], [(0, 0), (0, 0), (0, 0), (0, 1)])
     bands = reference + spread(envelopes.pieces, corrections)
-    return bands, stitched(bands, envelopes.times, envelopes.power)[0]
+    stitched, _ = stitch_bands(bands, envelopes.times, envelopes.power)
+    return bands, stitched
 
 
+@dataclass(frozen=True, eq=False)
 class FromEnvelopes(Reconstruction):
     """Envelopes are what is stitched, so no whitened error is ever multiplied by an ASD."""
 
+    band_envelopes: np.ndarray
+    """Real and imaginary parts on the family's grid: (bands, points, 2)."""
+    envelope: np.ndarray
+
     @staticmethod
-    def inputs(detection: Detection) -> np.ndarray:
-        """Return each band's envelope against the chirp."""
-        return to_host(detection.chirp.envelopes.inputs)[0]
+    def split(signal: MatchedSignal) -> np.ndarray:
+        """Return each band's envelope against the template."""
+        return to_host(signal.match.envelopes.inputs)[0]
 
-    @cached_property
-    def _stages(self) -> dict[Stage, tuple[np.ndarray, np.ndarray]]:
-        return {}
+    @classmethod
+    def stitch(cls, signal: MatchedSignal, bands: np.ndarray) -> "FromEnvelopes":
+        """Add the networks' corrections to the template's own envelope, and join the bands."""
+        each, joined = to_host(stitch_envelopes(signal.match.envelopes, bands[None]))
+        return cls(signal.match, signal.data.weighting, signal.data.strain.span, each[0], joined[0])
 
-    def _corrected(self, stage: Stage) -> tuple[np.ndarray, np.ndarray]:
-        if stage not in self._stages:
-            corrections = self.outputs[None, ..., STAGES.index(stage) - 1, :]
-            self._stages[stage] = to_host(corrected(self.detection.chirp.envelopes, corrections))
-        return self._stages[stage]
+    def _synthesise(self) -> np.ndarray:
+        return self.match.spectrum(self.weighting, self.envelope, WAVEFORM_SPAN.start)
 
-    def _stitched(self, stage: Stage) -> np.ndarray:
-        envelope = self._corrected(stage)[1][0]
-        return self.detection.chirp.spectrum(self.detection.data.weighting, envelope)
+    def band(self, index: int) -> Strain:
+        """Return one band's envelope times the template, in its window; zero before the data."""
+        band = BANDS[index]
+        rate = band.sample_rate
+        whitener = self.weighting.whitener
+        envelope = self.band_envelopes[index]
+        spectrum = self.match.spectrum(self.weighting, envelope, WAVEFORM_SPAN.start)
+        spectrum *= whitener.gain * ramp((1 - 2 * whitener.frequencies / rate) / NYQUIST_ROLL_OFF)
+        from_zero = np.pad(spectrum.astype(np.complex64), (whitener.bins.start, 0))
+        samples = fft.irfft(from_zero, rate * whitener.duration)
 
-    def band(self, index: int, stage: Stage = "both") -> Strain:
-        """Return one band's envelope times the chirp, in its window; zero before the data."""
-        band, chirp, data = BANDS[index], self.detection.chirp, self.detection.data
-        whitener, rate = data.whitened.whitener, band.sample_rate
-        spectrum = (
-            chirp.spectrum(data.weighting, self._corrected(stage)[0][0, index]) * whitener.gain
-        )
-        # A soft edge below the band's Nyquist frequency keeps the later chirp from ringing back.
-        spectrum *= ramp((1 - 2 * whitener.frequencies / rate) * 4)
-        whole = np.pad(spectrum.astype(np.complex64), (whitener.bins.start, 0))
-        samples = fft.irfft(whole, rate * whitener.duration)
-        times = round((chirp.merger_time + band.span.start) * rate) + np.arange(WINDOW_SAMPLES)
-        window = (
-            samples.take(times, mode="clip") * (times >= 0) * np.sqrt(rate / whitener.sample_rate)
-        )
-        return Strain(window, rate, self.detection.strain.start_time + times[0] / rate)
+        first = round((self.match.merger_time + band.span.start) * rate)
+        indices = first + np.arange(WINDOW_SAMPLES)
+        window = np.where(indices >= 0, samples.take(indices, mode="clip"), 0).astype(float)
+        window *= math.sqrt(rate / whitener.sample_rate)
+        return Strain(window, rate, self.segment_span.start + first / rate)

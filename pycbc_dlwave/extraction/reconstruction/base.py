@@ -1,62 +1,81 @@
-"""What every preset's reconstruction offers."""
+"""What every preset's stitched waveform offers."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, get_args
 
 import numpy as np
 
 from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
+from pycbc_dlwave.common.plain import PlainData
+from pycbc_dlwave.conditioning.multiband import Weighting
 from pycbc_dlwave.conditioning.whitening import soft_start
-from pycbc_dlwave.detection.detect import Detection
-from pycbc_dlwave.networks.model import Model
+from pycbc_dlwave.detection.signals import MatchedSignal
+from pycbc_dlwave.finder.matches import Match
+from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
 
-Stage = Literal["reference", "denoiser", "both"]
-"""How far to go: the finder's chirp, the denoiser, or the amplitude model too."""
-STAGES: tuple[Stage, ...] = get_args(Stage)
 
+@dataclass(frozen=True, eq=False)
+class Reconstruction(PlainData, ABC):
+    """A signal's stitched bands, as plain data from which its series are synthesised."""
 
-@dataclass(frozen=True)
-class Reconstruction(ABC):
-    """The waveform of a detection. Each part is computed when it is first asked for."""
-
-    detection: Detection
-    model: Model
-    outputs: np.ndarray
-    """Of the networks. The last axis is the stage: the denoiser, then both."""
+    match: Match
+    weighting: Weighting
+    segment_span: Span
+    """GPS times of the analysed strain."""
 
     @staticmethod
     @abstractmethod
-    def inputs(detection: Detection) -> np.ndarray:
-        """Return what the networks see."""
+    def split(signal: MatchedSignal) -> np.ndarray:
+        """Return each band's data, as the networks take them."""
+
+    @classmethod
+    @abstractmethod
+    def stitch(cls, signal: MatchedSignal, bands: np.ndarray) -> "Reconstruction":
+        """Join the bands that the networks gave."""
 
     @abstractmethod
-    def _stitched(self, stage: Stage) -> np.ndarray:
-        """Return a network stage's waveform in strain, on the whitener's Fourier grid."""
+    def _synthesise(self) -> np.ndarray:
+        """Return the waveform in the data's units, on the whitener's bins."""
 
     @abstractmethod
-    def band(self, index: int, stage: Stage = "both") -> Strain:
-        """Return a network stage's band before stitching: whitened, and at its own rate."""
+    def band(self, index: int) -> Strain:
+        """Return a band before stitching: whitened, and at its own rate."""
 
     @cached_property
-    def _final_spectrum(self) -> np.ndarray:
-        return self._stitched("both")
+    def spectrum(self) -> np.ndarray:
+        """The waveform in the data's units, on the whitener's bins."""
+        return self._synthesise()
 
-    def _cut(self, spectrum: np.ndarray) -> Strain:
-        """Return a spectrum's samples over the waveform's span, with a soft start."""
-        strain = self.detection.strain
-        kept = strain.indices(WAVEFORM_SPAN.shifted(self.detection.merger_time))
-        samples = self.detection.data.whitened.whitener.to_samples(spectrum)[kept]
-        return soft_start(strain.starting_at(kept.start, samples))
+    @property
+    def span(self) -> Span:
+        """GPS times of the waveform: `WAVEFORM_SPAN` round the merger, within the data."""
+        kept = self._kept_samples
+        rate = self.weighting.whitener.sample_rate
+        start = self.segment_span.start + kept.start / rate
+        return Span(start, start + (kept.stop - kept.start) / rate)
 
-    def waveform(self, stage: Stage = "both") -> Strain:
-        """Return the stitched waveform in strain units."""
-        if stage == "reference":
-            return self._cut(self.detection.chirp.whole_spectrum(self.detection.data.weighting))
-        return self._cut(self._final_spectrum if stage == "both" else self._stitched(stage))
+    @property
+    def _kept_samples(self) -> slice:
+        rate = self.weighting.whitener.sample_rate
+        first, stop = (round(time * rate) for time in WAVEFORM_SPAN.shifted(self.match.merger_time))
+        return slice(max(first, 0), min(stop, round(self.segment_span.duration * rate)))
+
+    def to_series(self, spectrum: np.ndarray) -> Strain:
+        """Return a spectrum's samples over `span`, with a soft start."""
+        whitener = self.weighting.whitener
+        samples = whitener.to_samples(spectrum)[self._kept_samples]
+        return soft_start(Strain(samples, whitener.sample_rate, self.span.start))
+
+    def waveform(self) -> Strain:
+        """Return the stitched waveform in the data's units."""
+        return self.to_series(self.spectrum)
 
     def whitened(self) -> Strain:
         """Return the stitched waveform, whitened as the data were."""
-        return self._cut(self._final_spectrum * self.detection.data.whitened.whitener.gain)
+        return self.to_series(self.spectrum * self.weighting.whitener.gain)
+
+    def template_waveform(self) -> Strain:
+        """Return the finder's template, with nothing of the networks', on the same samples."""
+        return self.to_series(self.match.whole_spectrum(self.weighting))

@@ -1,0 +1,88 @@
+"""A fresh result's series, which are synthesised when asked for from data that it owns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pycbc_dlwave.bands.layout import BANDS, WINDOW_SAMPLES
+from pycbc_dlwave.common.plain import PlainData
+from pycbc_dlwave.conditioning.whitening import Whitener
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import Strain
+
+if TYPE_CHECKING:  # Reading a result must not load Keras.
+    from pycbc_dlwave.extraction.reconstruction.base import Reconstruction
+
+BAND_NAMES = tuple(f"bands/{band.name}" for band in BANDS)
+IN_STRAIN_UNITS = ("waveform", "residual")
+"""The other series are whitened."""
+SERIES_NAMES = (*IN_STRAIN_UNITS, "whitened", "whitened_strain", *BAND_NAMES)
+
+
+class ResultSeries(Mapping[str, Strain]):
+    """The series of a result by name, each made or read when it is asked for."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(SERIES_NAMES)
+
+    def __len__(self) -> int:
+        return len(SERIES_NAMES)
+
+    def __contains__(self, name: object) -> bool:
+        return name in SERIES_NAMES
+
+
+@dataclass(frozen=True, eq=False)
+class SynthesisedSeries(PlainData, ResultSeries):
+    """Holds its own copy of the analysed strain, so it never changes with the caller's."""
+
+    strain: Strain
+    gaps: tuple[Span, ...]
+    whitener: Whitener
+    whitened_spectrum: np.ndarray
+    reconstruction: "Reconstruction | None"
+    """None if there is no signal."""
+    last_merger_time: float
+    """With no signal, the empty bands end round this GPS time."""
+
+    def __getitem__(self, name: str) -> Strain:
+        match name:
+            case "waveform":
+                return self._waveform
+            case "residual":
+                return self._residual()
+            case "whitened":
+                return self.reconstruction.whitened() if self.reconstruction else self._zeros()
+            case "whitened_strain":
+                samples = self.whitener.to_samples(self.whitened_spectrum)
+                return self.strain.starting_at(0, samples[: len(self.strain.samples)])
+            case _ if name in BAND_NAMES:
+                return self._band(BAND_NAMES.index(name))
+        raise KeyError(name)
+
+    def _zeros(self) -> Strain:
+        return self.strain.starting_at(0, np.zeros(len(self.strain.samples)))
+
+    @cached_property
+    def _waveform(self) -> Strain:
+        waveform = self.reconstruction.waveform() if self.reconstruction else self._zeros()
+        waveform.samples.flags.writeable = False
+        return waveform
+
+    def _residual(self) -> Strain:
+        samples = self.strain.samples.copy()
+        samples[self.strain.indices(self._waveform.span)] -= self._waveform.samples
+        # Fill stays as it came, so that it is still seen to be a gap.
+        for gap in map(self.strain.indices, self.gaps):
+            samples[gap] = self.strain.samples[gap]
+        return self.strain.starting_at(0, samples)
+
+    def _band(self, index: int) -> Strain:
+        if self.reconstruction:
+            return self.reconstruction.band(index)
+        band = BANDS[index]
+        start = self.last_merger_time + band.span.start
+        return Strain(np.zeros(WINDOW_SAMPLES), band.sample_rate, start)
