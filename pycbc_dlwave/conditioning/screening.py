@@ -25,6 +25,10 @@ HIGH_PASS_MARGIN = 1.1
 """The band starts this far above a high-pass's half-power point, where its gain is whole."""
 LOW_PASS_MARGIN = 0.8
 """The band ends at this share of where a low-pass's stop band starts."""
+WIDEST_SCREENED_BAND = FrequencyBand(12, 2048)
+LEAST_BUCKET_DEPTH = 3.0
+"""In that band the flattest of PyCBC's models rises to 3.6 times its level in the bucket. Real
+strain that PyCBC or gwpy has whitened rises to about 2."""
 WHITE_PSD_RANGE = 1.7
 WHITE_OCTAVES = 1.5
 """Whitened data lie within `WHITE_PSD_RANGE` of their highest level over this many octaves."""
@@ -81,21 +85,40 @@ def unfiltered_band(measured: Psd, band: FrequencyBand) -> FrequencyBand:
     return FrequencyBand(float(low), float(high))
 
 
-def refuse_whitened(measured: Psd, band: FrequencyBand) -> None:
-    """Refuse data that have been whitened, whatever filter they then passed.
+def looks_whitened(measured: Psd, band: FrequencyBand) -> bool:
+    """Say whether data seem in ``band`` to have been whitened, whatever filter they then passed.
 
-    A detector's noise is least in the bucket and rises either side of it. Whitening makes it
-    flat, and a filter can then only lower parts of it, so the highest level is a plateau.
+    A detector's noise is least in the bucket and rises either side of it. Whitening makes it flat,
+    and a filter can then only lower parts of it. So the bucket lies near the highest level, or else
+    it reaches into a stop band and the highest level is a plateau.
     """
     if is_strain(measured):
-        return
-    levels = _outline(measured, band).levels
-    plateau = levels[levels > levels.max() / WHITE_PSD_RANGE]
-    if len(plateau) >= WHITE_OCTAVES * _STEPS_PER_OCTAVE:
+        return False
+    frequencies, levels = _outline(measured, band)
+    top = levels.max()
+    bucket = levels[(frequencies > BUCKET.low) & (frequencies < BUCKET.high)]
+    if np.median(bucket) > top / LEAST_BUCKET_DEPTH:
+        return True
+    is_stopped = bucket.min() < top * STOP_BAND_PSD_RATIO**2
+    plateau_steps = np.count_nonzero(levels > top / WHITE_PSD_RANGE)
+    return is_stopped and plateau_steps >= WHITE_OCTAVES * _STEPS_PER_OCTAVE
+
+
+def refuse_whitened(measured: Psd, band: FrequencyBand) -> None:
+    """Refuse data that look whitened. ``band`` must be as wide as they allow."""
+    if looks_whitened(measured, band):
+        levels = _outline(measured, band).levels
+        plateau = levels[levels > levels.max() / LEAST_BUCKET_DEPTH]
         raise InputError(
             f"the data are already whitened: their spectrum is flat at "
             f"{np.sqrt(np.median(plateau)):.2g} per root Hz; give the strain before whitening"
         )
+
+
+def widest_band(sample_rate: int) -> FrequencyBand:
+    """Return the band that shows most of a detector's rise either side of its bucket."""
+    low, high = WIDEST_SCREENED_BAND
+    return FrequencyBand(low, min(high, LOW_PASS_MARGIN * sample_rate / 2))
 
 
 def _bucket_asd(psd: Psd) -> float:

@@ -11,7 +11,12 @@ from scipy import fft, linalg, signal
 from pycbc_dlwave.common.errors import MissingDataError
 from pycbc_dlwave.common.plain import PlainData
 from pycbc_dlwave.conditioning.psd import check_fit, estimate_psd
-from pycbc_dlwave.conditioning.screening import refuse_whitened, unfiltered_band
+from pycbc_dlwave.conditioning.screening import (
+    looks_whitened,
+    refuse_whitened,
+    unfiltered_band,
+    widest_band,
+)
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.span import Span, describe_spans, merge_spans
 from pycbc_dlwave.types.strain import Strain, runs
@@ -138,6 +143,11 @@ def whiten(
 
     A PSD is checked against the data, unless they are a simulation with no noise.
     """
+    if strain.duration < MIN_RUN_SECONDS:
+        raise MissingDataError(
+            f"the strain lasts {strain.duration:.3g} s, and filters need {MIN_RUN_SECONDS:g} s to "
+            "settle; give more"
+        )
     rate = strain.sample_rate
     gates = merge_spans(gates)
     missing = np.isnan(strain.samples)
@@ -162,7 +172,11 @@ def whiten(
             raise MissingDataError(
                 f"{error}: it is missing, filled or gated at GPS {lost}"
             ) from None
-        refuse_whitened(measured, band)
+        if looks_whitened(measured, band):
+            # A detector's own noise can be flat in a narrow band, so the widest one decides.
+            wide = widest_band(rate)
+            in_wide, _ = _high_pass(strain.samples, missing, rate, wide)
+            refuse_whitened(estimate_psd(in_wide, mask > 0, rate, wide), wide)
         if psd is None:
             psd = measured
             band = unfiltered_band(measured, band)
