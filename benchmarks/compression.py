@@ -13,13 +13,31 @@ from pycbc.psd import EinsteinTelescopeP1600143
 from pycbc.waveform import get_fd_waveform
 
 from pycbc_dlwave import compress, decompress
+from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.compression.codecs import CODECS
 from pycbc_dlwave.family.post_newtonian import frequency_before_merger
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE
 from pycbc_dlwave.simulation.population import APPROXIMANT, PARAMETERS, POPULATIONS
 
-SEGMENT_SECONDS, RATE = 128, 4096
+RATE = 4096
+TEMPLATE_SECONDS = 100
 CHECKED = 20
+"""PyCBC checks this many waveforms of each set."""
+PEER_MISMATCH = 1e-3
+HEADINGS = (
+    "codec",
+    "allowed",
+    "worst",
+    "worst by PyCBC",
+    "file bytes each",
+    "waveform bytes each",
+    "ms each",
+)
+
+
+def print_row(*cells: str) -> None:
+    """Print a row of a Markdown table."""
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def write_bank(path: Path, count: int, seed: int) -> dict[str, np.ndarray]:
@@ -28,7 +46,7 @@ def write_bank(path: Path, count: int, seed: int) -> dict[str, np.ndarray]:
     sources = [POPULATIONS["paper"].draw(rng) for _ in range(count)]
     columns = {name: np.array([getattr(source, name) for source in sources]) for name in PARAMETERS}
     columns["f_lower"] = np.array(
-        [round(frequency_before_merger(s.chirp_mass, 100), 1) for s in sources]
+        [round(frequency_before_merger(s.chirp_mass, TEMPLATE_SECONDS), 1) for s in sources]
     )
     with h5py.File(path, "w") as file:
         file.update(columns)
@@ -38,7 +56,9 @@ def write_bank(path: Path, count: int, seed: int) -> dict[str, np.ndarray]:
 
 def independent_mismatch(path: Path, columns: dict[str, np.ndarray]) -> float:
     """Return the worst mismatch of the first few waveforms, by PyCBC on its own grid."""
-    waveforms, length, worst = decompress(path), SEGMENT_SECONDS * RATE // 2 + 1, 0.0
+    waveforms = decompress(path)
+    length = SEGMENT_SECONDS * RATE // 2 + 1
+    worst = 0.0
     psd = EinsteinTelescopeP1600143(length, 1 / SEGMENT_SECONDS, 10)
     for index in range(min(CHECKED, len(waveforms))):
         row = {name: column[index] for name, column in columns.items()}
@@ -49,9 +69,10 @@ def independent_mismatch(path: Path, columns: dict[str, np.ndarray]) -> float:
     return worst
 
 
-def peer(folder: Path, count: int, seed: int, tolerance: float, algorithm: str) -> None:
+def measure_peer(folder: Path, count: int, seed: int, tolerance: float, algorithm: str) -> None:
     """Print PyCBC's size and time for each template of a smaller bank."""
-    write_bank(bank := folder / "few.hdf", count, seed)
+    bank = folder / "few.hdf"
+    write_bank(bank, count, seed)
     output = folder / f"{algorithm}.hdf"
     options = {
         "--bank-file": bank,
@@ -68,16 +89,28 @@ def peer(folder: Path, count: int, seed: int, tolerance: float, algorithm: str) 
     subprocess.run(
         ["pycbc_compress_bank", *(str(w) for pair in options.items() for w in pair)], check=True
     )
-    seconds, size = time.perf_counter() - began, (output).stat().st_size
+    seconds = time.perf_counter() - began
     with h5py.File(output) as file:
         groups = list(file["compressed_waveforms"].values())
         payload = sum(item.id.get_storage_size() for group in groups for item in group.values())
         worst = max(group.attrs["mismatch"] for group in groups)
-    print(
-        f"| pycbc_compress_bank, {algorithm} | {tolerance:g} | {worst:.2g} | | {size / count:.0f} "
-        "| "
-        f"{payload / count:.0f} | {1e3 * seconds / count:.1f} |"
-    )
+    each = (f"{x / count:.1f}" for x in (output.stat().st_size, payload, 1e3 * seconds))
+    print_row(f"pycbc_compress_bank, {algorithm}", f"{tolerance:g}", f"{worst:.2g}", "", *each)
+
+
+def measure_codec(bank: Path, columns: dict[str, np.ndarray], tolerance: float, codec: str) -> None:
+    """Print a codec's size and time for each template of a bank."""
+    output = bank.with_name("set.hdf")
+    began = time.perf_counter()
+    waveforms = compress(bank, output, tolerance, codec, progress=False)
+    seconds = time.perf_counter() - began
+    size = output.stat().st_size
+    with h5py.File(output) as file:
+        table = sum(item.id.get_storage_size() for item in file["parameters"].values())
+    worst = waveforms.mismatches.max()
+    checked = independent_mismatch(output, columns)
+    each = (f"{x / len(waveforms):.1f}" for x in (size, size - table, 1e3 * seconds))
+    print_row(codec, f"{tolerance:g}", f"{worst:.2g}", f"{checked:.2g}", *each)
 
 
 def main() -> None:
@@ -89,29 +122,16 @@ def main() -> None:
     parser.add_argument("--codecs", nargs="+", default=CODECS)
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
-    print(
-        "| codec | allowed | worst | worst by PyCBC | file bytes each | waveform bytes each | ms "
-        "each |"
-    )
+    print_row(*HEADINGS)
     with tempfile.TemporaryDirectory() as name:
-        bank, output = Path(name) / "bank.hdf", Path(name) / "set.hdf"
-        columns = write_bank(bank, options.waveforms, options.seed)
+        folder = Path(name)
+        columns = write_bank(folder / "bank.hdf", options.waveforms, options.seed)
         for tolerance in options.mismatches:
             for codec in options.codecs:
-                began = time.perf_counter()
-                worst = compress(bank, output, tolerance, codec, progress=False).mismatches.max()
-                seconds, size = time.perf_counter() - began, output.stat().st_size
-                with h5py.File(output) as file:
-                    table = sum(item.id.get_storage_size() for item in file["parameters"].values())
-                sizes = (
-                    f"{x / options.waveforms:.1f} |" for x in (size, size - table, 1e3 * seconds)
-                )
-                checked = independent_mismatch(output, columns)
-                print(
-                    f"| {codec} | {tolerance:g} | {worst:.2g} | {checked:.2g} |", *sizes, flush=True
-                )
-        for algorithm in ("spa", "mchirp") if options.peer_waveforms else ():
-            peer(Path(name), options.peer_waveforms, options.seed, 1e-3, algorithm)
+                measure_codec(folder / "bank.hdf", columns, tolerance, codec)
+        if options.peer_waveforms:
+            for algorithm in ("spa", "mchirp"):
+                measure_peer(folder, options.peer_waveforms, options.seed, PEER_MISMATCH, algorithm)
 
 
 if __name__ == "__main__":

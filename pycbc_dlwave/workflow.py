@@ -1,10 +1,19 @@
 """Our executables as jobs of a ``pycbc.workflow``. examples/workflow.ini configures them."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
 
-from pycbc.workflow import Executable
+import igwn_segments
+import numpy as np
+from pycbc.workflow import Executable, File, Node
 
+from pycbc_dlwave.bands.layout import SEGMENT_SECONDS, segment_seconds
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
+
+Segment = igwn_segments.segment
+TAG_DECIMALS = 3
+"""A trigger time in a file's name has at least this many."""
 _STAGED_OPTIONS = (
     "--model-file",
     "--initial-model-file",
@@ -18,19 +27,56 @@ _STAGED_OPTIONS = (
 )
 
 
+def data_segment(segment: Segment, family: FamilyLike = DEFAULT_FAMILY) -> Segment:
+    """Return the GPS times whose frames a job should be given.
+
+    A job's segment bounds only merger times. The job reads the inspiral before the segment, and
+    the noise after it, from whichever of its frames hold them.
+
+    Parameters
+    ----------
+    segment : igwn_segments.segment
+        The job's merger times.
+    family : Family, str or Path
+        The job's waveform family.
+
+    Returns
+    -------
+    igwn_segments.segment
+        The segment, with the length of one analysis segment added at each end.
+
+    Examples
+    --------
+    >>> frames = all_frames.find_all_output_in_range("E1", data_segment(tile))
+    >>> job = scanner.create_node(frames, tile)
+    """
+    margin = max(SEGMENT_SECONDS, segment_seconds(load_family(family).duration))
+    return Segment(segment[0] - margin, segment[1] + margin)
+
+
 class _DLWaveExecutable(Executable):
     """An executable whose model and noise files, named in the INI file, are staged to its jobs."""
 
     current_retention_level = Executable.FINAL_RESULT
     file_input_options = list(dict.fromkeys([*Executable.file_input_options, *_STAGED_OPTIONS]))  # noqa: RUF012
 
-    def _node(self, segment: Any, extension: str, tags: Sequence[str]) -> Any:
+    @cached_property
+    def _output_names(self) -> set[str]:
+        return set()
+
+    def _new_node(self, segment: Segment, extension: str, tags: Sequence[str]) -> Node:
         node = super().create_node()
-        node.new_output_file_opt(segment, extension, "--output-file", tags=list(tags))
+        output = node.new_output_file_opt(segment, extension, "--output-file", tags=list(tags))
+        # PyCBC names a file only by its executable, its tags and its segment's whole seconds.
+        if output.name in self._output_names:
+            raise InputError(f"two jobs would both write {output.name}; give each its own tags")
+        self._output_names.add(output.name)
         return node
 
-    def _strain_node(self, frame_files: Sequence[Any], segment: Any, tags: Sequence[str]) -> Any:
-        node = self._node(segment, ".hdf", tags)
+    def _new_strain_node(
+        self, frame_files: Sequence[File], segment: Segment, tags: Sequence[str]
+    ) -> Node:
+        node = self._new_node(segment, ".hdf", tags)
         node.add_input_list_opt("--frame-files", list(frame_files))
         node.add_opt("--gps-start-time", str(segment[0]))
         node.add_opt("--gps-end-time", str(segment[1]))
@@ -41,10 +87,25 @@ class ScanExecutable(_DLWaveExecutable):
     """``pycbc_dlwave_scan``."""
 
     def create_node(
-        self, frame_files: Sequence[Any], segment: Any, *, tags: Sequence[str] = ()
-    ) -> Any:
-        """Return a job that finds the signals that merge in ``segment``."""
-        return self._strain_node(frame_files, segment, tags)
+        self, frame_files: Sequence[File], segment: Segment, *, tags: Sequence[str] = ()
+    ) -> Node:
+        """Return a job that finds the signals that merge in a segment.
+
+        Parameters
+        ----------
+        frame_files : list of pycbc.workflow.File
+            All the frames that there are in `data_segment` of the segment.
+        segment : igwn_segments.segment
+            GPS merger times. Jobs whose segments lie end to end lose nothing at the seams.
+        tags : list of str
+            Words for the output's name.
+
+        Raises
+        ------
+        InputError
+            If an earlier job of this executable has an output of the same name.
+        """
+        return self._new_strain_node(frame_files, segment, tags)
 
 
 class ExtractExecutable(_DLWaveExecutable):
@@ -52,20 +113,41 @@ class ExtractExecutable(_DLWaveExecutable):
 
     def create_node(
         self,
-        frame_files: Sequence[Any],
-        segment: Any,
+        frame_files: Sequence[File],
+        segment: Segment,
         trigger_time: float | None = None,
         *,
         plot: bool = False,
         tags: Sequence[str] = (),
-    ) -> Any:
-        """Return a job that extracts the signal at ``trigger_time``, or the best in ``segment``."""
-        if trigger_time is not None:
-            # Two triggers in one segment must not share an output.
-            tags = [*tags, f"{trigger_time:.3f}".replace(".", "_")]
-        node = self._strain_node(frame_files, segment, tags)
-        if trigger_time is not None:
-            node.add_opt("--trigger-time", f"{trigger_time:.4f}")
+    ) -> Node:
+        """Return a job that analyses the signal at a trigger time, or the best in a segment.
+
+        Parameters
+        ----------
+        frame_files : list of pycbc.workflow.File
+            All the frames that there are in `data_segment` of the segment.
+        segment : igwn_segments.segment
+            GPS merger times.
+        trigger_time : float, optional
+            A GPS merger time in the segment, good to 1 s. It goes into the output's name.
+        plot : bool
+            Also draw the result.
+        tags : list of str
+            Words for the output's name.
+
+        Raises
+        ------
+        InputError
+            If an earlier job of this executable has an output of the same name.
+        """
+        if trigger_time is None:
+            node = self._new_strain_node(frame_files, segment, tags)
+        else:
+            # With every digit that it needs, so that no two triggers share an output.
+            time = np.format_float_positional(float(trigger_time), min_digits=TAG_DECIMALS)
+            tags = [*tags, time.replace(".", "_")]
+            node = self._new_strain_node(frame_files, segment, tags)
+            node.add_opt("--trigger-time", time)
         if plot:
             node.new_output_file_opt(segment, ".png", "--plot-file", tags=list(tags))
         return node
@@ -78,9 +160,11 @@ class EstimateExecutable(ExtractExecutable):
 class ExportExecutable(_DLWaveExecutable):
     """``pycbc_dlwave_export``."""
 
-    def create_node(self, results: Sequence[Any], segment: Any, *, tags: Sequence[str] = ()) -> Any:
+    def create_node(
+        self, results: Sequence[File], segment: Segment, *, tags: Sequence[str] = ()
+    ) -> Node:
         """Return a job that gathers result files into a bank."""
-        node = self._node(segment, ".hdf", tags)
+        node = self._new_node(segment, ".hdf", tags)
         node.add_input_list_opt("--input-files", list(results))
         return node
 
@@ -92,17 +176,19 @@ class CompressExecutable(ExportExecutable):
 class MakeDatasetExecutable(_DLWaveExecutable):
     """``pycbc_dlwave_make_dataset``."""
 
-    def create_node(self, segment: Any, *, tags: Sequence[str] = ()) -> Any:
+    def create_node(self, segment: Segment, *, tags: Sequence[str] = ()) -> Node:
         """Return a job that makes a training set. ``segment`` only names its output."""
-        return self._node(segment, ".hdf", tags)
+        return self._new_node(segment, ".hdf", tags)
 
 
 class TrainExecutable(_DLWaveExecutable):
     """``pycbc_dlwave_train``."""
 
-    def create_node(self, segment: Any, dataset: Any = None, *, tags: Sequence[str] = ()) -> Any:
+    def create_node(
+        self, segment: Segment, dataset: File | None = None, *, tags: Sequence[str] = ()
+    ) -> Node:
         """Return a job that trains on ``dataset``, the output of another job, or the INI file's."""
-        node = self._node(segment, ".hdf", tags)
+        node = self._new_node(segment, ".hdf", tags)
         if dataset is not None:
             node.add_input_opt("--dataset-file", dataset)
         return node
@@ -111,9 +197,11 @@ class TrainExecutable(_DLWaveExecutable):
 class EvaluateExecutable(_DLWaveExecutable):
     """``pycbc_dlwave_evaluate``."""
 
-    def create_node(self, segment: Any, model: Any = None, *, tags: Sequence[str] = ()) -> Any:
+    def create_node(
+        self, segment: Segment, model: File | None = None, *, tags: Sequence[str] = ()
+    ) -> Node:
         """Return a job that scores ``model``, the output of another job, or the INI file's."""
-        node = self._node(segment, ".json", tags)
+        node = self._new_node(segment, ".json", tags)
         if model is not None:
             node.add_input_opt("--model-file", model)
         return node

@@ -1,18 +1,20 @@
 """Compress a PyCBC parameter bank or our results into a small file, or expand one into a bank."""
 
 import argparse
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from pycbc_dlwave.cli import inputs
-from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
+from pycbc_dlwave.cli.program import check_outputs, new_parser, random_seed, run, within
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import require_file
 from pycbc_dlwave.common.hdf import kind_of
-from pycbc_dlwave.compression.api import DEFAULT_MISMATCH, compress
-from pycbc_dlwave.compression.codecs import CODECS
-from pycbc_dlwave.compression.file import KIND
-from pycbc_dlwave.compression.result import decompress
+from pycbc_dlwave.compression.api import DEFAULT_MISMATCH, DEFAULT_MODEL, MISMATCH_RANGE, compress
+from pycbc_dlwave.compression.codecs import CODECS, SVD
+from pycbc_dlwave.compression.representation import START_RANGE
+from pycbc_dlwave.compression.result import KIND, decompress
+from pycbc_dlwave.templates.banks import MAX_TEMPLATES
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -33,63 +35,81 @@ def _parser() -> argparse.ArgumentParser:
         required=True,
         help="the set, or with --decompress a bank, as .hdf",
     )
+    least, most = MISMATCH_RANGE
     add(
         "--max-mismatch",
-        type=float,
+        type=within(least, most),
         default=DEFAULT_MISMATCH,
-        help="of any waveform; default: %(default)g",
+        help=f"of any waveform, from {least:g} to {most:g}; default: %(default)g",
     )
-    add("--codec", choices=CODECS, default=CODECS[0], help="default: %(default)s")
-    add("--model", "--model-file", default="autoencoder", help="a model of the autoencoder preset")
+    add("--codec", choices=CODECS, default=SVD, help="default: %(default)s")
+    add("--model", "--model-file", default=DEFAULT_MODEL, help="a model of the autoencoder preset")
+    inputs.add_family_option(parser)
+
     add = parser.add_argument_group("for a bank (the defaults are its own columns)").add_argument
     add("--approximant", help="aligned-spin; or else IMRPhenomD_NRTidal")
-    add("--low-frequency-cutoff", type=float, help="or else that 100 s before each merger")
+    add(
+        "--low-frequency-cutoff",
+        type=within(*START_RANGE),
+        help=f"from {START_RANGE}; or else that 100 s before each merger",
+    )
+
     add = parser.add_argument_group("and back").add_argument
     add("--decompress", action="store_true", help="write a set as a bank that pycbc_inspiral reads")
     add(
         "--sample",
-        type=at_least(1),
+        type=within(1, MAX_TEMPLATES),
         metavar="COUNT",
-        help="write that many new waveforms like a variational set's",
+        help=f"write that many new waveforms like a variational set's; at most {MAX_TEMPLATES:,}",
     )
-    add("--seed", type=at_least(0), default=0, help="default: %(default)s")
+    add("--seed", type=random_seed, default=0, help="below 2^32; default: %(default)s")
     inputs.add_psd_options(parser, "each result's own, or the Einstein Telescope's")
     return parser
 
 
-def _compress(options: argparse.Namespace) -> None:
-    first, output = options.input_files[0], options.output_file
-    check_outputs([output], [*options.input_files, *inputs.input_files(options, None)])
-    require_file(first)
+def _run(options: argparse.Namespace) -> None:
+    check_outputs([options.output_file], [*options.input_files, *inputs.input_files(options, None)])
+    require_file(options.input_files[0])
     if options.decompress or options.sample:
-        given = (
-            options.approximant,
-            options.low_frequency_cutoff,
-            inputs.psd_from_options(options),
-        )
-        if len(options.input_files) > 1 or any(given):
-            raise InputError(
-                "give one set to decompress, and no approximant, cutoff or noise curve"
-            )
-        waveforms = decompress(first)
-        waveforms = waveforms.sample(options.sample, options.seed) if options.sample else waveforms
-        words = waveforms.write_bank(output)
-        print(f"{waveforms}\nbank: {output}\npycbc_inspiral options:")
-        print("--bank-file", output, *words)
-        return
+        _decompress(options)
+    else:
+        _compress(options)
+
+
+def _compress(options: argparse.Namespace) -> None:
+    first = options.input_files[0]
     if kind_of(first) == KIND:
         raise InputError(f"{first} is compressed already; add --decompress to make a bank of it")
-    choices = {
-        name: getattr(options, name) for name in ("approximant", "low_frequency_cutoff", "model")
-    }
-    psd = inputs.psd_from_options(options)
     waveforms = compress(
-        options.input_files, output, options.max_mismatch, options.codec, psd=psd, **choices
+        options.input_files,
+        options.output_file,
+        options.max_mismatch,
+        options.codec,
+        psd=inputs.psd_from_options(options),
+        approximant=options.approximant,
+        low_frequency_cutoff=options.low_frequency_cutoff,
+        model=options.model,
+        family=options.family,
     )
-    size = output.stat().st_size
-    print(f"{waveforms}\nset: {output} ({size} bytes, {size / len(waveforms):.0f} a waveform)")
+    size = options.output_file.stat().st_size
+    print(waveforms)
+    print(f"set: {options.output_file} ({size} bytes, {size / len(waveforms):.0f} a waveform)")
+
+
+def _decompress(options: argparse.Namespace) -> None:
+    unused = options.approximant, options.low_frequency_cutoff, inputs.psd_from_options(options)
+    if len(options.input_files) > 1 or any(unused):
+        raise InputError("give one set to decompress, and no approximant, cutoff or noise curve")
+    waveforms = decompress(options.input_files[0], options.family)
+    if options.sample:
+        waveforms = waveforms.sample(options.sample, options.seed)
+    words = waveforms.write_bank(options.output_file)
+    print(waveforms)
+    print(f"bank: {options.output_file}")
+    print("pycbc_inspiral options:")
+    print(shlex.join(["--bank-file", str(options.output_file), *words]))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_compress``."""
-    return run(_parser(), _compress, arguments)
+    return run(_parser(), _run, arguments)

@@ -5,8 +5,11 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run
+from pycbc_dlwave.cli.inputs import add_family_option
+from pycbc_dlwave.cli.program import check_outputs, new_parser, run, within
+from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.extraction.export import BANK_KINDS, export
+from pycbc_dlwave.templates.banks import MAX_TEMPLATES
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,7 +32,13 @@ def _parser() -> argparse.ArgumentParser:
         "fit's parameters; default: %(default)s",
     )
     add("--approximant", help="to fit; default: that of a stored fit, or IMRPhenomD_NRTidal")
-    add("--templates-per-bank", type=at_least(1), metavar="N", help="split into numbered banks")
+    add(
+        "--templates-per-bank",
+        type=within(1, MAX_TEMPLATES),
+        metavar="N",
+        help=f"split into numbered banks; at most {MAX_TEMPLATES:,}",
+    )
+    add_family_option(parser)
     return parser
 
 
@@ -41,9 +50,10 @@ def _export(options: argparse.Namespace) -> None:
         options.template,
         approximant=options.approximant,
         templates_per_bank=options.templates_per_bank,
+        family=options.family,
     )
     for path, count in written.files.items():
-        print(f"bank: {path} ({count} template{'s' * (count > 1)})")
+        print(f"bank: {path} ({counted(count, 'template')})")
     print("options for pycbc_inspiral, beside those for its strain, PSD and thresholds:")
     for path in written.files:
         print(" ", shlex.join(["--bank-file", str(path), *written.inspiral_options]))

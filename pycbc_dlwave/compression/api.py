@@ -1,222 +1,256 @@
 """Turn a set of waveforms into a small file."""
 
-import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from tqdm import tqdm
+from numpy.typing import ArrayLike
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, check_output, require_file
 from pycbc_dlwave.common.hdf import check_hdf_name, kind_of
-from pycbc_dlwave.common.provenance import command_line, versions
-from pycbc_dlwave.compression.codecs import CODECS, Autoencoder, Codec, Linear
-from pycbc_dlwave.compression.file import MAX_WAVEFORMS, read_bank
-from pycbc_dlwave.compression.packing import pack
-from pycbc_dlwave.compression.representation import KNOTS, Original, noise_weight
+from pycbc_dlwave.common.provenance import provenance
+from pycbc_dlwave.compression.codecs import AUTOENCODERS, CODECS, SVD, Autoencoder, Codec, Linear
+from pycbc_dlwave.compression.originals import Original, SampledWaveform, noise_weight
+from pycbc_dlwave.compression.packing import pack, with_progress
+from pycbc_dlwave.compression.parameter_banks import Columns, as_columns, read_bank
+from pycbc_dlwave.compression.representation import BAND, KNOTS
 from pycbc_dlwave.compression.result import WaveformSet
-from pycbc_dlwave.extraction.result import Extraction, read_lazily
-from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, read_psd
+from pycbc_dlwave.extraction.export import ResultLike, ResultsLike, Selection, list_results
+from pycbc_dlwave.extraction.file import KIND as RESULT_KIND
+from pycbc_dlwave.extraction.result import Extraction
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
+from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, PsdLike, read_psd
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
 
-logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from pycbc_dlwave.networks.model import Model
+
+BankLike: TypeAlias = PathLike | Mapping[str, ArrayLike]
 
 DEFAULT_MISMATCH = 1e-3
 MISMATCH_RANGE = (1e-6, 0.1)
+DEFAULT_MODEL = "autoencoder"
 MAX_RESULTS = 1000
 """Each is held in memory as a series."""
 RESULT_COLUMNS = ("merger_time", "chirp_mass", "snr", "effective_distance")
-_Columns = dict[str, np.ndarray]
+KNOT_REACH = 1.01
+"""Two knots' steps. A waveform that starts within this factor above a knot still leans on it."""
+
+
+@dataclass(frozen=True)
+class _Input:
+    """Waveforms that are ready to be packed."""
+
+    originals: Sequence[Original]
+    parameters: Columns
+    layout: Columns
+    typical_psd: Psd
 
 
 def compress(
-    waveforms: Any,
+    waveforms: "BankLike | ResultsLike",
     output: PathLike | None = None,
     max_mismatch: float = DEFAULT_MISMATCH,
-    codec: str = CODECS[0],
+    codec: str = SVD,
     *,
-    psd: Any = None,
+    psd: "PsdLike | None" = None,
     approximant: str | None = None,
     low_frequency_cutoff: float | None = None,
-    model: PathLike = "autoencoder",
+    model: "PathLike | Model" = DEFAULT_MODEL,
+    family: FamilyLike = DEFAULT_FAMILY,
     progress: bool = True,
 ) -> WaveformSet:
     """Compress a PyCBC parameter bank, or the waveforms of results.
 
     Parameters
     ----------
-    waveforms
-        A bank's file, or a dictionary of its columns; or results, or their files. Results with no
-        detection are skipped.
-    output
+    waveforms : str, Path, dict, Extraction or list
+        A bank's file, in HDF5 or XML, or a dictionary of its columns: up to 100,000 templates. Or
+        up to 1,000 results, or their files. A result whose own data hold no detectable signal is
+        skipped, even if other detectors found one at that time.
+    output : str or Path, optional
         A file to write the set to.
-    max_mismatch
-        Every waveform is decoded and checked against this. Nothing is maximised over, and an
-        error of amplitude counts.
-    codec
-        ``svd``, or ``denoising`` or ``variational`` for an autoencoder.
-    psd
-        The noise curve of the mismatch, as `extract` takes it. By default it is each result's
-        own, or for a bank the Einstein Telescope's.
-    approximant, low_frequency_cutoff
-        For a bank. They default to its columns, or else to IMRPhenomD_NRTidal for 100 s.
-    model
-        A file from ``pycbc_dlwave_train --preset autoencoder``.
-    progress
+    max_mismatch : float
+        From 1e-6 to 0.1. Every waveform is decoded and checked against this. Its mismatch is half
+        its squared error over its power, so nothing is maximised over, and amplitude counts.
+    codec : {"svd", "denoising", "variational"}
+        ``svd`` gives the smallest files. The two autoencoders are baselines, and a
+        ``variational`` set can also `WaveformSet.sample`.
+    psd : str, Path or FrequencySeries, optional
+        The PSD of the mismatch, as `extract` takes it. By default it is each result's own, or for
+        a bank the Einstein Telescope's.
+    approximant : str, optional
+        For a bank. It defaults to the bank's column, or else to IMRPhenomD_NRTidal.
+    low_frequency_cutoff : float, optional
+        For a bank, from 12 to 300 Hz. It defaults to the bank's ``f_lower``, or else to the
+        frequency 100 s before each merger.
+    model : str, Path or Model
+        For an autoencoder: one from ``pycbc_dlwave_train --preset autoencoder``.
+    family : Family, str or Path
+        The waveform family on whose basis the set is stored. Results must have been made with it.
+    progress : bool
         Show progress bars.
 
+    Returns
+    -------
+    WaveformSet
+        The waveforms, which are decoded when they are asked for.
+
+    Raises
+    ------
+    InputError
+        If the input is out of range or holds no waveform, or one cannot be brought within
+        ``max_mismatch``. Nothing is then written.
+
+    See Also
+    --------
+    decompress : Open the file again.
+
+    Examples
+    --------
+    >>> bank = {"mass1": [1.4, 1.6], "mass2": [1.3, 1.2]}
+    >>> waveforms = pycbc_dlwave.compress(bank, "set.hdf", max_mismatch=1e-3)
+    >>> len(waveforms)
+    2
     """
-    if codec not in CODECS:
-        raise InputError(f"the codec is {codec!r}; choose from {', '.join(CODECS)}")
-    if (
-        not isinstance(max_mismatch, Real)
-        or not MISMATCH_RANGE[0] <= max_mismatch <= MISMATCH_RANGE[1]
-    ):
-        raise InputError(
-            f"the largest mismatch is {max_mismatch!r}; it must lie from {MISMATCH_RANGE[0]:g} to "
-            f"{MISMATCH_RANGE[1]:g}"
-        )
-    psd = None if psd is None else read_psd(psd)
-    bank, results, files = _gather(waveforms)
-    files += [psd.origin] if psd and Path(psd.origin).is_file() else []
-    predictor = _codec(codec, model, files)
+    _check_options(max_mismatch, codec, model)
+    family = load_family(family)
+    bank, results, files = _sort_input(waveforms)
+    if not bank and (approximant or low_frequency_cutoff is not None):
+        raise InputError("an approximant and a low frequency cutoff are for banks, not results")
+    if psd is None and bank:
+        psd = EINSTEIN_TELESCOPE
+    noise = None if psd is None else read_psd(psd)
+    predictor, model_path = _load_codec(codec, model, family)
+    if noise and Path(noise.origin).is_file():
+        files.append(noise.origin)
+    if model_path:
+        files.append(model_path)
     if output is not None:
         check_hdf_name(output)
         check_output(output, files)
 
-    def shown(items: Iterable[Any], step: str) -> Iterable[Any]:
-        return tqdm(items, step, unit="waveform", disable=not progress, leave=False)
-
-    if bank:
-        psd = psd or read_psd(EINSTEIN_TELESCOPE)
-        originals, layout = _from_bank(bank, approximant, low_frequency_cutoff, psd, shown)
-    elif approximant or low_frequency_cutoff:
-        raise InputError("an approximant and a low frequency cutoff are for banks, not results")
+    if bank and noise:
+        given = _make_templates(bank, family, noise, approximant, low_frequency_cutoff, progress)
     else:
-        originals, bank, layout = _from_results(results, psd)
-    lows = np.sort(layout["f_lower"])
-    typical = (psd or results[0].provenance.psd).usable_in(FrequencyBand(lows[0], KNOTS[-1]))
-    weight = (
-        noise_weight(typical, KNOTS, 0)
-        * KNOTS ** (-4 / 3)
-        * np.searchsorted(lows, KNOTS * 1.01)
-        / len(lows)
+        given = _take_results(results, family, noise)
+    power = _typical_knot_power(given.typical_psd, given.layout["f_lower"])
+    carriers, envelopes, mismatches = pack(
+        given.originals, power, predictor, max_mismatch, progress=progress
     )
-    packed, mismatches = pack(originals, weight, predictor, max_mismatch, shown)
-    provenance = {
-        "versions": versions(),
-        "command": command_line(),
-        "input_files": [str(Path(name).absolute()) for name in files],
-        "psd": psd.origin if psd else "each result's own",
-        "approximant": approximant,
-    }
-    compressed = WaveformSet(bank, layout, mismatches, max_mismatch, predictor, packed, provenance)
+    compressed = WaveformSet(
+        family=family,
+        parameters=given.parameters,
+        layout=given.layout,
+        mismatches=mismatches,
+        max_mismatch=float(max_mismatch),
+        codec=predictor,
+        packed_carriers=carriers,
+        packed_envelopes=envelopes,
+        provenance=provenance(
+            input_files=[str(Path(name).absolute()) for name in files],
+            psd=noise.origin if noise else "each result's own",
+            approximant=approximant,
+        ),
+    )
     if output is not None:
         compressed.write(output)
     return compressed
 
 
-def _codec(name: str, model: PathLike, files: list[PathLike]) -> Codec:
-    if name == CODECS[0]:
-        if model != "autoencoder":
-            raise InputError(
-                f"the {name} codec uses no model; choose the codec {' or '.join(CODECS[1:])}"
-            )
-        return Linear()
-    from pycbc_dlwave.networks.model import load_model
-
-    networks = load_model(model, ["autoencoder"])
-    files.append(networks.path)
-    return Autoencoder(networks, name)
-
-
-def _columns(bank: Mapping[str, Any]) -> _Columns:
-    """Return a dictionary's columns as arrays. A single value serves every template."""
-    columns, count = {}, np.size(bank["mass1"])
-    for name in ("mass2", *bank):
-        values = np.asarray(bank.get(name, []))
-        if values.shape not in ((), (count,)):
-            raise InputError(f"the bank has {count} of mass1, and {values.size} of {name}")
-        columns[str(name)] = np.resize(
-            values.astype("S") if values.dtype.kind in "OU" else values, count
+def _check_options(max_mismatch: float, codec: str, model: "PathLike | Model") -> None:
+    if codec not in CODECS:
+        raise InputError(f"the codec is {codec!r}; choose from {', '.join(CODECS)}")
+    if codec == SVD and model != DEFAULT_MODEL:
+        raise InputError(
+            f"the {codec} codec uses no model; choose the codec {' or '.join(AUTOENCODERS)}"
         )
-    return columns
+    least, most = MISMATCH_RANGE
+    if not isinstance(max_mismatch, Real) or not least <= max_mismatch <= most:
+        raise InputError(
+            f"the largest mismatch is {max_mismatch!r}; it must lie from {least:g} to {most:g}"
+        )
 
 
-def _gather(waveforms: Any) -> tuple[_Columns, list[Extraction], list[PathLike]]:
-    """Return a bank's columns or else the results, and the files that they came from."""
+def _sort_input(waveforms: Any) -> tuple[Columns, list[ResultLike], list[PathLike]]:
+    """Return a bank's columns or else the results, and the files that either came from."""
     if isinstance(waveforms, Mapping) and "mass1" in waveforms:
-        return _columns(waveforms), [], []
-    single = isinstance(waveforms, Extraction | str | os.PathLike) or not isinstance(
-        waveforms, Iterable
-    )
-    items = (
-        [waveforms]
-        if single
-        else list(waveforms.values() if isinstance(waveforms, Mapping) else waveforms)
-    )
+        return as_columns(waveforms), [], []
+    items = list_results(waveforms)
     if len(items) > MAX_RESULTS:
         raise InputError(
             f"there are {len(items)} results; the limit is {MAX_RESULTS}, so make several sets"
         )
-    results, files = [], []
-    for index, item in enumerate(items):
-        label = f"result {index}"
-        if isinstance(item, str | os.PathLike):
-            require_file(label := os.fspath(item))
-            if kind_of(item) != "result":
+    files: list[PathLike] = []
+    for item in items:
+        if isinstance(item, Extraction) and item.path:
+            files.append(item.path)
+        elif isinstance(item, str | os.PathLike):
+            require_file(item)
+            files.append(item)
+            if kind_of(item) != RESULT_KIND:
                 columns = read_bank(item)
                 if len(items) > 1:
                     raise InputError(f"{item} is a bank; give one bank, or only results")
-                return columns, [], [item]
-            item = read_lazily(item)
-        if getattr(item, "detected", None) is False:
-            logger.warning("skipped %s: no signal was detected", label)
-        elif isinstance(item, Extraction):
-            results.append(item)
-        else:
-            raise InputError(
-                f"item {index} is a {type(item).__name__}; give a bank, or results of extract"
-            )
-        files += [item.path] if getattr(item, "path", None) else []
-    if not results:
-        raise InputError("no result holds a detection, so there is no waveform to compress")
-    return {}, results, files
+                return columns, [], files
+    return {}, items, files
 
 
-def _from_bank(
-    columns: _Columns, approximant: str | None, low: float | None, psd: Psd, shown: Any
-) -> tuple[Sequence[Original], _Columns]:
-    from pycbc_dlwave.compression.originals import bank_sources, from_model, lowest_frequencies
+def _load_codec(name: str, model: "PathLike | Model", family: Family) -> tuple[Codec, str]:
+    """Return a codec, and the path of its model if it has one."""
+    if name == SVD:
+        return Linear(family.n_vectors), ""
+    from pycbc_dlwave.networks.model import load_model
 
-    if not 0 < (count := len(columns["mass1"])) <= MAX_WAVEFORMS:
-        raise InputError(f"the bank has {count} templates; give from 1 to {MAX_WAVEFORMS}")
-    sources = bank_sources(columns, approximant)
-    lows, highs = lowest_frequencies(sources, columns, low), columns.get("f_final", np.zeros(count))
-    psd = psd.usable_in(FrequencyBand(lows.min(), KNOTS[-1]))
-    rows = zip(shown(sources, "waveforms"), lows, np.where(highs > 0, highs, np.inf), strict=True)
-    return [from_model(*row, psd) for row in rows], {"f_lower": lows}
+    networks = load_model(model, [DEFAULT_MODEL], family)
+    return Autoencoder.of(networks, name), networks.path
 
 
-def _from_results(
-    results: Sequence[Extraction], psd: Psd | None
-) -> tuple[Sequence[Original], _Columns, _Columns]:
-    from pycbc_dlwave.compression.originals import from_result
+def _make_templates(
+    bank: Columns,
+    family: Family,
+    psd: Psd,
+    approximant: str | None,
+    low_frequency_cutoff: float | None,
+    progress: bool,
+) -> _Input:
+    from pycbc_dlwave.compression.model_waveforms import bank_templates
 
-    originals = [from_result(result, psd) for result in results]
-    columns = {
+    templates = bank_templates(bank, family, approximant, low_frequency_cutoff)
+    lows = np.array([template.low for template in templates])
+    usable = psd.usable_in(FrequencyBand(lows.min(), BAND.high))
+    shown = with_progress(templates, "waveforms", shown=progress)
+    originals = [template.make(family, usable) for template in shown]
+    return _Input(originals, bank, {"f_lower": lows}, psd)
+
+
+def _take_results(items: list[ResultLike], family: Family, psd: Psd | None) -> _Input:
+    results = [result for _, result in Selection(family).detections(items)]
+    originals = [SampledWaveform.of(result, psd) for result in results]
+    parameters = {
         name: np.array([getattr(result, name) for result in results]) for name in RESULT_COLUMNS
     }
-    columns["channel"] = np.array([result.channel.encode(errors="replace") for result in results])
+    channels = [result.channel.encode(errors="replace") for result in results]
+    parameters["channel"] = np.array(channels)
     layout = {
-        "f_lower": [original.low for original in originals],
-        "sample_rate": [original.strain.sample_rate for original in originals],
-        "samples": [len(original.strain.samples) for original in originals],
-        "start_time": [result.span.start for result in results],
-        "to_one_megaparsec": [each.effective_distance / each.strain_scale for each in results],
+        "f_lower": np.array([original.low for original in originals]),
+        "sample_rate": np.array([original.strain.sample_rate for original in originals]),
+        "samples": np.array([len(original.strain.samples) for original in originals]),
+        "start_time": np.array([result.span.start for result in results]),
+        "to_one_megaparsec": np.array([original.to_one_megaparsec for original in originals]),
     }
-    return originals, columns, {name: np.array(values) for name, values in layout.items()}
+    return _Input(originals, parameters, layout, psd or results[0].provenance.psd)
+
+
+def _typical_knot_power(psd: Psd, lows: np.ndarray) -> np.ndarray:
+    """Return the set's mean squared SNR at each knot, up to a factor, for Newtonian chirps."""
+    usable = psd.usable_in(FrequencyBand(lows.min(), BAND.high))
+    share_begun = np.searchsorted(np.sort(lows), KNOTS * KNOT_REACH) / len(lows)
+    # A chirp's power falls as f ** (-7 / 3), and a knot's width grows as f.
+    return noise_weight(usable, KNOTS) * KNOTS ** (-4 / 3) * share_begun

@@ -1,174 +1,170 @@
-"""Compressed sets of waveforms, and the parameter banks that they are made from.
+"""The file of a compressed set of waveforms. docs/compression.md gives its layout."""
 
-docs/compression.md gives the layout.
-"""
-
-import json
-from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike, require_file
+from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.hdf import (
-    FIRST_FAMILY_STAMP,
     check_hdf_name,
     create_hdf,
-    kind_of,
     open_hdf,
-    reading_hdf,
+    read_json,
+    read_label,
+    write_array,
+    write_json,
+    write_label,
 )
-from pycbc_dlwave.compression.codecs import CODECS, Autoencoder, Codec, Linear
-from pycbc_dlwave.compression.packing import Packed
+from pycbc_dlwave.compression.codecs import SVD, Autoencoder, Codec, Linear
+from pycbc_dlwave.compression.packing import PackedCarriers, PackedEnvelopes
+from pycbc_dlwave.compression.representation import BAND
+from pycbc_dlwave.compression.result import KIND, WaveformSet
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.io.limits import check_hdf_size
+from pycbc_dlwave.io.series import MAX_SAMPLE_RATE
+from pycbc_dlwave.templates.banks import MAX_TEMPLATES
 
-KIND = "waveform set"
-FORMAT_VERSION = 1
-MAX_WAVEFORMS = 100_000
-LEAST_COMPRESSED_BYTES = 2000
-"""HDF5's index of a compressed dataset takes about this much."""
+FORMAT_VERSION = 2
+MAX_UNPACKED_BYTES = 2**28
+"""A small file that claims to hold more than this is refused unread."""
+MAX_SERIES_SAMPLES = 2**26
+"""Of a result's waveform: over an hour at 16384 Hz."""
+LEAST_GZIP_BYTES = 2000
+"""A smaller array is not worth the index that HDF5 gives a compressed one."""
 MISMATCH_STEPS = 255
+"""Each mismatch is stored in a byte, as a share of the largest that was allowed."""
+_STEP_ROUNDING = 1e-9
+"""Keeps a mismatch that was read from a file on its step when it is written again."""
+_GROUPS = ("parameters", "layout", "codes")
 
 
-@dataclass(frozen=True)
-class Record:
-    """Everything that a compressed set holds."""
-
-    parameters: dict[str, np.ndarray]
-    """The bank's columns, or each result's numbers, exactly as they came."""
-    layout: dict[str, np.ndarray]
-    """Where each waveform lies in frequency and, if it came as a series, in time."""
-    mismatches: np.ndarray
-    """Each waveform's, rounded up."""
-    max_mismatch: float
-    codec: Codec
-    packed: Packed
-    provenance: dict[str, Any]
-
-    @property
-    def codec_name(self) -> str:
-        """One of `CODECS`."""
-        return self.codec.name if isinstance(self.codec, Autoencoder) else CODECS[0]
-
-
-def _store(group: h5py.Group, arrays: dict[str, np.ndarray]) -> None:
-    """Store arrays by columns, which compress best, and whole numbers as small as they will go."""
-    for name, values in arrays.items():
-        squeeze = {
-            "compression": "gzip",
-            "compression_opts": 9,
-            "shuffle": True,
-            "fletcher32": True,
-            "chunks": values.T.shape,
-        }
-        group.create_dataset(
-            name, data=values.T, **(squeeze if values.nbytes > LEAST_COMPRESSED_BYTES else {})
-        )
-
-
-def _folded(codes: np.ndarray) -> np.ndarray:
+def _fold(codes: np.ndarray) -> np.ndarray:
     """Map 0, -1, 1, -2... to 0, 1, 2, 3..., in the least type that holds them."""
-    folded = 2 * abs(codes) - (codes < 0)
+    folded = np.where(codes < 0, -2 * codes - 1, 2 * codes)
     return folded.astype(np.min_scalar_type(folded.max(initial=0)))
 
 
-def _load(group: h5py.Group) -> dict[str, np.ndarray]:
-    return {name: item[()].T for name, item in group.items()}
+def _unfold(folded: np.ndarray) -> np.ndarray:
+    """Invert `_fold`."""
+    halves = (folded // 2).astype(int)
+    return np.where(folded % 2, -halves - 1, halves)
 
 
-def write_set(path: PathLike, record: Record) -> None:
+def _write_group(file: h5py.File, name: str, arrays: dict[str, np.ndarray]) -> None:
+    group = file.create_group(name)
+    for key, values in arrays.items():
+        write_array(group, key, values, gzip=values.nbytes > LEAST_GZIP_BYTES)
+
+
+def write_set(path: PathLike, waveforms: WaveformSet) -> None:
     """Write a set, with any network that decodes it, never over one of its own inputs."""
-    arrays = {
-        name: _folded(x) if x.dtype.kind == "i" else x for name, x in vars(record.packed).items()
+    carriers = waveforms.packed_carriers
+    envelopes = waveforms.packed_envelopes
+    shares = waveforms.mismatches / waveforms.max_mismatch
+    # Codes have a column for each waveform here, since like numbers in a row compress best.
+    codes = {
+        "latent": _fold(carriers.latent).T,
+        "carrier_mean": carriers.mean,
+        "carrier_basis": carriers.basis.T,
+        "carrier_codes": _fold(carriers.codes).T,
+        "envelope_mean": envelopes.mean,
+        "envelope_basis": envelopes.basis.astype(np.float16),
+        "envelope_codes": _fold(envelopes.codes).T,
+        "halvings": _fold(envelopes.halvings),
+        "mismatches": np.ceil(shares * MISMATCH_STEPS - _STEP_ROUNDING).astype(np.uint8),
     }
-    arrays["envelope_basis"] = arrays["envelope_basis"].astype(np.float16).T
-    arrays["mismatches"] = np.ceil(
-        record.mismatches / record.max_mismatch * MISMATCH_STEPS - 1e-9
-    ).astype("u1")
     check_hdf_name(path)
-    with create_hdf(
-        path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP, record.provenance["input_files"]
-    ) as file:
-        file.attrs.update(max_mismatch=record.max_mismatch, codec=record.codec_name)
-        file["provenance"] = np.bytes_(json.dumps(record.provenance))
-        for name, group in (
-            ("parameters", record.parameters),
-            ("layout", record.layout),
-            ("codes", arrays),
-        ):
-            _store(file.create_group(name), group)
-        if isinstance(record.codec, Autoencoder):
-            record.codec.model.store(file.create_group("model"))
+    inputs = waveforms.provenance["input_files"]
+    with create_hdf(path, KIND, FORMAT_VERSION, waveforms.family.stamp, inputs) as file:
+        file.attrs["max_mismatch"] = waveforms.max_mismatch
+        write_label(file, "codec", waveforms.codec.name)
+        write_json(file, "provenance", waveforms.provenance)
+        _write_group(file, "parameters", waveforms.parameters)
+        _write_group(file, "layout", waveforms.layout)
+        _write_group(file, "codes", codes)
+        if isinstance(waveforms.codec, Autoencoder):
+            waveforms.codec.model.store(file.create_group("model"))
 
 
-def read_set(path: PathLike) -> Record:
-    """Read a set."""
-    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
-        codec: Codec = Linear()
-        if "model" in file:
-            from pycbc_dlwave.networks.model import Model
-
-            codec = Autoencoder(Model.stored_in(file["model"]), file.attrs["codec"])
-        arrays, max_mismatch = _load(file["codes"]), float(file.attrs["max_mismatch"])
-        mismatches = arrays.pop("mismatches") * (max_mismatch / MISMATCH_STEPS)
-        arrays |= {
-            name: np.where(x % 2, -1, 1) * ((x.astype(int) + 1) // 2)
-            for name, x in arrays.items()
-            if x.dtype.kind == "u"
-        }
-        arrays["envelope_basis"] = arrays["envelope_basis"].T.astype(np.float32)
-        packed = Packed(**{field.name: arrays[field.name] for field in fields(Packed)})
-        provenance = json.loads(file["provenance"][()])
-        return Record(
-            _load(file["parameters"]),
-            _load(file["layout"]),
-            mismatches,
-            max_mismatch,
-            codec,
-            packed,
-            provenance,
+def read_set(path: PathLike, family: Family) -> WaveformSet:
+    """Read a set of either format version, which must have been made with this family."""
+    with open_hdf(path, KIND, FORMAT_VERSION, family.stamp) as file:
+        datasets = [file[group][name] for group in _GROUPS for name in file[group]]
+        check_hdf_size([*datasets, file["provenance"]], Path(path), MAX_UNPACKED_BYTES)
+        parameters, layout, codes = (
+            {name: np.asarray(file[group][name][()]) for name in file[group]} for group in _GROUPS
         )
-
-
-def read_bank(path: PathLike) -> dict[str, np.ndarray]:
-    """Return the columns of a PyCBC parameter bank, in HDF5 or LIGO_LW XML."""
-    require_file(path)
-    if h5py.is_hdf5(path):
-        with reading_hdf(path) as file:
-            columns = _read_hdf_bank(file, path)
-    elif ".xml" in Path(path).suffixes:
-        columns = _read_xml_bank(path)
-    else:
-        columns = {}
-    if not {"mass1", "mass2"} <= columns.keys():
-        raise InputError(f"{path} is neither a result nor a PyCBC bank with mass1 and mass2")
-    return {name: x.astype("S") if x.dtype.kind in "OU" else x for name, x in columns.items()}
-
-
-def _read_hdf_bank(file: h5py.File, path: PathLike) -> dict[str, np.ndarray]:
-    if "compressed_waveforms" in file and kind_of(path) == "bank":
-        raise InputError(
-            f"{path} is a bank of stored waveforms; compress the results or the parameter bank "
-            "that it was made from"
+        max_mismatch = float(file.attrs["max_mismatch"])
+        try:
+            provenance = read_json(file, "provenance")
+        except ValueError:  # Format version 1 has no checksum to catch this first.
+            raise InputError(f"{path} is damaged: its provenance is not JSON") from None
+        waveforms = WaveformSet(
+            family=family,
+            parameters=parameters,
+            layout=layout,
+            mismatches=codes["mismatches"] * (max_mismatch / MISMATCH_STEPS),
+            max_mismatch=max_mismatch,
+            codec=_read_codec(file, family),
+            packed_carriers=PackedCarriers(
+                latent=_unfold(codes["latent"].T),
+                mean=codes["carrier_mean"],
+                basis=codes["carrier_basis"].T,
+                codes=_unfold(codes["carrier_codes"].T),
+            ),
+            packed_envelopes=PackedEnvelopes(
+                mean=codes["envelope_mean"],
+                basis=codes["envelope_basis"].astype(np.float32),
+                codes=_unfold(codes["envelope_codes"].T),
+                halvings=_unfold(codes["halvings"]),
+            ),
+            provenance=provenance,
         )
-    datasets = {name: item for name, item in file.items() if getattr(item, "ndim", 0) == 1}
-    count = len(datasets.get("mass1", ()))
-    if count > MAX_WAVEFORMS:
-        raise InputError(f"{path} has {count} templates; the limit is {MAX_WAVEFORMS}, so split it")
-    return {name: item[()] for name, item in datasets.items() if len(item) == count}
+        if not _is_consistent(waveforms):
+            raise InputError(f"{path} is damaged: its arrays do not fit each other; make it again")
+    return waveforms
 
 
-def _read_xml_bank(path: PathLike) -> dict[str, np.ndarray]:
-    from pycbc.waveform import TemplateBank
+def _read_codec(file: h5py.File, family: Family) -> Codec:
+    name = read_label(file, "codec")
+    if name == SVD:
+        return Linear(family.n_vectors)
+    from pycbc_dlwave.networks.model import Model
 
-    try:
-        table = TemplateBank(str(path)).table
-    except Exception as error:
-        raise InputError(f"PyCBC cannot read the bank {path}: {error}") from error
-    return {
-        name: np.array(table[name])
-        for name in table.fieldnames
-        if np.asarray(table[name]).dtype.kind in "fiu" and table[name].any()
+    model = Model.stored_in(file["model"])
+    if name not in model.networks:
+        raise InputError(f"{file.filename} is damaged: it holds no network for its codec {name!r}")
+    return Autoencoder.of(model, name)
+
+
+def _is_consistent(waveforms: WaveformSet) -> bool:
+    """Say whether every array has a row for each waveform, and the layout lies within limits."""
+    carriers = waveforms.packed_carriers
+    envelopes = waveforms.packed_envelopes
+    layout = waveforms.layout
+    count = waveforms.mismatches.size
+    columns = [
+        waveforms.mismatches,
+        envelopes.halvings,
+        *waveforms.parameters.values(),
+        *layout.values(),
+    ]
+    limits = {
+        "f_lower": BAND,
+        "samples": (1, MAX_SERIES_SAMPLES),
+        "sample_rate": (1, MAX_SAMPLE_RATE),
     }
+    return (
+        0 < count <= MAX_TEMPLATES
+        and all(column.shape == (count,) for column in columns)
+        and carriers.latent.shape[:1] == (count,)
+        and carriers.codes.shape == (count, len(carriers.basis))
+        and envelopes.codes.shape == (count, len(envelopes.basis))
+        and all(
+            np.all((layout[name] >= least) & (layout[name] <= most))
+            for name, (least, most) in limits.items()
+            if name in layout
+        )
+    )

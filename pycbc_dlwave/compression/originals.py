@@ -1,115 +1,166 @@
-"""Waveforms to compress: a bank's templates from their model, and results' stitched series."""
+"""The waveforms that go into a set: their envelopes, and their mismatch with what is decoded."""
 
-from collections.abc import Mapping
-from dataclasses import fields, replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
-from pycbc.waveform import get_waveform_end_frequency
+from scipy import fft
 
-from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.quiet import quiet_lal
 from pycbc_dlwave.compression.representation import (
+    BAND,
     CHECKED_HZ,
     KNOTS,
-    ModelWaveform,
-    SampledWaveform,
-    fit_carrier,
-    noise_weight,
+    Waveform,
 )
+from pycbc_dlwave.extraction.export import normalised_template
 from pycbc_dlwave.extraction.result import Extraction
-from pycbc_dlwave.family.post_newtonian import frequency_before_merger
-from pycbc_dlwave.simulation.population import APPROXIMANT, Source
-from pycbc_dlwave.simulation.waveforms import amplitude_and_phase, has_tides
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.types.psd import Psd
+from pycbc_dlwave.types.strain import Strain
 
-DEFAULT_SECONDS = 100
-"""With no lowest frequency, a template starts this long before its merger."""
-MASS_RANGE = (0.5, 10.0)
-HIGHEST_START_HZ = 300.0
-UNSUPPORTED = ("spin1x", "spin1y", "spin2x", "spin2y", "eccentricity")
-_PER_LOG_FREQUENCY = CHECKED_HZ / CHECKED_HZ[0]
+START_STEPS_PER_HZ = 10
+"""A waveform's lowest frequency is given to a tenth of a hertz."""
+LEAST_KNOT_POWER = 1e-3
+"""Of the power in one Fourier bin. It keeps the envelope finite where the carrier is silent."""
 
 
-def bank_sources(columns: Mapping[str, np.ndarray], approximant: str | None) -> list[Source]:
-    """Return a bank's sources, face-on unless it gives inclinations, having checked them."""
-    if any(columns[name].any() for name in UNSUPPORTED if name in columns):
-        raise InputError(
-            "the bank has in-plane spins or eccentricity; only aligned-spin banks are taken"
+def noise_weight(psd: Psd, frequencies: np.ndarray, low: float = 0.0) -> np.ndarray:
+    """Return 1 over the PSD from ``low`` to the PSD's end, and 0 elsewhere, up to a factor."""
+    inside = (frequencies >= max(low, psd.frequencies[0])) & (frequencies <= psd.frequencies[-1])
+    # The PSD is interpolated in log frequency, so it cannot be asked for at 0 Hz.
+    return np.where(inside, psd.values.min() / psd.at(np.maximum(frequencies, 1)), 0)
+
+
+def _mismatch(true: np.ndarray, decoded: np.ndarray, weight: np.ndarray) -> float:
+    """Return half the squared error over the power: 1 less the overlap, and any error of size."""
+    error = np.einsum("i,i", weight, abs(true - decoded) ** 2)
+    power = np.einsum("i,i", weight, abs(true) ** 2)
+    return float(error / power / 2)
+
+
+@dataclass(frozen=True)
+class Original(ABC):
+    """A waveform that is to be compressed."""
+
+    family: Family
+    carrier: np.ndarray
+    low: float
+    """Its lowest frequency, in Hz."""
+
+    @abstractmethod
+    def envelope(self, carrier: np.ndarray) -> np.ndarray:
+        """Return the envelope on a carrier that is near its own."""
+
+    @abstractmethod
+    def mismatch(self, carrier: np.ndarray, envelope: np.ndarray) -> float:
+        """Compare another waveform with this one, maximising over nothing."""
+
+    def _waveform(self, carrier: np.ndarray, envelope: np.ndarray | None = None) -> Waveform:
+        """Return a carrier times an envelope, or by itself."""
+        envelope = np.ones(len(KNOTS)) if envelope is None else envelope
+        return Waveform(self.family, carrier, envelope, self.low)
+
+    def _flat_below_start(self, envelope: np.ndarray) -> np.ndarray:
+        """Return an envelope that keeps its first value below `low`, which costs least to store."""
+        first = np.searchsorted(KNOTS, self.low)
+        flat = envelope.astype(np.complex64)
+        flat[:first] = flat[first]
+        return flat
+
+
+@dataclass(frozen=True)
+class ModelWaveform(Original):
+    """A waveform model, known at `CHECKED_HZ`."""
+
+    values: np.ndarray
+    weight: np.ndarray
+    """Of each frequency in the mismatch."""
+
+    def envelope(self, carrier: np.ndarray) -> np.ndarray:
+        """Divide by the carrier."""
+        ratio = self.values / self._waveform(carrier).checked_spectrum()
+        at_knots = ratio[:: (len(CHECKED_HZ) - 1) // (len(KNOTS) - 1)]
+        return self._flat_below_start(at_knots)
+
+    def mismatch(self, carrier: np.ndarray, envelope: np.ndarray) -> float:
+        """Compare from the lowest frequency up."""
+        decoded = self._waveform(carrier, envelope).checked_spectrum()
+        return _mismatch(self.values, decoded, self.weight)
+
+
+@dataclass(frozen=True)
+class SampledWaveform(Original):
+    """A time series, whose times count from its merger."""
+
+    strain: Strain
+    psd: Psd
+    to_one_megaparsec: float
+
+    @classmethod
+    def of(cls, result: Extraction, psd: Psd | None) -> "SampledWaveform":
+        """Take a result's stitched waveform, to be checked in its own noise or in ``psd``.
+
+        Its carrier is the result's fiducial waveform.
+        """
+        template = normalised_template(result)
+        fiducial = result.heterodyne
+        assert fiducial is not None
+        first_hz = fiducial.frequencies[:1]
+        coefficients = fiducial.coefficients
+        phase = fiducial.phase[0] - result.family.phase(coefficients, first_hz)
+        size = fiducial.amplitude[0] * first_hz ** (7 / 6)
+        if not np.isnan(result.strain_scale):
+            size *= result.strain_scale  # The summary data are in strain, and the series are not.
+        start = np.floor(START_STEPS_PER_HZ * template.start_frequency) / START_STEPS_PER_HZ
+        return cls(
+            family=result.family,
+            carrier=np.concatenate([coefficients, phase, np.log(size)]),
+            low=max(start, BAND.low),
+            strain=template.strain,
+            psd=(psd or result.provenance.psd).usable_in(result.provenance.frequency_band),
+            to_one_megaparsec=template.to_one_megaparsec,
         )
-    count = len(columns["mass1"])
-    names = [approximant or APPROXIMANT] * count
-    if "approximant" in columns and not approximant:
-        names = np.char.decode(columns["approximant"]).tolist()
-    tidal = {name: has_tides(name) for name in set(names)}
-    numbers = {
-        f.name: columns[f.name].astype(float)
-        for f in fields(Source)
-        if f.type is float and f.name in columns
-    }
-    limits = {
-        "mass": MASS_RANGE,
-        "spin": (-1, 1),
-        "lamb": (0, np.inf),
-        "incl": (-np.inf, np.inf),
-        "ecce": (0, 0),
-    }
-    for name, values in numbers.items():
-        low, high = limits[name[:4]]
-        if len(bad := np.flatnonzero(~((values >= low) & (values <= high)))):
-            raise InputError(
-                f"template {bad[0]} has {name} = {values[bad[0]]:g}; it must lie from {low:g} to "
-                f"{high:g}"
-            )
-    sources = [
-        Source(**{k: v[i].item() for k, v in numbers.items()}, approximant=names[i])
-        for i in range(count)
-    ]
-    return [s if tidal[s.approximant] else replace(s, lambda1=0.0, lambda2=0.0) for s in sources]
 
+    @property
+    def _fft_size(self) -> int:
+        return fft.next_fast_len(len(self.strain.samples), real=True)
 
-def lowest_frequencies(
-    sources: list[Source], columns: Mapping[str, np.ndarray], given: float | None
-) -> np.ndarray:
-    """Return where each template starts: as given, as the bank says, or 100 s before its merger."""
-    default = frequency_before_merger(
-        np.array([source.chirp_mass for source in sources]), DEFAULT_SECONDS
-    )
-    stated = columns.get("f_lower", 0 * default) if given is None else np.full(len(sources), given)
-    lows = np.where(
-        (stated == 0) & (given is None), np.maximum(np.round(default, 1), KNOTS[0]), stated
-    )
-    if len(bad := lows[~((lows >= KNOTS[0]) & (lows <= HIGHEST_START_HZ))]):
-        raise InputError(
-            f"a template starts at {bad[0]:g} Hz; give a low frequency cutoff from "
-            f"{KNOTS[0]:g} to {HIGHEST_START_HZ:g} Hz"
-        )
-    return lows
+    @property
+    def _frequencies(self) -> np.ndarray:
+        return fft.rfftfreq(self._fft_size, 1 / self.strain.sample_rate)
 
+    def _transform(self, waveform: Waveform) -> np.ndarray:
+        """Return the FFT of a waveform that is cut as this one is."""
+        own = self.strain
+        strain = waveform.synthesise(len(own.samples), own.sample_rate, own.start_time)
+        return fft.rfft(strain.samples, self._fft_size)
 
-def from_model(source: Source, low: float, high: float, psd: Psd) -> ModelWaveform:
-    """Return a template's plus polarisation at 1 Mpc, up to ``high`` or its model's end."""
-    try:
-        with quiet_lal():
-            size, phase = amplitude_and_phase(source, CHECKED_HZ)
-    except RuntimeError as error:
-        raise InputError(f"PyCBC cannot make {source}: {error}") from None
-    if source.approximant == "TaylorF2":  # On a sequence of frequencies it runs on for ever.
-        high = min(high, get_waveform_end_frequency(**source.parameters()))
-    size *= high >= CHECKED_HZ
-    weight = (noise_weight(psd, CHECKED_HZ, low) * _PER_LOG_FREQUENCY).astype(np.float32)
-    unit = size[0] * CHECKED_HZ[0] ** (7 / 6)
-    carrier = fit_carrier(CHECKED_HZ, phase, weight * (size / unit) ** 2, unit)
-    return ModelWaveform(carrier, low, (size * np.exp(-1j * phase)).astype(np.complex64), weight)
+    def _sum_at_knots(self, values: np.ndarray) -> np.ndarray:
+        """Share each Fourier bin's value between the two knots round it."""
+        frequencies = self._frequencies
+        inside = (frequencies > BAND.low) & (frequencies < BAND.high)
+        position = np.interp(frequencies[inside], KNOTS, np.arange(len(KNOTS)))
+        below = position.astype(int)
+        share_above = position - below
+        sums = np.zeros(len(KNOTS), complex)
+        np.add.at(sums, below, values[inside] * (1 - share_above))
+        np.add.at(sums, below + 1, values[inside] * share_above)
+        return sums
 
+    def envelope(self, carrier: np.ndarray) -> np.ndarray:
+        """Project on the carrier, cut as this is, so that the cut's ripples are not stored."""
+        bare = self._waveform(carrier)
+        own = fft.rfft(self.strain.samples, self._fft_size)
+        plain = self._transform(bare)
+        bin_power = (bare.carrier_size(KNOTS) * self.strain.sample_rate) ** 2
+        power = np.maximum(self._sum_at_knots(abs(plain) ** 2).real, LEAST_KNOT_POWER * bin_power)
+        first = self._flat_below_start(self._sum_at_knots(own * plain.conj()) / power)
+        # Averaging over a knot's reach smooths the envelope; a second pass takes that back.
+        left = own - self._transform(self._waveform(carrier, first))
+        return self._flat_below_start(first + self._sum_at_knots(left * plain.conj()) / power)
 
-def from_result(result: Extraction, psd: Psd | None) -> SampledWaveform:
-    """Return a result's stitched waveform, to be checked in its own noise unless given another."""
-    data, template = result.heterodyne, result.as_template()
-    assert data is not None
-    unit = data.amplitude[0] * data.frequencies[0] ** (7 / 6) * result.strain_scale
-    carrier = fit_carrier(data.frequencies, data.phase, data.power + 1e-4 * data.power.mean(), unit)
-    band = result.provenance.frequency_band
-    low = max(np.floor(10 * template.track[0, 1]) / 10, KNOTS[0])
-    return SampledWaveform(
-        carrier, low, template.strain, (psd or result.provenance.psd).usable_in(band)
-    )
+    def mismatch(self, carrier: np.ndarray, envelope: np.ndarray) -> float:
+        """Compare the two series."""
+        own = fft.rfft(self.strain.samples, self._fft_size)
+        decoded = self._transform(self._waveform(carrier, envelope))
+        return _mismatch(own, decoded, noise_weight(self.psd, self._frequencies))

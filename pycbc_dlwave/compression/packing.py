@@ -3,159 +3,236 @@
 A codec guesses each carrier, and the set's principal components hold what it misses. The
 envelopes are then taken on the carriers as they will be decoded, so they absorb that rounding,
 and get principal components of their own.
+
+Both are weighted so that a small distance ``d`` between two rows is a mismatch of ``d**2 / 2``.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from tqdm import tqdm
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.compression.codecs import Codec, Linear
-from pycbc_dlwave.compression.representation import CARRIER_SIZE, KNOTS, PHASE, Original
-from pycbc_dlwave.family.constants import N_VECTORS
-from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.compression.codecs import Codec
+from pycbc_dlwave.compression.originals import Original
+from pycbc_dlwave.compression.representation import KNOTS, LOG_SIZE, PHASE, SHAPE, phase_design
+from pycbc_dlwave.family.basis import Family
+
+Item = TypeVar("Item")
 
 CARRIER_STEP = 1.0
 ENVELOPE_STEP = 1.2
 """Rounding steps, in units of the root of the largest mismatch."""
-TRUNCATED_SHARE = 0.3
-"""Of the largest mismatch, the most that leaving out components may cost a waveform."""
-MAX_HALVINGS = 12
-FINE_COMPONENTS, FINE_CARRIER_STEP, FINE_ENVELOPE_STEP = 128, 1e-4, 0.05
+TRUNCATED_SHARES = (0.3, 0.3 / 8, 0.3 / 64, 0.3 / 512)
+"""Of the largest mismatch, the most that leaving out components may cost a waveform. Each is tried
+in turn, until every waveform keeps the limit."""
+MAX_HALVINGS = 11
+"""Of one waveform's envelope step. By then the rounding is no part of its mismatch."""
 LEAST_WEIGHT = 1e-4
 """Of the mean. No knot is left wholly free, since another detector may hear it."""
+ENVELOPE_SIZE = 2 * len(KNOTS)
+"""An envelope is held as real and imaginary parts by turns."""
+
+
+def with_progress(items: Sequence[Item], step: str, *, shown: bool) -> Iterable[Item]:
+    """Return waveforms to loop over, under a progress bar if that is to be shown."""
+    return tqdm(items, step, unit="waveform", disable=not shown, leave=False)
+
+
+def _principal_axes(rows: np.ndarray) -> np.ndarray:
+    """Return the principal axes of centred rows, the widest first."""
+    if len(rows) < rows.shape[1] / 2:  # With few rows, this is the smaller problem.
+        return np.linalg.svd(rows, full_matrices=False).Vh
+    axes = np.linalg.eigh((rows.T @ rows).astype(float)).eigenvectors.T
+    return axes[::-1].astype(rows.dtype)
+
+
+def _as_stored(basis: np.ndarray) -> np.ndarray:
+    """Round an envelope basis to float16, as the file holds it, so that the checks see that."""
+    return basis.astype(np.float16).astype(np.float32)
 
 
 @dataclass(frozen=True)
-class Packed:
-    """A set of waveforms. Each array of codes has a row for each."""
+class PackedCarriers:
+    """A set's carriers. Each is its codec's guess from `latent`, plus ``mean + codes @ basis``."""
 
     latent: np.ndarray
-    carrier_mean: np.ndarray
-    carrier_basis: np.ndarray
-    carrier_codes: np.ndarray
-    envelope_mean: np.ndarray
-    """Real and imaginary parts by turns, as the basis has them."""
-    envelope_basis: np.ndarray
-    envelope_codes: np.ndarray
-    halvings: np.ndarray
-    """How often each waveform's envelope step was halved, to bring it within the mismatch."""
+    mean: np.ndarray
+    basis: np.ndarray
+    codes: np.ndarray
 
     @classmethod
-    def holding(cls, carriers: np.ndarray, envelopes: np.ndarray) -> "Packed":
-        """Pack waveforms that have no originals to be checked against, with negligible loss."""
-        weight, rows = np.full(len(KNOTS), 1 / len(KNOTS)), envelopes.view(np.float32)
-        mean, halvings = rows.mean(axis=0), np.zeros(len(rows), int)
-        axes = _components(rows - mean)[:FINE_COMPONENTS]
-        basis = (axes * FINE_ENVELOPE_STEP).astype(np.float16).astype(np.float32)
-        codes = np.rint((rows - mean) @ axes.T / FINE_ENVELOPE_STEP).astype(int)
-        carrier_parts = _pack_carriers(carriers, weight, FINE_CARRIER_STEP)
-        return cls(Linear().encode(carriers), *carrier_parts, mean, basis, codes, halvings)
+    def of(
+        cls, carriers: np.ndarray, family: Family, codec: Codec, weight: np.ndarray, step: float
+    ) -> "PackedCarriers":
+        """Round carriers to ``step`` radians of root-mean-square phase, with weights on `KNOTS`."""
+        latent = codec.encode(carriers[:, SHAPE])
+        misses = carriers.copy()
+        misses[:, SHAPE] -= codec.decode(latent)
+        misses[:, PHASE] %= 2 * np.pi
+        mean = misses.mean(axis=0)
 
-    def carriers(self, codec: Codec) -> np.ndarray:
-        """Decode every carrier."""
-        guess = np.pad(codec.decode(self.latent), [(0, 0), (0, CARRIER_SIZE - N_VECTORS)])
-        return guess + self.carrier_mean + self.carrier_codes @ self.carrier_basis
+        # A root of the metric. An error in the log of the size costs as much as one of phase.
+        design = phase_design(family.basis(KNOTS)) * np.sqrt(weight)
+        root = np.eye(carriers.shape[1])
+        root[:LOG_SIZE, :LOG_SIZE] = np.linalg.qr(design.T).R.T
+        weighted = (misses - mean) @ root
+        axes = _principal_axes(weighted)
+        codes = np.rint(weighted @ axes.T / step).astype(int)
+        used = codes.any(axis=0)
+        return cls(latent, mean, step * axes[used] @ np.linalg.inv(root), codes[:, used])
 
-    def envelope(self, index: int) -> np.ndarray:
-        """Decode one envelope."""
-        codes = (self.envelope_codes[index] / 2.0 ** self.halvings[index]).astype(np.float32)
-        return (self.envelope_mean + np.einsum("i,ij->j", codes, self.envelope_basis)).view(
-            np.complex64
+    def decode(self, codec: Codec) -> np.ndarray:
+        """Return every carrier."""
+        carriers = self.mean + self.codes @ self.basis
+        carriers[:, SHAPE] += codec.decode(self.latent)
+        return carriers
+
+
+def _decode_envelope(
+    mean: np.ndarray, basis: np.ndarray, codes: np.ndarray, halvings: int
+) -> np.ndarray:
+    steps = (codes / 2.0**halvings).astype(np.float32)
+    return (mean + np.einsum("i,ij->j", steps, basis)).view(np.complex64)
+
+
+@dataclass(frozen=True)
+class PackedEnvelopes:
+    """A set's envelopes. Each is ``mean + codes / 2**halvings @ basis``."""
+
+    mean: np.ndarray
+    basis: np.ndarray
+    codes: np.ndarray
+    halvings: np.ndarray
+    """How often each waveform's step was halved, to bring it within the mismatch."""
+
+    @classmethod
+    def unchecked(cls, envelopes: np.ndarray, components: int, step: float) -> "PackedEnvelopes":
+        """Round complex64 envelopes that have no originals to be checked against."""
+        rows = envelopes.view(np.float32)
+        mean = rows.mean(axis=0)
+        axes = _principal_axes(rows - mean)[:components]
+        codes = np.rint((rows - mean) @ axes.T / step).astype(int)
+        return cls(mean, _as_stored(axes * step), codes, np.zeros(len(rows), int))
+
+    def decode(self, index: int) -> np.ndarray:
+        """Return one envelope."""
+        return _decode_envelope(self.mean, self.basis, self.codes[index], self.halvings[index])
+
+
+class _Components(NamedTuple):
+    """A set's envelopes on their principal axes, before any rounding."""
+
+    mean: np.ndarray
+    basis: np.ndarray
+    """Each row is one rounding step along an axis."""
+    steps: np.ndarray
+    """(waveforms, axes)."""
+    worst_losses: np.ndarray
+    """The largest mismatch that comes of leaving out every axis after each one."""
+
+    def leading(self, max_loss: float) -> "_Components":
+        """Return the fewest axes that leave no waveform with a greater mismatch."""
+        count = np.count_nonzero(self.worst_losses > max_loss) + 1
+        basis = _as_stored(self.basis[:count])
+        return _Components(self.mean, basis, self.steps[:, :count], self.worst_losses[:count])
+
+
+class _Rounded(NamedTuple):
+    codes: np.ndarray
+    halvings: int
+    mismatch: float
+
+
+@dataclass(frozen=True)
+class _EnvelopePacker:
+    """Packs the envelopes of waveforms on their decoded carriers."""
+
+    originals: Sequence[Original]
+    carriers: np.ndarray
+    max_mismatch: float
+    progress: bool
+
+    def _indices(self, step: str) -> Iterable[int]:
+        return with_progress(range(len(self.originals)), step, shown=self.progress)
+
+    def decompose(self, weight: np.ndarray) -> _Components:
+        """Take every envelope, and find their principal components."""
+        rows = np.empty((len(self.originals), ENVELOPE_SIZE), np.float32)
+        for index in self._indices("envelopes"):
+            rows[index] = self.originals[index].envelope(self.carriers[index]).view(np.float32)
+        mean = rows.mean(axis=0)
+        root = np.sqrt(np.repeat(weight, 2), dtype=np.float32)
+        rows -= mean  # In place, since the largest bank's rows take 800 MB.
+        rows *= root
+        axes = _principal_axes(rows)
+        power = np.einsum("ij,ij->i", rows, rows)
+        projections = rows @ axes.T
+        del rows
+        worst_losses = (power[:, None] - np.cumsum(projections**2, axis=1)).max(axis=0) / 2
+        step = ENVELOPE_STEP * np.sqrt(self.max_mismatch)
+        projections /= step
+        return _Components(mean, step * axes / root, projections, worst_losses)
+
+    def round_one(self, components: _Components, index: int) -> _Rounded:
+        """Round an envelope as coarsely as the mismatch allows, or else as finely as may be."""
+        for halvings in range(MAX_HALVINGS + 1):
+            codes = np.rint(components.steps[index] * 2.0**halvings).astype(int)
+            envelope = _decode_envelope(components.mean, components.basis, codes, halvings)
+            mismatch = self.originals[index].mismatch(self.carriers[index], envelope)
+            if mismatch <= self.max_mismatch:
+                break
+        return _Rounded(codes, halvings, mismatch)
+
+    def round_all(self, components: _Components) -> list[_Rounded]:
+        """Round the envelopes in turn, and stop after one that misses the limit."""
+        rounded = []
+        for index in self._indices("checks"):
+            rounded.append(self.round_one(components, index))
+            if not rounded[-1].mismatch <= self.max_mismatch:
+                break
+        return rounded
+
+    def pack(self, weight: np.ndarray) -> tuple[PackedEnvelopes, np.ndarray]:
+        """Return the envelopes on as few axes as will do, and each waveform's mismatch."""
+        components = self.decompose(weight)
+        for share in TRUNCATED_SHARES:
+            kept = components.leading(share * self.max_mismatch)
+            rounded = self.round_all(kept)
+            if rounded[-1].mismatch <= self.max_mismatch:
+                codes, halvings, mismatches = map(np.array, zip(*rounded, strict=True))
+                return PackedEnvelopes(kept.mean, kept.basis, codes, halvings), mismatches
+            if len(kept.basis) == len(components.basis):
+                break
+        raise InputError(
+            f"waveform {len(rounded) - 1} cannot be brought within a mismatch of "
+            f"{self.max_mismatch:g}: its least is {rounded[-1].mismatch:.2g}; allow more, or leave "
+            "that waveform out"
         )
-
-
-def _components(rows: np.ndarray) -> np.ndarray:
-    """Return the principal axes of centred rows, the widest first."""
-    if len(rows) < rows.shape[1] / 2:
-        return np.linalg.svd(rows, full_matrices=False)[2]
-    return np.linalg.eigh((rows.T @ rows).astype(float))[1].T[::-1].astype(rows.dtype)
-
-
-def _pack_carriers(
-    misses: np.ndarray, weight: np.ndarray, step: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the mean, the basis and the codes, in a metric where distance is error of phase."""
-    design = np.vstack([load_family().basis(KNOTS)[1:], np.ones(len(KNOTS))])
-    root = np.eye(CARRIER_SIZE)
-    root[: PHASE + 1, : PHASE + 1] = np.linalg.qr((design * np.sqrt(weight)).T).R.T
-    mean = misses.mean(axis=0)
-    white = (misses - mean) @ root
-    axes = _components(white)
-    codes = np.rint(white @ axes.T / step).astype(int)
-    used = codes.any(axis=0)
-    return mean, step * axes[used] @ np.linalg.inv(root), codes[:, used]
 
 
 def pack(
     originals: Sequence[Original],
-    weight: np.ndarray,
+    knot_power: np.ndarray,
     codec: Codec,
     max_mismatch: float,
-    progress: Callable[[Iterable[Original], str], Iterable[Original]],
-) -> tuple[Packed, np.ndarray]:
-    """Return the packed set and each waveform's mismatch. ``weight`` is a typical knot's power."""
-    weight, unit = weight / weight.sum() + LEAST_WEIGHT / len(weight), np.sqrt(max_mismatch)
-    misses = np.array([original.carrier for original in originals])
-    latent = codec.encode(misses[:, :N_VECTORS])
-    misses[:, :N_VECTORS] -= codec.decode(latent)
-    misses[:, PHASE] %= 2 * np.pi
-    none = np.empty(0)
-    packed = Packed(
-        latent, *_pack_carriers(misses, weight, CARRIER_STEP * unit), none, none, none, none
+    *,
+    progress: bool,
+) -> tuple[PackedCarriers, PackedEnvelopes, np.ndarray]:
+    """Return the packed set and each waveform's mismatch.
+
+    ``knot_power`` is a typical waveform's squared SNR at each knot, up to a factor.
+    """
+    weight = knot_power / knot_power.sum() + LEAST_WEIGHT / len(KNOTS)
+    carriers = PackedCarriers.of(
+        np.array([original.carrier for original in originals]),
+        originals[0].family,
+        codec,
+        weight,
+        CARRIER_STEP * np.sqrt(max_mismatch),
     )
-    carriers = packed.carriers(codec)
-
-    rows = np.empty((len(originals), 2 * len(KNOTS)), np.float32)
-    for row, original, carrier in zip(
-        rows, progress(originals, "envelopes"), carriers, strict=True
-    ):
-        row[:] = original.envelope(carrier).view(np.float32)
-    mean, root = rows.mean(axis=0), np.sqrt(np.repeat(weight, 2), dtype=np.float32)
-    rows -= mean
-    rows *= root
-    axes, step = _components(rows), ENVELOPE_STEP * unit
-    total, exact = np.einsum("ij,ij->i", rows, rows), rows @ axes.T
-    del rows
-    lost = (total[:, None] - np.cumsum(exact**2, axis=1)).max(axis=0) / 2
-
-    share = TRUNCATED_SHARE
-    while True:
-        count = min(int(np.sum(lost > share * max_mismatch)) + 1, len(axes))
-        basis = (step * axes[:count] / root).astype(np.float16).astype(np.float32)
-        packed = replace(packed, envelope_mean=mean, envelope_basis=basis)
-        packed, mismatches = _rounded(
-            packed, exact[:, :count] / step, progress(originals, "checks"), carriers, max_mismatch
-        )
-        if mismatches.max() <= max_mismatch:
-            return packed, mismatches
-        if count == len(axes) or share < TRUNCATED_SHARE / 100:
-            worst = int(np.argmax(mismatches))
-            raise InputError(
-                f"waveform {worst} cannot be brought within a mismatch of {max_mismatch:g}: its "
-                f"least is {mismatches[worst]:.2g}; allow more, or leave that waveform out"
-            )
-        share /= 8
-
-
-def _rounded(
-    packed: Packed,
-    exact: np.ndarray,
-    originals: Iterable[Original],
-    carriers: np.ndarray,
-    max_mismatch: float,
-) -> tuple[Packed, np.ndarray]:
-    """Round each envelope's codes as coarsely as its mismatch allows."""
-    codes, halvings = np.zeros(exact.shape, int), np.zeros(len(exact), int)
-    mismatches = np.zeros(len(exact))
-    packed = replace(packed, envelope_codes=codes, halvings=halvings)
-    for index, original in enumerate(originals):
-        for halvings[index] in range(MAX_HALVINGS):
-            codes[index] = np.rint(exact[index] * 2.0 ** halvings[index])
-            mismatches[index] = original.mismatch(carriers[index], packed.envelope(index))
-            if mismatches[index] <= max_mismatch:
-                break
-        else:
-            break  # One failure is enough to need more components.
-    return packed, mismatches
+    packer = _EnvelopePacker(originals, carriers.decode(codec), max_mismatch, progress)
+    envelopes, mismatches = packer.pack(weight)
+    return carriers, envelopes, mismatches

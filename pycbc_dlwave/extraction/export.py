@@ -3,154 +3,301 @@
 import logging
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.common.provenance import command_line, versions
+from pycbc_dlwave.common.files import PathLike, check_output
+from pycbc_dlwave.common.hdf import check_family
+from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.words import counted
-from pycbc_dlwave.extraction.result import Extraction, read_lazily
-from pycbc_dlwave.family.post_newtonian import seconds_before_merger
+from pycbc_dlwave.extraction.file import open_result
+from pycbc_dlwave.extraction.result import Extraction
+from pycbc_dlwave.family.amplitude import amplitude
+from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family
+from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
+from pycbc_dlwave.family.post_newtonian import effective_distance, seconds_before_merger
 from pycbc_dlwave.templates.banks import (
+    MAX_TEMPLATES,
     STORED_APPROXIMANT,
     Entry,
     check_bank_name,
-    compress,
     equal_masses,
     inspiral_options,
+    thin_spectrum,
     write_banks,
 )
+from pycbc_dlwave.templates.template import TimeDomainTemplate
+
+if TYPE_CHECKING:  # That module loads Keras.
+    from pycbc_dlwave.extraction.many import Failure
 
 logger = logging.getLogger(__name__)
 
+ResultLike: TypeAlias = "Extraction | Failure | PathLike"
+ResultsLike: TypeAlias = "ResultLike | Iterable[ResultLike] | Mapping[str, ResultLike]"
+"""A result or its file, or a list or a dictionary of them."""
+
 BANK_KINDS = ("stitched", "fitted", "parameters")
-_DURATION_MARGIN = 1.05
+DURATION_MARGIN = 1.05
 """Spins and the post-Newtonian terms lengthen a chirp by less than this."""
+START_MARGIN_HZ = 1
+"""A template's band starts this far below it, so that its soft start is filtered whole."""
 
 
 @dataclass(frozen=True)
 class Export:
-    """What `export` wrote."""
+    """What `export` wrote.
+
+    Attributes
+    ----------
+    files : dict of Path to int
+        The number of templates in each bank.
+    skipped : list of str
+        Each result that was left out, and why.
+    inspiral_options : list of str
+        The words to give ``pycbc_inspiral``, beside ``--bank-file``.
+    """
 
     files: dict[Path, int]
-    """The number of templates in each bank."""
     skipped: list[str]
-    """Each result that was left out, and why."""
     inspiral_options: list[str]
-    """The words to give ``pycbc_inspiral``, beside ``--bank-file``."""
+
+
+def list_results(results: ResultsLike) -> list[Any]:
+    """Return what was given as a list. Its items have yet to be checked."""
+    if isinstance(results, Mapping):
+        return list(results.values())
+    if isinstance(results, str) or not isinstance(results, Iterable):
+        return [results]
+    return list(results)
+
+
+@dataclass
+class Selection:
+    """Picks out the results whose own data hold a signal, and keeps count of the rest."""
+
+    family: Family
+    skipped: list[str] = field(default_factory=list)
+    """Each result that was left out, and why."""
+    files: list[PathLike] = field(default_factory=list)
+    """The files of all the results, which an output must not replace."""
+
+    def skip(self, label: str, reason: str) -> None:
+        """Leave a result out, and say so."""
+        self.skipped.append(f"{label}: {reason}")
+        logger.warning("skipped %s: %s", label, reason)
+
+    def detections(self, items: Iterable[ResultLike]) -> Iterator[tuple[str, Extraction]]:
+        """Yield each result that may serve as a template, with its name, or refuse if none may."""
+        count = 0
+        for index, item in enumerate(items):
+            label = os.fspath(item) if isinstance(item, str | os.PathLike) else f"result {index}"
+            result = self._open(item, label)
+            if not isinstance(result, Extraction):
+                self.skip(label, str(result))
+            elif not result.detected:
+                self.skip(label, "no signal was detected")
+            elif result.significance_source:
+                self.skip(
+                    label,
+                    f"its own data, at SNR {result.snr:.1f}, hold no detectable signal; its "
+                    f"significance is that of {result.significance_source}",
+                )
+            else:
+                if result.hardware_injections:
+                    logger.warning("%s lies at a flagged hardware injection", label)
+                count += 1
+                yield label, result
+        if not count:
+            example = f" ({self.skipped[0]})" if self.skipped else ""
+            raise InputError(
+                f"no result holds a detection in its own data, so there is no waveform to write"
+                f"{example}"
+            )
+
+    def _open(self, item: ResultLike, label: str) -> "Extraction | Failure":
+        result = open_result(item, self.family) if isinstance(item, str | os.PathLike) else item
+        if isinstance(result, Extraction):
+            check_family(result.family.stamp, self.family.stamp, label)
+            if result.path:
+                self.files.append(result.path)
+        elif not hasattr(result, "detected"):
+            raise InputError(
+                f"{label} is a {type(result).__name__}; give results of extract, or their files"
+            )
+        return result
+
+
+def normalised_template(
+    result: Extraction, kind: str = "stitched", approximant: str | None = None
+) -> TimeDomainTemplate:
+    """Return a result's template, with the factor that puts it at 1 Mpc whatever its scale.
+
+    The amplitude at 1 Mpc follows from the chirp mass. So where the distance is not known, the
+    factor is that amplitude over the fiducial waveform's, which is then in the data's own units.
+    """
+    template = result.as_template(kind, approximant)
+    fiducial = result.heterodyne
+    if fiducial is None or not math.isnan(template.to_one_megaparsec):
+        return template
+    first_hz = fiducial.frequencies[:1]
+    derived = result.family.derived(fiducial.coefficients, WIDEST_PRIOR)
+    shape = first_hz ** (-7 / 6) * amplitude(derived, first_hz)
+    factor = effective_distance(result.chirp_mass, fiducial.amplitude[0] / shape.item())
+    return replace(template, to_one_megaparsec=factor)
 
 
 def export(
-    results: Extraction | PathLike | Iterable[Extraction | PathLike],
+    results: ResultsLike,
     output: PathLike | Sequence[PathLike],
     template: str = "stitched",
     *,
     approximant: str | None = None,
     templates_per_bank: int | None = None,
+    family: FamilyLike = DEFAULT_FAMILY,
 ) -> Export:
     """Write results, or result files, as a bank that an unmodified PyCBC reads.
 
+    Each waveform is stored as if at an effective distance of 1 Mpc, which its chirp mass alone
+    decides. So strain of unknown scale gives the same bank as plain strain does.
+
     Parameters
     ----------
-    results
-        Those with no detection, and repeats, are skipped.
-    output
-        The bank's name, ending in ``.hdf``. Several names share the templates among them.
-    template
-        ``stitched`` or ``fitted`` for compressed waveforms; ``parameters`` for an ordinary bank
-        of the fitted masses, spins and tides.
-    approximant
+    results : Extraction, str or Path, or a list or dictionary of them
+        Repeats are skipped. So is every result whose own data hold no detectable signal, even if
+        other detectors found one at that time.
+    output : str or Path, or a list of them
+        The bank's name, ending in ``.hdf``. Several names share the templates among them, in order
+        of chirp mass.
+    template : {"stitched", "fitted", "parameters"}
+        The networks' waveform or the best-fit physical one, compressed; or an ordinary bank of the
+        fitted masses, spins and tides.
+    approximant : str, optional
         The model to fit; see `Extraction.fit`.
-    templates_per_bank
-        Split into as many banks as that takes, numbered ``bank-0.hdf``, ``bank-1.hdf`` and so on.
+    templates_per_bank : int, optional
+        From 1 to 100,000. Split into as many banks as that takes, numbered ``bank-0.hdf``,
+        ``bank-1.hdf`` and so on.
+    family : Family, str or Path
+        The waveform family that the results were made with.
 
+    Returns
+    -------
+    Export
+        The banks, the results that were skipped, and the options for ``pycbc_inspiral``.
+
+    Raises
+    ------
+    InputError
+        If no result holds a detection, one is damaged or of another family, or a bank cannot be
+        written under its name. No file is then changed.
+
+    Examples
+    --------
+    >>> written = pycbc_dlwave.export(["event-1.hdf", "event-2.hdf"], "bank.hdf")
+    >>> command = ["pycbc_inspiral", "--bank-file", "bank.hdf", *written.inspiral_options]
     """
     names = [Path(name) for name in ([output] if isinstance(output, str | os.PathLike) else output)]
-    _check(names, template, templates_per_bank)
+    _check_options(names, template, templates_per_bank)
+    selection = Selection(load_family(family))
     entries: dict[int, Entry] = {}
-    skipped: list[str] = []
-    inputs: list[PathLike] = []
-    items = [results] if isinstance(results, Extraction | str | os.PathLike) else results
-    for index, item in enumerate(items.values() if isinstance(items, Mapping) else items):
-        if isinstance(item, str | os.PathLike):
-            result, label = read_lazily(item), os.fspath(item)
-        else:
-            result, label = item, f"result {index}"
-        inputs += [result.path] if result.path else []
-        if not result.detected:
-            skipped.append(f"{label}: no signal was detected")
-        elif (entry := _entry(result, label, template, approximant)).hash in entries:
-            skipped.append(f"{label}: the same template as {entries[entry.hash].origin['result']}")
-        else:
-            entries[entry.hash] = entry
-            inputs += result.provenance.input_files
-    for reason in skipped:
-        logger.warning("skipped %s", reason)
-    if not entries:
-        raise InputError("no result holds a detection, so there is no template to write")
+    strain_files: list[PathLike] = []
+    for label, result in selection.detections(list_results(results)):
+        entry = _make_entry(result, label, template, approximant)
+        first = entries.setdefault(entry.hash, entry)
+        if first is not entry:
+            selection.skip(label, f"the same template as {first.origin['result']}")
+        strain_files += result.provenance.input_files
 
     ordered = sorted(entries.values(), key=lambda entry: entry.origin["chirp_mass"])
     if templates_per_bank:
-        count = math.ceil(len(ordered) / templates_per_bank)
-        *names, stale = (names[0].with_stem(f"{names[0].stem}-{i}") for i in range(count + 1))
-        if stale.exists():
-            raise InputError(
-                f"{stale} would be left over from an earlier split and repeat its templates; "
-                "remove the earlier banks, or choose another name"
-            )
-    if len(names) > len(ordered):
-        raise InputError(
-            f"{len(names)} banks were named for {counted(len(ordered), 'template')}; name fewer"
-        )
-    shares = np.array_split(np.arange(len(ordered)), len(names))
-    banks = {name: [ordered[i] for i in share] for name, share in zip(names, shares, strict=True)}
-    provenance = {"versions": versions(), "command": command_line(), "template": template}
-    write_banks(banks.items(), provenance, inputs)
-    return Export(
-        {name: len(bank) for name, bank in banks.items()}, skipped, inspiral_options(ordered)
-    )
+        names = _numbered_names(names[0], math.ceil(len(ordered) / templates_per_bank))
+    banks = _share_out(ordered, names)
+    inputs = selection.files + strain_files
+    write_banks(banks, selection.family, provenance(template=template), inputs)
+    counts = {name: len(bank) for name, bank in banks.items()}
+    return Export(counts, selection.skipped, inspiral_options(ordered))
 
 
-def _check(names: list[Path], template: str, templates_per_bank: int | None) -> None:
+def _check_options(names: list[Path], template: str, templates_per_bank: int | None) -> None:
     if template not in BANK_KINDS:
         raise InputError(f"the template is {template!r}; choose from {', '.join(BANK_KINDS)}")
+    _check_names(names)
+    if templates_per_bank is None:
+        return
+    if not isinstance(templates_per_bank, Integral) or not 1 <= templates_per_bank <= MAX_TEMPLATES:
+        raise InputError(
+            f"templates_per_bank is {templates_per_bank!r}; give a whole number from 1 to "
+            f"{MAX_TEMPLATES}"
+        )
+    if len(names) > 1:
+        raise InputError("to split by templates per bank, give one name")
+
+
+def _check_names(names: list[Path]) -> None:
     if not names or len({name.resolve() for name in names}) < len(names):
         raise InputError("give each bank a name of its own")
     for name in names:
         check_bank_name(name)
-    if templates_per_bank is not None and (templates_per_bank < 1 or len(names) > 1):
-        raise InputError("to split by templates per bank, give one name and a count of 1 or more")
+        check_output(name)
 
 
-def _entry(result: Extraction, label: str, kind: str, approximant: str | None) -> Entry:
-    provenance = result.provenance
-    template = result.as_template("stitched" if kind == "parameters" else kind, approximant)
-    # The band starts just below the template, so that its soft start is filtered whole.
-    low = float(
-        max(math.floor(template.track[0, 1]) - 1, math.floor(provenance.frequency_band.low))
+def _numbered_names(name: Path, count: int) -> list[Path]:
+    *names, stale = (name.with_stem(f"{name.stem}-{index}") for index in range(count + 1))
+    if stale.exists():
+        raise InputError(
+            f"{stale} would be left over from an earlier split and repeat its templates; "
+            "remove the earlier banks, or choose another name"
+        )
+    _check_names(names)
+    return names
+
+
+def _share_out(entries: list[Entry], names: list[Path]) -> dict[Path, list[Entry]]:
+    if len(names) > len(entries):
+        raise InputError(
+            f"{len(names)} banks were named for {counted(len(entries), 'template')}; name fewer"
+        )
+    shares = np.array_split(np.arange(len(entries)), len(names))
+    return {name: [entries[i] for i in share] for name, share in zip(names, shares, strict=True)}
+
+
+def _make_entry(result: Extraction, label: str, kind: str, approximant: str | None) -> Entry:
+    template = normalised_template(
+        result, "stitched" if kind == "parameters" else kind, approximant
     )
-    parameters: dict[str, float | str]
+    lowest = max(template.start_frequency - START_MARGIN_HZ, result.provenance.frequency_band.low)
+    low = float(math.floor(lowest))
     if kind == "stitched":
         parameters = equal_masses(result.chirp_mass)
     else:
         parameters = result.fit(approximant).parameters
     if kind == "parameters":
-        waveform, duration = None, _DURATION_MARGIN * seconds_before_merger(result.chirp_mass, low)
+        waveform = None
+        duration = DURATION_MARGIN * seconds_before_merger(result.chirp_mass, low)
     else:
-        waveform, duration = compress(template, provenance.psd), -template.strain.start_time
+        waveform = thin_spectrum(template, result.provenance.psd)
+        duration = -template.strain.start_time
         parameters["approximant"] = STORED_APPROXIMANT
-    origin = {
+    parameters["f_lower"] = low
+    parameters["template_duration"] = duration
+    return Entry(parameters, waveform, _origin(result, label), template.strain.sample_rate)
+
+
+def _origin(result: Extraction, label: str) -> dict[str, Any]:
+    distance = result.effective_distance
+    return {
         "result": label,
         "channel": result.channel,
         "merger_time": result.merger_time,
         "chirp_mass": result.chirp_mass,
         "snr": result.snr,
-        "effective_distance": result.effective_distance,
-        **provenance.plain(),
+        "effective_distance": None if math.isnan(distance) else distance,
+        "notes": result.notes,
+        **result.provenance.plain(),
     }
-    parameters |= {"f_lower": low, "template_duration": duration}
-    return Entry(parameters, waveform, origin, template.strain.sample_rate)

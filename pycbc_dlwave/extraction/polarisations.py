@@ -2,7 +2,8 @@
 
 import math
 import os
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from pycbc.types import FrequencySeries, TimeSeries
@@ -10,50 +11,98 @@ from scipy import fft
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.conditioning.whitening import EDGE_SECONDS, ramp
-from pycbc_dlwave.extraction.result import read_lazily
-from pycbc_dlwave.templates.template import TimeDomainTemplate
+from pycbc_dlwave.extraction.export import normalised_template
+from pycbc_dlwave.extraction.file import open_result
+from pycbc_dlwave.family.file import DEFAULT_FAMILY, load_family
+from pycbc_dlwave.io.series import MAX_SAMPLE_RATE
+from pycbc_dlwave.templates.template import (
+    MAX_FREQUENCIES,
+    MIN_TEMPLATE_SECONDS,
+    TimeDomainTemplate,
+)
 
-_PADDING_SECONDS = 4
+PADDING_SECONDS = 4
+"""Keeps the waveform's two ends apart in the transform that resamples it."""
+NYQUIST_ROLL_OFF = 0.05
+"""The top share of a slower rate's band, over which the chirp fades where it is cut short."""
+LIMITS = {
+    "delta_t": (1 / MAX_SAMPLE_RATE, 1),
+    "delta_f": (1 / MAX_FREQUENCIES, 1 / MIN_TEMPLATE_SECONDS),
+    "f_lower": (0, MAX_SAMPLE_RATE / 2),
+    "f_final": (0, MAX_SAMPLE_RATE / 2),
+    "distance": (1e-12, 1e12),
+    "inclination": (-1e6, 1e6),
+    "coa_phase": (-1e6, 1e6),
+}
+"""In seconds, Hz, Mpc and radians. All are far wider than any use."""
 
 
-def _load(parameters: dict[str, Any]) -> tuple[TimeDomainTemplate, tuple[complex, complex]]:
-    """Return the template from ``f_lower`` on, and the factor for each polarisation."""
+class _Source(NamedTuple):
+    """A template, and what it is multiplied by to give each polarisation."""
+
+    template: TimeDomainTemplate
+    plus: complex
+    cross: complex
+
+
+def _number(parameters: Mapping[str, Any], name: str) -> float:
+    """Return a parameter, having checked it. PyCBC passes None for one that was left out."""
+    value = parameters.get(name) or 0
+    least, most = LIMITS[name]
+    if not least <= value <= most:
+        raise InputError(f"{name} is {value:g}; for DLWAVE it must lie from {least:g} to {most:g}")
+    return value
+
+
+def _load_source(parameters: Mapping[str, Any]) -> _Source:
+    """Return the stored waveform from ``f_lower`` on, at the distance and angles asked for."""
     if not parameters.get("dlwave_file"):
         raise InputError("the DLWAVE approximant needs dlwave_file, the path of a result file")
-    result = read_lazily(os.fsdecode(parameters["dlwave_file"]))
-    template = result.as_template(os.fsdecode(parameters.get("dlwave_template", "stitched")))
-    if (parameters.get("f_lower") or 0) > template.track[0, 1]:
-        template = template.since(float(template.time_at(parameters["f_lower"])) - EDGE_SECONDS)
-    cosine = math.cos(parameters["inclination"])
-    scale = (
-        template.to_one_megaparsec / parameters["distance"] * np.exp(2j * parameters["coa_phase"])
-    )
-    return template, (scale * (1 + cosine**2) / 2, -1j * scale * cosine)
+    family = load_family(os.fsdecode(parameters.get("dlwave_family", DEFAULT_FAMILY)))
+    result = open_result(os.fsdecode(parameters["dlwave_file"]), family)
+    kind = os.fsdecode(parameters.get("dlwave_template", "stitched"))
+    template = normalised_template(result, kind)
+    low = _number(parameters, "f_lower")
+    if low > template.start_frequency:
+        template = template.since(float(template.time_at(low)) - EDGE_SECONDS)
+
+    # The quadrupole turns twice in each orbit, and its two polarisations are a quarter turn apart.
+    size = template.to_one_megaparsec / _number(parameters, "distance")
+    factor = size * np.exp(2j * _number(parameters, "coa_phase"))
+    cosine = math.cos(_number(parameters, "inclination"))
+    return _Source(template, plus=factor * (1 + cosine**2) / 2, cross=-1j * factor * cosine)
 
 
-def polarisations_in_frequency(parameters: dict[str, Any]) -> tuple[Any, Any]:
+def polarisations_in_frequency(
+    parameters: Mapping[str, Any],
+) -> tuple[FrequencySeries, FrequencySeries]:
     """Return plus and cross from 0 Hz to ``f_final``, with the merger at time zero."""
-    template, factors = _load(parameters)
-    delta_f = parameters["delta_f"]
-    last = parameters.get("f_final") or template.strain.sample_rate / 2
-    spectrum = template.spectrum(delta_f, int(last / delta_f) + 1)
-    spectrum[: math.ceil((parameters.get("f_lower") or 0) / delta_f)] = 0
-    plus, cross = (FrequencySeries(spectrum * x, delta_f, epoch=-1 / delta_f) for x in factors)
-    return plus, cross
+    delta_f = _number(parameters, "delta_f")
+    source = _load_source(parameters)
+    high = _number(parameters, "f_final") or source.template.strain.sample_rate / 2
+    spectrum = source.template.spectrum(delta_f, int(high / delta_f) + 1)
+    spectrum[: math.ceil(_number(parameters, "f_lower") / delta_f)] = 0
+
+    def polarisation(factor: complex) -> FrequencySeries:
+        return FrequencySeries(spectrum * factor, delta_f, epoch=-1 / delta_f)
+
+    return polarisation(source.plus), polarisation(source.cross)
 
 
-def polarisations_in_time(parameters: dict[str, Any]) -> tuple[Any, Any]:
+def polarisations_in_time(parameters: Mapping[str, Any]) -> tuple[TimeSeries, TimeSeries]:
     """Return plus and cross at ``delta_t``, with the merger at time zero."""
-    template, factors = _load(parameters)
-    delta_t, span = parameters["delta_t"], template.strain.span
-    size = fft.next_fast_len(math.ceil((span.duration + _PADDING_SECONDS) / delta_t), real=True)
-    spectrum = template.spectrum(1 / (size * delta_t), size // 2 + 1) / delta_t
-    if delta_t * template.strain.sample_rate > 1:
-        # A soft edge at the new Nyquist frequency, where the chirp is cut short.
-        spectrum *= ramp(np.linspace(20, 0, len(spectrum)))
-    kept = np.arange(math.ceil(span.start / delta_t), math.floor(span.end / delta_t))
-    plus, cross = (
-        TimeSeries(fft.irfft(spectrum * x, size)[kept], delta_t, epoch=kept[0] * delta_t)
-        for x in factors
-    )
-    return plus, cross
+    delta_t = _number(parameters, "delta_t")
+    source = _load_source(parameters)
+    strain = source.template.strain
+    size = fft.next_fast_len(math.ceil((strain.duration + PADDING_SECONDS) / delta_t), real=True)
+    spectrum = source.template.spectrum(1 / (size * delta_t), size // 2 + 1) / delta_t
+    if delta_t * strain.sample_rate > 1:
+        spectrum *= ramp(np.linspace(1 / NYQUIST_ROLL_OFF, 0, len(spectrum)))
+    # Negative indices are the times before the merger, which the transform has wrapped round.
+    kept = np.arange(math.ceil(strain.span.start / delta_t), math.floor(strain.span.end / delta_t))
+
+    def polarisation(factor: complex) -> TimeSeries:
+        samples = fft.irfft(spectrum * factor, size)[kept]
+        return TimeSeries(samples, delta_t, epoch=kept[0] * delta_t)
+
+    return polarisation(source.plus), polarisation(source.cross)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,24 +12,38 @@ from typing import Any
 import h5py
 import numpy as np
 
+from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, create_hdf
+from pycbc_dlwave.common.hdf import create_hdf, write_array, write_json
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.family.post_newtonian import equal_mass
 from pycbc_dlwave.templates.template import TimeDomainTemplate
 from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR, Psd
 
-FORMAT_VERSION = 1
+KIND = "bank"
+FORMAT_VERSION = 2
+MAX_TEMPLATES = 100_000
+"""Of one bank or waveform set. Each template takes about 50 kB while it is compressed."""
 STORED_APPROXIMANT = "DLWAVE_COMPRESSED"
 """No model has this name, so PyCBC fails loudly if it is not told to read the stored waveforms."""
-GRID_SECONDS = 256
+GRID_SECONDS = 2 * SEGMENT_SECONDS
 """Over twice a template's length, so that its phase turns by under half a cycle a step."""
 POINT_TOLERANCE = 5e-3
 """Greatest error of the interpolated spectrum, relative to the chirp's amplitude there."""
 PSD_INVERSE_SECONDS = 16
+"""The length of ``pycbc_inspiral``'s whitening filter, which corrupts each end of a segment."""
+HIGH_PASS_FRACTION = 0.7
+"""The corner of ``pycbc_inspiral``'s high-pass over its cutoff, which leaves the band whole."""
+INSPIRAL_RATES = (2048, 4096)
+"""In Hz. The faster holds every merger."""
+
+Row = dict[str, float | str]
+"""One template's entries in a bank's table, by column."""
 
 
 @dataclass(frozen=True)
-class Compressed:
+class StoredWaveform:
     """A spectrum at 1 Mpc times PyCBC's dynamic-range factor, for linear interpolation."""
 
     sample_points: np.ndarray
@@ -42,11 +56,10 @@ class Compressed:
 class Entry:
     """One template of a bank."""
 
-    parameters: dict[str, float | str]
-    """Its row in the bank's table."""
-    waveform: Compressed | None
+    parameters: Row
+    waveform: StoredWaveform | None
     origin: dict[str, Any]
-    """Where it came from."""
+    """Where it came from, for the bank's provenance."""
     sample_rate: int
 
     @property
@@ -58,9 +71,9 @@ class Entry:
         return int.from_bytes(digest.digest()[:8]) >> 1
 
 
-def equal_masses(chirp_mass: float) -> dict[str, Any]:
+def equal_masses(chirp_mass: float) -> Row:
     """Return the columns that PyCBC's tools expect, for a waveform known only by its chirp mass."""
-    mass = chirp_mass * 2**0.2
+    mass = equal_mass(chirp_mass)
     return {"mass1": mass, "mass2": mass, "spin1z": 0.0, "spin2z": 0.0}
 
 
@@ -70,93 +83,115 @@ def check_bank_name(path: Path) -> None:
         raise InputError(f"PyCBC will not read a bank named {path}; end the name in .hdf")
 
 
+def _interpolation_error(
+    values: np.ndarray, frequencies: np.ndarray, kept: np.ndarray
+) -> np.ndarray:
+    return np.interp(frequencies, frequencies[kept], values[kept]) - values
+
+
 def needed_points(
-    amplitude: np.ndarray, phase: np.ndarray, allowed: np.ndarray, frequencies: np.ndarray
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return the points that keep linear interpolation within ``allowed``, and its two errors."""
+    frequencies: np.ndarray, amplitude: np.ndarray, phase: np.ndarray, allowed: np.ndarray
+) -> np.ndarray:
+    """Return the indices that keep a linearly interpolated spectrum's error within ``allowed``.
+
+    From the two ends, every interval that errs by too much is halved, until none does.
+    """
     kept = np.array([0, len(frequencies) - 1])
     while True:
-        errors = [
-            np.interp(frequencies, frequencies[kept], x[kept]) - x for x in (amplitude, phase)
-        ]
-        error = abs(errors[0]) + amplitude * np.minimum(abs(errors[1]), 2)
-        coarse = np.maximum.reduceat(error / allowed, kept[:-1]) > 1
-        if not coarse.any():
-            return kept, errors
-        kept = np.union1d(kept, (kept[:-1] + kept[1:])[coarse] // 2)
+        amplitude_error = abs(_interpolation_error(amplitude, frequencies, kept))
+        phase_error = abs(_interpolation_error(phase, frequencies, kept))
+        # No turn moves a complex number by more than twice its size.
+        error = amplitude_error + amplitude * np.minimum(phase_error, 2)
+        too_wide = np.maximum.reduceat(error / allowed, kept[:-1]) > 1
+        if not too_wide.any():
+            return kept
+        middles = (kept[:-1] + kept[1:]) // 2
+        kept = np.union1d(kept, middles[too_wide])
 
 
-def compress(template: TimeDomainTemplate, psd: Psd) -> Compressed:
-    """Thin a template's spectrum to the points that linear interpolation needs."""
+def thin_spectrum(template: TimeDomainTemplate, psd: Psd) -> StoredWaveform:
+    """Return a template's spectrum at just the points that linear interpolation needs."""
     count = template.strain.sample_rate * GRID_SECONDS // 2 + 1
     frequencies = np.arange(count) / GRID_SECONDS
     spectrum = template.spectrum(1 / GRID_SECONDS, count)
     spectrum *= template.to_one_megaparsec * DYNAMIC_RANGE_FACTOR
-    amplitude, phase = abs(spectrum), np.unwrap(np.angle(spectrum))
+    amplitude = abs(spectrum)
+    phase = np.unwrap(np.angle(spectrum))
 
-    first_hz = template.track[0, 1]
-    envelope = np.maximum(frequencies, first_hz) ** (-7 / 6)
-    kept, errors = needed_points(
-        amplitude, phase, POINT_TOLERANCE * envelope * np.max(amplitude / envelope), frequencies
-    )
+    newtonian = np.maximum(frequencies, template.start_frequency) ** (-7 / 6)
+    allowed = POINT_TOLERANCE * newtonian * np.max(amplitude / newtonian)
+    kept = needed_points(frequencies, amplitude, phase, allowed)
 
     known = (frequencies >= psd.frequencies[0]) & (frequencies <= psd.frequencies[-1])
-    weight = 1 / psd.at(frequencies[known])
-    true, rebuilt = amplitude[known], (amplitude + errors[0])[known]
-    product = np.sum(weight * true * rebuilt * np.cos(errors[1][known]))
-    overlap = product / np.sqrt(np.sum(weight * true**2)) / np.sqrt(np.sum(weight * rebuilt**2))
-    return Compressed(frequencies[kept], amplitude[kept], phase[kept], float(1 - overlap))
+    noise = np.sqrt(psd.at(frequencies[known]))
+    true = amplitude[known] / noise
+    rebuilt = true + _interpolation_error(amplitude, frequencies, kept)[known] / noise
+    phase_error = _interpolation_error(phase, frequencies, kept)[known]
+    product = np.sum(true * rebuilt * np.cos(phase_error))
+    overlap = product / np.linalg.norm(true) / np.linalg.norm(rebuilt)
+    return StoredWaveform(frequencies[kept], amplitude[kept], phase[kept], float(1 - overlap))
 
 
 def write_banks(
-    banks: Iterable[tuple[PathLike, Sequence[Entry]]],
+    banks: Mapping[Path, Sequence[Entry]],
+    family: Family,
     provenance: dict[str, Any],
-    inputs: Sequence[PathLike],
+    inputs: Iterable[PathLike],
 ) -> None:
     """Write each bank. None replaces an earlier file until all have been built."""
+    inputs = list(inputs)
     with ExitStack() as files:
-        for path, entries in banks:
-            file = files.enter_context(
-                create_hdf(path, "bank", FORMAT_VERSION, FIRST_FAMILY_STAMP, inputs)
-            )
-            _fill(file, entries)
+        for path, entries in banks.items():
+            file = files.enter_context(create_hdf(path, KIND, FORMAT_VERSION, family.stamp, inputs))
+            _write_table(file, entries)
+            for entry in entries:
+                if entry.waveform:
+                    group = file.create_group(f"compressed_waveforms/{entry.hash}")
+                    _write_waveform(group, entry.waveform)
             origins = [entry.origin for entry in entries]
-            file["provenance"] = json.dumps({**provenance, "templates": origins}, indent=1)
+            write_json(file, "provenance", {**provenance, "templates": origins})
 
 
-def _fill(file: h5py.File, entries: Sequence[Entry]) -> None:
+def _write_table(file: h5py.File, entries: Sequence[Entry]) -> None:
     rows = [{**entry.parameters, "template_hash": entry.hash} for entry in entries]
-    file.attrs["parameters"] = list(rows[0])
-    for name in rows[0]:
+    names = list(rows[0])
+    file.attrs["parameters"] = np.char.encode(names)
+    for name in names:
         column = np.array([row[name] for row in rows])
-        file[name] = column.astype("S") if column.dtype.kind == "U" else column
-    for entry in entries:
-        if waveform := entry.waveform:
-            group = file.create_group(f"compressed_waveforms/{entry.hash}")
-            for name in ("sample_points", "amplitude", "phase"):
-                group[name] = getattr(waveform, name)
-            # PyCBC's own `inline_linear` breaks on points closer than 1 / segment length.
-            group.attrs.update(
-                interpolation="linear",
-                precision="double",
-                tolerance=POINT_TOLERANCE**2 / 2,
-                mismatch=waveform.mismatch,
-            )
+        write_array(file, name, np.char.encode(column) if column.dtype.kind == "U" else column)
+
+
+def _write_waveform(group: h5py.Group, waveform: StoredWaveform) -> None:
+    write_array(group, "sample_points", waveform.sample_points)
+    write_array(group, "amplitude", waveform.amplitude)
+    write_array(group, "phase", waveform.phase)
+    # PyCBC takes these two only as `str`, which HDF5 does not checksum. Its own `inline_linear`
+    # breaks on points closer than 1 / segment length.
+    group.attrs["interpolation"] = "linear"
+    group.attrs["precision"] = "double"
+    group.attrs["tolerance"] = POINT_TOLERANCE**2 / 2
+    group.attrs["mismatch"] = waveform.mismatch
 
 
 def inspiral_options(entries: Sequence[Entry]) -> list[str]:
     """Return the ``pycbc_inspiral`` options that suit these templates."""
     low = min(float(entry.parameters["f_lower"]) for entry in entries)
     longest = max(float(entry.parameters["template_duration"]) for entry in entries)
+    fastest = max(entry.sample_rate for entry in entries)
+    slow_rate, fast_rate = INSPIRAL_RATES
     start_pad = math.ceil(longest) + PSD_INVERSE_SECONDS
+    # A segment analyses at least as much time as its start pad throws away.
+    least_length = 2 * start_pad + PSD_INVERSE_SECONDS
     options = {
         "--low-frequency-cutoff": low,
-        "--strain-high-pass": math.floor(0.7 * low),
-        "--sample-rate": 4096 if max(entry.sample_rate for entry in entries) > 2048 else 2048,
-        "--segment-length": 2 ** math.ceil(math.log2(2 * start_pad + PSD_INVERSE_SECONDS)),
+        "--strain-high-pass": math.floor(HIGH_PASS_FRACTION * low),
+        "--sample-rate": fast_rate if fastest > slow_rate else slow_rate,
+        "--segment-length": 2 ** math.ceil(math.log2(least_length)),
         "--segment-start-pad": start_pad,
         "--segment-end-pad": PSD_INVERSE_SECONDS,
         "--psd-inverse-length": PSD_INVERSE_SECONDS,
     }
-    stored = ["--use-compressed-waveforms"] if entries[0].waveform else []
-    return stored + [word for name, value in options.items() for word in (name, f"{value:g}")]
+    words = ["--use-compressed-waveforms"] if entries[0].waveform else []
+    for name, value in options.items():
+        words += [name, f"{value:g}"]
+    return words

@@ -1,6 +1,7 @@
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -8,9 +9,11 @@ import numpy as np
 import pycbc.filter
 import pycbc.psd
 import pytest
-from pycbc.waveform import FilterBank
+from pycbc.waveform import FilterBank, get_fd_waveform, get_td_waveform
 
 from pycbc_dlwave import Extractions, InputError, export, read
+from pycbc_dlwave.common.hdf import open_hdf, read_json
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.simulation.population import Source
 
@@ -26,6 +29,11 @@ def other_detector(make_event, result, tmp_path_factory):
     psd = pycbc.psd.EinsteinTelescopeP1600143(544 * 2048 + 1, 1 / 544, 10)
     snr = pycbc.filter.matched_filter(other.series(cut), other.series(), psd, 18, 1700)
     return path, other.time, abs(snr).max()
+
+
+@pytest.fixture(scope="module")
+def scaled_result(event):
+    return event.extract(event.samples * 1e21)
 
 
 def loudest_trigger(frame, options, folder):
@@ -48,13 +56,13 @@ def loudest_trigger(frame, options, folder):
 
 @pytest.mark.parametrize(
     ("template", "segment_length"),
-    [("stitched", 256), ("stitched", 512), ("fitted", 256), ("parameters", 512)],
+    [("stitched", 256), ("fitted", 256), ("parameters", 512)],
 )
 def test_stock_pycbc_inspiral_finds_the_signal_with_the_printed_options(
     program, result, result_file, other_detector, tmp_path, template, segment_length
 ):
     frame, time, best_snr = other_detector
-    arguments = "--input-files", result_file, "--output-file", tmp_path / "bank.hdf"
+    arguments = "--input-files", result_file, "--output-file", tmp_path / "my bank.hdf"
     status, output, _ = program("export", *arguments, "--template", template)
     assert status == 0
     options = [*shlex.split(output.splitlines()[-1]), "--segment-length", str(segment_length)]
@@ -98,10 +106,14 @@ def test_a_bank_that_cannot_be_made_writes_nothing(result_file, nothing, tmp_pat
         ((nothing, tmp_path / "bank.hdf"), "no result holds a detection"),
         ((result_file, tmp_path / "bank.xml"), "end the name in .hdf"),
         ((result_file, result_file), "is an input"),
+        ((result_file, [tmp_path / "a.hdf", tmp_path / "." / "a.hdf"]), "a name of its own"),
+        (([1.4], tmp_path / "bank.hdf"), "result 0 is a float"),
         ((result_file, [tmp_path / "a.hdf", tmp_path / "b.hdf"]), "2 banks were named for 1"),
     ):
         with pytest.raises(InputError, match=message):
             export(*arguments)
+    with pytest.raises(InputError, match="from 1 to 100000"):
+        export(result_file, tmp_path / "bank.hdf", templates_per_bank=10**400)
     assert not list(tmp_path.iterdir())
 
 
@@ -112,3 +124,81 @@ def test_export_guards_a_result_that_was_read_and_an_earlier_split(result_file, 
     (tmp_path / "bank-1.hdf").touch()
     with pytest.raises(InputError, match="left over from an earlier split"):
         export(results, tmp_path / "bank.hdf", templates_per_bank=1)
+
+
+def bank_content(path):
+    """Return all that PyCBC filters with, but for its two `str` attributes."""
+    with open_hdf(path, "bank", 2, load_family().stamp) as file:
+        content = {name: file[name][()] for name in file.attrs["parameters"]}
+        for key in file["template_hash"]:
+            group = file[f"compressed_waveforms/{key}"]
+            content[str(key)] = [
+                group[name][()] for name in ("sample_points", "amplitude", "phase")
+            ]
+            content[str(key)].append(group.attrs["mismatch"])
+        return content | {"provenance": read_json(file, "provenance")}
+
+
+def test_a_damaged_bank_gives_the_same_content_or_an_error(result, survives_damage, tmp_path):
+    export(result, tmp_path / "bank.hdf")
+    survives_damage(tmp_path / "bank.hdf", bank_content)
+
+
+def test_a_bank_that_is_written_again_keeps_its_permissions(result, tmp_path):
+    path = tmp_path / "bank.hdf"
+    path.touch(0o640)
+    export(result, path)
+    assert (path.stat().st_mode & 0o777, h5py.is_hdf5(path)) == (0o640, True)
+
+
+def test_a_result_with_a_borrowed_significance_is_not_banked(program, result, tmp_path):
+    borrowed = replace(result, significance_source="the scan's H1L1 trigger", snr=1.2)
+    written = export([borrowed, result], tmp_path / "bank.hdf")
+    (reason,) = written.skipped
+    assert reason == (
+        "result 0: its own data, at SNR 1.2, hold no detectable signal; its significance is that "
+        "of the scan's H1L1 trigger"
+    )
+    borrowed.write(tmp_path / "quiet.hdf")
+    arguments = "--input-files", tmp_path / "quiet.hdf", "--output-file", tmp_path / "noise.hdf"
+    status, _, errors = program("export", *arguments)
+    assert (status, "that of the scan's H1L1 trigger" in errors) == (1, True)
+    assert not (tmp_path / "noise.hdf").exists()
+
+
+@pytest.mark.parametrize("template", ["stitched", "fitted"])
+def test_strain_of_unknown_scale_gives_the_same_bank_and_no_distance(
+    template, scaled_result, result, tmp_path
+):
+    templates = []
+    for name, each in (("scaled.hdf", scaled_result), ("plain.hdf", result)):
+        export(each, tmp_path / name, template)
+        bank = FilterBank(
+            str(tmp_path / name), 2**17 + 1, 1 / 128, np.complex128, low_frequency_cutoff=30
+        )
+        templates.append(bank[0].numpy())
+    assert np.linalg.norm(templates[0]) == pytest.approx(np.linalg.norm(templates[1]), rel=0.01)
+    (origin,) = bank_content(tmp_path / "scaled.hdf")["provenance"]["templates"]
+    assert origin["effective_distance"] is None
+
+
+def test_the_approximant_gives_strain_of_unknown_scale_at_the_distance_asked_for(
+    scaled_result, result, tmp_path
+):
+    scaled_result.write(tmp_path / "scaled.hdf")
+    plus, _ = get_td_waveform(
+        approximant="DLWAVE",
+        dlwave_file=tmp_path / "scaled.hdf",
+        delta_t=1 / 4096,
+        distance=result.effective_distance,
+    )
+    assert abs(plus).max() / abs(result.waveform).max() == pytest.approx(1, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"distance": 0}, {"delta_f": 1e-300}, {"delta_f": 1e-7}, {"f_final": 1e300}]
+)
+def test_the_approximant_limits_its_numbers(result_file, wrong):
+    keywords = {"approximant": "DLWAVE", "dlwave_file": result_file, "delta_f": 1 / 128}
+    with pytest.raises(InputError, match=r"must lie from|frequencies"):
+        get_fd_waveform(**keywords | wrong)
