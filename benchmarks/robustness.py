@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 from pycbc.waveform import get_td_waveform
 
-from pycbc_dlwave import extract
+from pycbc_dlwave import extract, extract_many, scan
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.simulation.glitches import GLITCH_KINDS, glitch
 from pycbc_dlwave.simulation.injection import Simulator
-from pycbc_dlwave.simulation.population import POPULATIONS
+from pycbc_dlwave.simulation.population import POPULATIONS, log_uniform
 from pycbc_dlwave.types.strain import StrainSource
 
 TRIGGER = 116.0
@@ -20,11 +20,6 @@ SIMULATOR = Simulator(model_curve(EINSTEIN_TELESCOPE))
 TIMES = np.arange(SIMULATOR.duration * SIMULATOR.sample_rate) / SIMULATOR.sample_rate
 O3_GLITCH_TIME = 1238205532.1
 Generator = np.random.Generator
-
-
-def log_uniform(rng: Generator, low: float, high: float) -> float:
-    """Draw a number whose log is uniform."""
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def with_glitch(reach: float) -> Callable[[np.ndarray, float, Generator], np.ndarray]:
@@ -47,7 +42,7 @@ def with_lines(noise: np.ndarray, _: float, rng: Generator) -> np.ndarray:
     """Add five lines, each 10 to 1000 times the noise's ASD."""
     for frequency in (log_uniform(rng, 20, 1000) for _ in range(5)):
         size = log_uniform(rng, 10, 1000) * np.sqrt(SIMULATOR.psd.at(frequency))
-        noise = noise + size * np.sin(2 * np.pi * frequency * TIMES + rng.uniform(0, 7))
+        noise = noise + size * np.sin(2 * np.pi * frequency * TIMES + rng.uniform(0, 2 * np.pi))
     return noise
 
 
@@ -57,6 +52,13 @@ def with_neighbour(noise: np.ndarray, merger: float, rng: Generator) -> np.ndarr
     return noise + SIMULATOR.signal(
         POPULATIONS["paper"].draw(rng), other, log_uniform(rng, 20, 200)
     )
+
+
+def with_close_neighbour(noise: np.ndarray, merger: float, rng: Generator) -> np.ndarray:
+    """Add a louder signal, of SNR 30-200, that merges 0.3 to 1 s away."""
+    other = merger + rng.choice([-1, 1]) * rng.uniform(0.3, 1)
+    source = POPULATIONS["paper"].draw(rng)
+    return noise + SIMULATOR.signal(source, other, log_uniform(rng, 30, 200))
 
 
 def with_later_neighbour(noise: np.ndarray, merger: float, rng: Generator) -> np.ndarray:
@@ -84,6 +86,7 @@ CASES = {
     "loud": (lambda noise, *_: noise, (2000,)),
     "loud with a glitch": (with_glitch(2), (2000,)),
     "later neighbour": (with_later_neighbour, (20, 0)),
+    "close neighbour": (with_close_neighbour, (20,)),
 }
 
 
@@ -97,11 +100,10 @@ def run_case(name: str, trials: int, rng: Generator) -> None:
         signal = SIMULATOR.signal(POPULATIONS["paper"].draw(rng), merger, 1) if any(snrs) else 0
         for snr in snrs:
             strain = SIMULATOR.strain(noise + snr * signal)
-            result = extract(StrainSource.holding(strain), strain.start_time + TRIGGER)
+            trigger = merger if spoil is with_close_neighbour else TRIGGER
+            result = extract(StrainSource.holding(strain), strain.start_time + trigger)
             if result.detected:
-                score = (
-                    SIMULATOR.scores([result.parts["waveform"]()], signal, merger) if snr else []
-                )
+                score = SIMULATOR.scores([result.series["waveform"]], signal, merger) if snr else []
                 overlaps[snr].append(score[0].overlap if score else 0)
     for snr, found in overlaps.items():
         good, wrong = sum(x > 0.9 for x in found), sum(x < 0.7 for x in found)
@@ -122,6 +124,28 @@ def run_real_noise(path: str) -> None:
     print(f"real noise: {sum(detected)} of 200 detected, loudest SNR {max(snrs):.2f}", flush=True)
 
 
+def run_scan_triggers(rng: Generator, scans: int = 10, redraws: int = 10) -> None:
+    """Extract at a two-detector scan's triggers, from the scanned strain and from other noise."""
+    own = []
+    other = []
+    for _ in range(scans):
+        signal = SIMULATOR.signal(POPULATIONS["paper"].draw(rng), TRIGGER + rng.uniform(-1, 1), 1)
+        snrs = {"E1": 20, "E2": rng.uniform(0, 7)}
+        sources = {
+            name: StrainSource.holding(SIMULATOR.strain(SIMULATOR.noise(rng) + snr * signal), name)
+            for name, snr in snrs.items()
+        }
+        triggers = scan(sources, progress=False)
+        for name, source in sources.items():
+            own += extract_many(source, triggers, progress=False)
+            for _ in range(redraws):
+                noise = StrainSource.holding(SIMULATOR.strain(SIMULATOR.noise(rng)), name)
+                other += extract_many(noise, triggers, progress=False)
+    for name, results in {"the scanned strain": own, "other noise": other}.items():
+        detected = sum(result.detected for result in results)
+        print(f"a scan's triggers in {name}: {detected} of {len(results)} detected", flush=True)
+
+
 def main() -> None:
     """Run the cases that are asked for."""
     parser = argparse.ArgumentParser(description=__doc__)
@@ -129,7 +153,10 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--real-noise", help="real_noise.hdf of the MLGWSC-1 challenge")
+    parser.add_argument("--scan-triggers", action="store_true", help="try them on other noise")
     options = parser.parse_args()
+    if options.scan_triggers:
+        run_scan_triggers(np.random.default_rng(options.seed))
     if options.real_noise:
         run_real_noise(options.real_noise)
     for name in options.cases:

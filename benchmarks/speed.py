@@ -18,9 +18,9 @@ from peers import optimised_waveform, template_job
 from scipy import fft
 
 from pycbc_dlwave import compress, estimate, export, extract, extract_many
-from pycbc_dlwave.detection.detect import detect
-from pycbc_dlwave.detection.settings import Settings
-from pycbc_dlwave.extraction.reconstruction.denoise import reconstruct
+from pycbc_dlwave.detection.event import condition_around, find_events
+from pycbc_dlwave.detection.options import make_settings
+from pycbc_dlwave.extraction.reconstruction.steps import denoise, split_bands, stitch
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.series import SeriesStyle
@@ -49,7 +49,7 @@ class Event:
         """Draw a source and noise."""
         simulator = Simulator(model_curve(EINSTEIN_TELESCOPE), rate, seconds)
         source, merger = POPULATIONS["low-spin"].draw(rng), seconds - 12 + rng.uniform(-1, 1)
-        signal = simulator.signal(source, merger, SNR, rng.uniform(0, 7))
+        signal = simulator.signal(source, merger, SNR, rng.uniform(0, 2 * np.pi))
         return cls(
             simulator, source, merger, signal, simulator.strain(signal + simulator.noise(rng))
         )
@@ -146,7 +146,7 @@ def python(table: Table, events: list[Event], folder: Path) -> None:
             [e.trigger for e in chosen],
         )
         for result in extract_many(sources, times, EINSTEIN_TELESCOPE, progress=False):
-            result.parts["waveform"]()
+            result.series["waveform"]
 
     many(8)
     for count in (20, 200):
@@ -256,11 +256,14 @@ def executables(table: Table, event: Event, rng: np.random.Generator, folder: Pa
 def presets(table: Table, events: list[Event]) -> None:
     """Time the bank-free presets. `paper` has random weights, which cost what trained ones do."""
     table.time("`extract`, `blind`", lambda e: waveform(e, model="blind"), events, Event.overlap)
-    model = Model.untrained(PRESETS["paper"])
+    settings = make_settings("")
+    model = Model.untrained(PRESETS["paper"], settings.family)
 
     def paper(event: Event) -> Strain:
-        detection = detect(StrainSource.holding(event.strain), event.trigger, Settings())
-        return reconstruct(detection, model).waveform()
+        segment = condition_around(StrainSource.holding(event.strain), event.trigger, settings)
+        signal = find_events({"": segment}, event.trigger)[""].signal
+        bands = denoise(model, split_bands(model, signal), signal.match.snr)
+        return stitch(model, signal, bands).waveform()
 
     table.time("the same steps, `paper`", paper, events[:1])
 

@@ -56,7 +56,7 @@ options += ["--dataset-file", r"{dataset_file}", "--output-file", r"{tmp_path / 
 assert main(options) == 0
 noise = Strain(1e-22 * np.random.default_rng(0).standard_normal(32 * 2048), 2048, 0.0)
 result = extract(StrainSource.holding(noise), 20, false_alarm_probability=1)
-assert result.parts["waveform"]().samples.any()
+assert result.series["waveform"].samples.any()
 """
     assert not loaded_by(code) & {"pycbc", "gwpy", "lal", "lalframe", "lalsimulation"}
 

@@ -99,3 +99,35 @@ def test_each_wrong_use_of_a_curve_is_named(real_data, event, name, keyword, mes
 
 def test_the_einstein_telescope_file_serves_its_own_noise(real_data, event):
     assert event.score(event.extract(asd=real_data / "psd/bilby_ET_D_asd.txt")).overlap > 0.995
+
+
+def test_a_semicolon_gating_file_with_decimal_commas_gates_where_it_says(real_data):
+    result = extract(real_data / GW170817.format("H"), gates=real_data / "reports/comma-gates.txt")
+    (gate,) = result.provenance.gates
+    assert (gate.start + gate.end) / 2 == pytest.approx(1187008875.5, abs=1e-3, rel=0)
+    assert gate.duration < 1
+
+
+def test_a_rough_asd_gives_the_plain_result(real_data):
+    result = extract(real_data / GW170817.format("H"), asd=real_data / "reports/rough-asd.txt.gz")
+    assert result.snr == pytest.approx(17.9, abs=1)
+    assert result.chirp_mass == pytest.approx(1.1979, abs=1e-3)
+
+
+def test_whitened_and_then_filtered_strain_is_refused(real_data):
+    with pytest.raises(InputError, match="already whitened"):
+        extract(real_data / "reports/whitened-highpassed.hdf5")
+
+
+def test_strain_that_is_named_on_the_command_line_is_scanned_and_then_extracted(
+    real_data, program, tmp_path
+):
+    folder = real_data / "reports/named-strain"
+    files = f"H1:{folder / 'h.hdf5'}", f"L1:{folder / 'l.hdf5'}"
+    triggers = tmp_path / "triggers.hdf"
+    assert program("scan", "--frame-files", *files, "--output-file", triggers)[0] == 0
+    arguments = "--trigger-file", triggers, "--output-dir", tmp_path / "events"
+    assert program("extract", "--frame-files", files[0], *arguments)[0] == 0
+    (path,) = (tmp_path / "events").glob("H1-*.hdf")
+    result = read(path)
+    assert (result.snr, result.effective_distance) == pytest.approx((17.9, 55), rel=0.03)

@@ -59,8 +59,17 @@ def test_noise_is_a_success_that_says_there_is_no_signal(program, frame_file, tm
     arguments = "--frame-files", frame_file, "--output-file", tmp_path / "out.hdf"
     status, output, _ = program("extract", *arguments, "--gps-end-time", 1400000060)
     assert (status, output.startswith("no signal detected")) == (0, True)
-    provenance = read(tmp_path / "out.hdf").provenance
-    assert (provenance.searched_span.end, provenance.input_span.end) == (1400000060, 1400000068)
+    assert read(tmp_path / "out.hdf").provenance.searched_span == (1400000000, 1400000060)
+
+
+def test_gps_options_bound_the_merger_and_cut_no_inspiral(program, result, frame_file, tmp_path):
+    arguments = "--frame-files", frame_file, "--output-file", tmp_path / "out.hdf"
+    times = "--gps-start-time", 1400000114, "--gps-end-time", 1400000120
+    assert program("extract", *arguments, *times)[0] == 0
+    found = read(tmp_path / "out.hdf")
+    assert found.provenance.searched_span == (1400000114, 1400000120)
+    assert found.snr == pytest.approx(result.snr, rel=0.01)
+    assert found.span.duration == pytest.approx(98)
 
 
 def test_fake_strain_and_injections_are_those_of_pycbc(program, injection_file, tmp_path):

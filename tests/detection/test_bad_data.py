@@ -17,7 +17,8 @@ def test_a_glitch_neither_spoils_a_signal_nor_passes_for_one(make_event, kind, o
     event = make_event(25)
     fault = glitch(event.simulator, kind, event.merger + offset, snr, np.random.default_rng(1))
     assert event.score(event.extract(event.samples + fault)).overlap > 0.9
-    assert not event.extract(event.noise + fault).detected
+    alone = event.extract(event.noise + fault)
+    assert (alone.detected, alone.outside_family) == (False, False)
 
 
 @pytest.mark.parametrize("snr", [100, 500, 2000])
@@ -61,7 +62,51 @@ def test_of_two_overlapping_signals_the_triggered_one_comes_out(make_event, offs
     other = event.simulator.signal(Source(1.3, 1.2), event.merger + offset, snr)
     result = event.extract(event.samples + other)
     assert event.score(result).overlap > 0.97
-    assert (snr > 100) == any("another signal" in note for note in result.notes)
+    is_named = any("another signal" in note for note in result.notes)
+    assert is_named == (snr > 100 or abs(offset) < 1)
+
+
+@pytest.mark.parametrize(
+    ("other_source", "offset", "snr"),
+    [(Source(1.3, 1.2), 0.7, 60), (Source(1.9, 1.6), -0.7, 400), (None, 0.7, 40)],
+)
+def test_the_signal_nearest_the_trigger_is_returned_and_a_louder_one_named(
+    make_event, other_source, offset, snr
+):
+    event = make_event(20)
+    other = event.simulator.signal(other_source or event.source, event.merger + offset, snr)
+    series = event.series(event.samples + other)
+    for wanted, unwanted in ((0, offset), (offset, 0)):
+        result = extract(series, event.time + wanted)
+        assert result.merger_time == pytest.approx(event.time + wanted, abs=0.01)
+        (note,) = (note for note in result.notes if "another signal" in note)
+        assert f"GPS {event.time + unwanted:.2f}" in note
+    assert event.score(extract(series, event.time)).overlap > 0.97
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        Source(1.4, 1.3, eccentricity=0.06, approximant="TaylorF2Ecc"),
+        Source(1.9, 1.1, 0.2, spin1x=0.7, inclination=1.3, approximant="IMRPhenomPv2_NRTidal"),
+    ],
+)
+def test_what_the_family_leaves_of_a_loud_signal_is_not_a_second_one(make_event, source):
+    event = make_event(300, source=source)
+    result = extract(event.series(), event.time - 0.8)
+    assert result.merger_time == pytest.approx(event.time, abs=0.1)
+    assert not any("another signal" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("mass", [0.9, 3.3, 7.0])
+def test_a_signal_outside_the_familys_masses_is_called_what_it_is(make_event, mass):
+    event = make_event(60, source=Source(mass, mass))
+    result = event.extract()
+    assert (result.detected, result.outside_family) == (False, True)
+    assert "a merger is there" in str(result)
+    (note,) = (note for note in result.notes if "outside the family" in note)
+    named = float(note.partition("about ")[2].split()[0])
+    assert named == pytest.approx(event.source.chirp_mass, rel=0.01)
 
 
 @pytest.mark.parametrize("offset", [-3, 2.5, 10])

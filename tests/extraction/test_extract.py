@@ -1,5 +1,10 @@
+import math
+import pickle
+from dataclasses import replace
+
 import gwpy.timeseries
 import numpy as np
+import pycbc.psd
 import pycbc.types
 import pytest
 from hypothesis import given, settings
@@ -10,13 +15,13 @@ import pycbc_dlwave
 from pycbc_dlwave import InputError, extract
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.bands.overlap import overlap
-from pycbc_dlwave.detection.detect import detect
-from pycbc_dlwave.detection.settings import Settings
-from pycbc_dlwave.extraction.reconstruction.base import STAGES
-from pycbc_dlwave.extraction.reconstruction.denoise import reconstruct
+from pycbc_dlwave.detection.event import condition_around, find_events
+from pycbc_dlwave.detection.options import make_settings
+from pycbc_dlwave.extraction.reconstruction.steps import STAGES, denoise, split_bands, stitch
 from pycbc_dlwave.networks.model import load_model
 from pycbc_dlwave.simulation.population import Source
-from pycbc_dlwave.types.strain import StrainSource
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import HardwareInjection, StrainSource
 
 ECCENTRIC = Source(1.4, 1.3, eccentricity=0.05, approximant="TaylorF2Ecc")
 
@@ -64,10 +69,14 @@ def test_noise_gives_no_waveform_and_says_so(nothing):
 def test_the_networks_recover_what_the_family_lacks(make_event):
     event = make_event(80, source=ECCENTRIC)
     source = StrainSource.holding(event.simulator.strain(event.samples))
-    detection = detect(source, event.time, Settings())
-    waveforms = map(reconstruct(detection, load_model("aligned")).waveform, STAGES)
+    segments = {"E1": condition_around(source, event.time, make_settings("E1"))}
+    found = find_events(segments, event.time)["E1"].signal
+    model = load_model("aligned")
+    bands = denoise(model, split_bands(model, found), found.match.snr)
+    stages = [stitch(model, found, bands, stage) for stage in STAGES]
+    waveforms = [stages[0].template_waveform(), *(stage.waveform() for stage in stages)]
     reference, denoised, both = event.simulator.scores(waveforms, event.signal, event.merger)
-    assert detection.significance.detected
+    assert found.detected
     assert reference.overlap < 0.97
     assert min(denoised.overlap, both.overlap) > 0.99
 
@@ -92,9 +101,9 @@ def test_any_whole_rate_comes_back_at_that_rate(make_event, rate):
 
 @pytest.mark.parametrize("curve", ["aLIGOZeroDetHighPower", "CosmicExplorerP1600143"])
 @pytest.mark.parametrize("given_curve", [False, True])
-def test_the_same_weights_serve_other_detectors(make_event, psd, given_curve):
-    event = make_event(25, psd=psd)
-    assert event.score(event.extract(psd=psd if given_curve else None)).overlap > 0.98
+def test_the_same_weights_serve_other_detectors(make_event, curve, given_curve):
+    event = make_event(25, psd=curve)
+    assert event.score(event.extract(psd=curve if given_curve else None)).overlap > 0.98
 
 
 def test_gwpy_in_gives_plain_labelled_gwpy_out(event, result):
@@ -124,6 +133,83 @@ def test_the_same_input_gives_the_same_result_and_is_left_alone(event, result):
     np.testing.assert_array_equal(again.waveform.numpy(), result.waveform.numpy())
     np.testing.assert_array_equal(again.residual.numpy(), result.residual.numpy())
     assert again.provenance.fingerprint == result.provenance.fingerprint
+
+
+def test_a_fresh_result_pickles_whole(event):
+    fresh = event.extract(fit=True)
+    copy = pickle.loads(pickle.dumps(fresh))
+    assert (str(copy), copy.fitted, copy.family) == (str(fresh), fresh.fitted, fresh.family)
+    for name, strain in fresh.series.items():
+        assert copy.series[name].span == strain.span
+        np.testing.assert_array_equal(copy.series[name].samples, strain.samples)
+
+
+def test_a_result_keeps_its_own_noise_curve(event):
+    psd = pycbc.psd.EinsteinTelescopeP1600143(2048 * 4 + 1, 1 / 4, 10)
+    found = event.extract(psd=psd)
+    before = found.provenance.psd.values.copy()
+    psd.data[:] *= 100
+    np.testing.assert_array_equal(found.provenance.psd.values, before)
+    assert np.linalg.norm(found.whitened.numpy()) == pytest.approx(found.snr, rel=0.03)
+
+
+@pytest.mark.parametrize("scale", [1e21, pycbc.DYN_RANGE_FAC, 1e-6])
+def test_scaled_strain_gives_a_distance_only_once_its_scale_is_stated(event, result, scale):
+    unknown = event.extract(event.samples * scale, fit=True)
+    assert unknown.snr == pytest.approx(result.snr, rel=1e-3)
+    assert math.isnan(unknown.effective_distance)
+    assert math.isnan(unknown.fitted.effective_distance)
+    assert "strain_scale" in unknown.notes[0]
+    ratio = np.linalg.norm(unknown.fitted_waveform() / scale) / np.linalg.norm(result.waveform)
+    assert ratio == pytest.approx(1, abs=0.05)
+
+    stated = event.extract(event.samples * scale, strain_scale=scale)
+    assert stated.effective_distance == pytest.approx(result.effective_distance, rel=1e-3)
+    assert stated.notes == ()
+
+
+def test_a_stated_scale_also_scales_a_plain_noise_curve_and_must_fit_the_data(event, result):
+    options = {"psd": "EinsteinTelescopeP1600143", "strain_scale": 1e21}
+    found = event.extract(event.samples * 1e21, **options)
+    assert found.effective_distance == pytest.approx(result.effective_distance, rel=0.03)
+    with pytest.raises(InputError, match="strain scale 1e.21 does not fit the data"):
+        event.extract(strain_scale=1e21)
+
+
+def test_gates_that_miss_the_strain_are_pointed_out(event):
+    (note,) = event.extract(gates=[(1.2e9, 1.2e9 + 1)]).notes
+    assert note.startswith("no gate that was given touches the strain")
+
+
+def test_a_flagged_hardware_injection_is_named_in_print_and_in_the_file(event, tmp_path):
+    flag = HardwareInjection(Span(1_400_000_020, 1_400_000_117), "compact-binary")
+    source = StrainSource.holding(event.simulator.strain(event.samples))
+    extract(replace(source, hardware_injections=(flag,)), event.time).write(tmp_path / "event.hdf")
+    flagged = pycbc_dlwave.read(tmp_path / "event.hdf")
+    assert flagged.hardware_injections == (flag,)
+    assert "hardware injection" in str(flagged)
+
+    earlier = flag._replace(span=Span(1_400_000_020, 1_400_000_100))
+    assert not extract(replace(source, hardware_injections=(earlier,)), event.time).notes
+
+
+def test_the_time_between_distant_files_is_neither_searched_nor_counted(event, result):
+    year = 4096 * 86400 * 365
+    size = len(event.samples)
+
+    def fetch(first, stop):
+        samples = np.full(stop - first, np.nan)
+        for start, held in ((0, event.noise), (year, event.samples)):
+            indices = np.arange(max(first, start), min(stop, start + size))
+            samples[indices - first] = held[indices - start]
+        return samples
+
+    available = (Span(0, 128), Span(year / 4096, year / 4096 + 128))
+    found = extract(StrainSource(fetch, year + size, 4096, 0.0, available=available))
+    assert found.merger_time == pytest.approx(available[1].start + event.merger, abs=0.01)
+    assert found.provenance.gaps == ()
+    trials = found.false_alarm_probability / result.false_alarm_probability
+    assert trials == pytest.approx(256 / 2.25, rel=0.2)
 
 
 def test_float32_gives_the_float64_result(event, result):
@@ -215,7 +301,13 @@ def test_a_trigger_reads_one_stretch_and_a_search_past_the_limit_reads_nothing(e
 def test_the_plot_is_drawn(request, found, tmp_path):
     figure = request.getfixturevalue(found).plot(tmp_path / "event.png")
     assert (tmp_path / "event.png").read_bytes().startswith(b"\x89PNG")
-    assert len(figure.axes) == (5 if found == "result" else 2)
+    assert figure.get_suptitle().endswith(str(request.getfixturevalue(found)))
+    if found == "result":
+        (near,) = (axes for axes in figure.axes if axes.get_title() == "Near the merger")
+        milliseconds, drawn = near.lines[-1].get_data()
+        event = request.getfixturevalue("event")
+        truth = event.simulator.strain(event.simulator.whiten(event.signal))
+        assert overlap(drawn, truth.at(event.time + milliseconds / 1000 + 1e-4)) > 0.8
 
 
 def test_a_channel_name_is_drawn_as_plain_text(event, tmp_path):

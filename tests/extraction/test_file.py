@@ -25,10 +25,10 @@ def test_a_result_comes_back_whole(request, found, tmp_path):
     assert (str(copy), copy.notes, copy.fitted) == (str(original), original.notes, original.fitted)
     assert copy.provenance.plain() == original.provenance.plain()
     np.testing.assert_array_equal(copy.provenance.psd.values, original.provenance.psd.values)
-    assert copy.parts.keys() == original.parts.keys()
-    for name, part in original.parts.items():
-        assert copy.parts[name]().span == part().span
-        np.testing.assert_allclose(copy.parts[name]().samples, part().samples, rtol=1e-7)
+    assert copy.series.keys() == original.series.keys()
+    for name, part in original.series.items():
+        assert copy.series[name].span == part.span
+        np.testing.assert_allclose(copy.series[name].samples, part.samples, rtol=1e-7)
 
 
 def test_both_libraries_read_the_waveform_with_no_plugin(result, result_file):
@@ -108,3 +108,23 @@ def test_a_damaged_or_newer_result_is_named(result_file, tmp_path):
     path.write_bytes(result_file.read_bytes()[:100_000])
     with pytest.raises(InputError, match="truncated or damaged"):
         read(path)
+
+
+def test_a_zeroed_sector_gives_the_same_result_or_a_clear_error(
+    make_event, survives_damage, tmp_path
+):
+    short = make_event(duration=16, merger=14, sample_rate=2048).extract(fit=True)
+    short.write(tmp_path / "event.hdf")
+
+    def content(path):
+        found = read(path)
+        summary = vars(found.heterodyne) | {"family": None}
+        return {
+            **{name: vars(strain) for name, strain in found.series.items()},
+            "values": [str(found), found.effective_distance, found.notes, found.channel],
+            "fit": vars(found.fitted),
+            "provenance": [found.provenance.plain(), vars(found.provenance.psd)],
+            "arrays": [found.track, summary],
+        }
+
+    survives_damage(tmp_path / "event.hdf", content)

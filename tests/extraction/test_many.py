@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 
 import h5py
@@ -5,7 +6,6 @@ import numpy as np
 import pytest
 
 from pycbc_dlwave import Failure, InputError, extract, extract_many, read
-from pycbc_dlwave.bands.overlap import overlap
 
 
 def test_a_batch_gives_what_single_calls_give_and_survives_a_bad_event(event):
@@ -16,8 +16,8 @@ def test_a_batch_gives_what_single_calls_give_and_survives_a_bad_event(event):
     assert "outside the data" in str(results[1])
     single = extract(event.series(), times[0], fit=True)
     assert (results[0].snr, results[0].fitted) == (single.snr, single.fitted)
-    for name, part in single.parts.items():
-        assert overlap(results[0].parts[name]().samples, part().samples) > 1 - 1e-8
+    for name, part in single.series.items():
+        np.testing.assert_array_equal(results[0].series[name].samples, part.samples)
 
 
 def test_a_list_of_series_needs_no_triggers(make_event):
@@ -59,6 +59,54 @@ def test_a_rerun_skips_only_what_the_same_settings_made(program, event, frame_fi
     assert read(path).fitted.snr > 35
     assert "0 done earlier" in program(*common, event.time, "--low-frequency-cutoff", 30)[1]
     assert read(path).provenance.frequency_band.low == 30
+
+
+@pytest.mark.parametrize("in_folder", [False, True])
+def test_a_result_does_not_change_with_its_input_and_pickles(event, result, tmp_path, in_folder):
+    series = event.series()
+    folder = tmp_path / "out" if in_folder else None
+    (found,) = extract_many(series, [event.time], output_dir=folder, progress=False)
+    first = round((found.span.start - series.start_time) * 4096)
+    series.data[first : first + len(found.waveform)] -= found.waveform.numpy()
+    pickled = pickle.dumps(found)
+    found.write(tmp_path / "copy.hdf")
+    for copy in (found, pickle.loads(pickled), read(tmp_path / "copy.hdf")):
+        assert np.linalg.norm(copy.whitened.numpy()) == pytest.approx(result.snr, rel=0.03)
+        np.testing.assert_allclose(copy.residual.numpy(), series.numpy(), atol=1e-36)
+
+
+def test_a_result_whose_file_was_replaced_says_so(event, nothing, tmp_path):
+    (found,) = extract_many(event.series(), [event.time], output_dir=tmp_path, progress=False)
+    nothing.write(found.path)
+    with pytest.raises(InputError, match="has been replaced"):
+        found.waveform  # noqa: B018
+
+
+def test_events_within_a_millisecond_each_keep_a_file(event, tmp_path):
+    def run(strain, times):
+        return extract_many(strain, times, output_dir=tmp_path, progress=False)
+
+    first, second, repeat = run(event.series(), [event.time, event.time + 2e-4, event.time])
+    assert first.path == repeat.path != second.path
+    (later,) = run(event.series(), [event.time + 4e-4])
+    assert later.path not in (first.path, second.path)
+    assert run(event.series(), [event.time + 2e-4])[0].path == second.path
+
+    signal, noise = run([event.series(), event.series(event.noise)], [event.time - 0.5] * 2)
+    assert (read(signal.path).detected, read(noise.path).detected) == (True, False)
+    assert len(list(tmp_path.iterdir())) == 5
+
+
+def test_a_rerun_remakes_a_damaged_result_and_keeps_its_permissions(event, result, tmp_path):
+    (first,) = extract_many(event.series(), [event.time + 0.4], output_dir=tmp_path, progress=False)
+    first.path.chmod(0o640)
+    with first.path.open("r+b") as file:
+        file.seek(2**21)
+        file.write(bytes(512))
+    (again,) = extract_many(event.series(), [event.time + 0.4], output_dir=tmp_path, progress=False)
+    assert again.path == first.path
+    np.testing.assert_array_equal(read(again.path).waveform.numpy(), result.waveform.numpy())
+    assert again.path.stat().st_mode & 0o777 == 0o640
 
 
 def test_a_pycbc_trigger_file_is_clustered(program, event, frame_file, tmp_path):
