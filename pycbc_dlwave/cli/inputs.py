@@ -194,7 +194,7 @@ def analysis_keywords(options: argparse.Namespace) -> dict[str, Any]:
         "psd": model_curve(options.psd_model) if options.psd_model else None,
         "psd_column": options.psd_column,
         "psd_detector": options.psd_detector,
-        "low_frequency_cutoff": max(options.low_frequency_cutoff, given.get("strain_high_pass", 0)),
+        "low_frequency_cutoff": _find_low_cutoff(options),
         "high_frequency_cutoff": options.high_frequency_cutoff,
     }
     if options.psd_file:
@@ -209,6 +209,16 @@ def analysis_keywords(options: argparse.Namespace) -> dict[str, Any]:
         if given.get(name) is not None:
             keywords[name] = given[name]
     return keywords
+
+
+def _find_low_cutoff(options: argparse.Namespace) -> float:
+    """Return the start of the band, which lies above any high-pass and within any fake noise."""
+    given = vars(options)
+    cutoff = max(options.low_frequency_cutoff, given.get("strain_high_pass", 0))
+    if given.get("fake_strain_from_file") or given.get("fake_strain") not in (None, ZERO_NOISE):
+        # Below its noise, an injection would be loud enough to be gated as a glitch.
+        return max(cutoff, options.fake_strain_flow)
+    return cutoff
 
 
 def _sort_curves(names: Sequence[str]) -> Path | dict[str, Path]:

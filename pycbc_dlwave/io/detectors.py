@@ -10,8 +10,6 @@ from pycbc_dlwave.io.series import Series
 from pycbc_dlwave.io.strain_files import as_paths, as_source, assign_detector, by_prefix, open_parts
 from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, StrainSource, detector_of
 
-__all__ = ["as_network", "by_prefix"]
-
 
 def as_network(
     strain: "Mapping[str, object] | StrainSource | Series | PathLike | Iterable[PathLike]",

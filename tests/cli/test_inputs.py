@@ -165,6 +165,11 @@ def test_the_keywords_give_each_detector_its_curve_and_the_gates(tmp_path):
     assert inputs.input_files(options, None) == [f"{tmp_path}/H1", f"{tmp_path}/L1"]
 
 
+def test_the_band_starts_no_lower_than_fake_noise():
+    keywords = inputs.analysis_keywords(parse(*FAKE, "--fake-strain-flow", 30))
+    assert keywords["low_frequency_cutoff"] == 30
+
+
 def test_a_parser_with_no_threshold_gives_no_keyword_for_it():
     assert "false_alarm_probability" not in inputs.analysis_keywords(parse(*FAKE, several=True))
 
