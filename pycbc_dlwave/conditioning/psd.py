@@ -49,7 +49,7 @@ def estimate_psd(
     if not (values > 0).all():
         raise InputError("the strain holds no noise to measure; give a PSD, and noise_free=True")
     frequencies = np.arange(bins.start, bins.stop) / seconds
-    smoothed = _smooth(frequencies, values, relative_scatter)
+    smoothed = smooth_psd(frequencies, values, relative_scatter)
     return Psd(frequencies, smoothed, "estimated from the data")
 
 
@@ -67,7 +67,7 @@ def _welch_segments(usable: np.ndarray, sample_rate: int) -> tuple[int, list[int
     raise MissingDataError("too little unbroken strain is left to measure its noise")
 
 
-def _smooth(frequencies: np.ndarray, values: np.ndarray, scatter: float) -> np.ndarray:
+def smooth_psd(frequencies: np.ndarray, values: np.ndarray, scatter: float) -> np.ndarray:
     """Average a PSD over neighbouring bins, leaving its lines as they are."""
     delta_f = frequencies[1] - frequencies[0]
     baseline = ndimage.median_filter(values, int(LINE_BASELINE_HZ / delta_f) + 1, mode="nearest")

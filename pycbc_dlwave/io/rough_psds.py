@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.conditioning.psd import _smooth
+from pycbc_dlwave.conditioning.psd import smooth_psd
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
 
 MAX_SCATTER = 0.3
@@ -55,7 +55,7 @@ def smooth_if_rough(psd: Psd) -> Psd:
 
     # Points that are not valid stay, to mark the curve's ends or to be refused in the band.
     frequencies = np.concatenate([grid, psd.frequencies[~is_valid]])
-    values = np.concatenate([_smooth(grid, means, binned_scatter), psd.values[~is_valid]])
+    values = np.concatenate([smooth_psd(grid, means, binned_scatter), psd.values[~is_valid]])
     order = np.argsort(frequencies, kind="stable")
     origin = f"{psd.origin}, smoothed because it was rough"
     return Psd(frequencies[order], values[order], origin)
