@@ -1,50 +1,68 @@
 """From strain to the source's parameters."""
 
-import logging
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
+from pycbc import conversions
 
-from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.errors import InputError, RunError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.detection.options import DEFAULT_SAMPLES, METHODS, check_estimate_options
+from pycbc_dlwave.common.provenance import provenance
+from pycbc_dlwave.common.sampling import resample
+from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike, TimeLike
 from pycbc_dlwave.extraction.api import extract
 from pycbc_dlwave.extraction.result import Extraction
-from pycbc_dlwave.finder.significance import CHI_SQUARED_DEGREES, NOISE_CHI_SQUARED
-from pycbc_dlwave.inference import methods
-from pycbc_dlwave.inference.file import VARIABLE_PARAMETERS
-from pycbc_dlwave.inference.likelihood import HORIZON_SNR, Likelihood
-from pycbc_dlwave.inference.prior import lighter_mass
-from pycbc_dlwave.inference.result import Posterior
+from pycbc_dlwave.family.file import DEFAULT_FAMILY, load_family
+from pycbc_dlwave.finder.relative_binning import SummaryData
+from pycbc_dlwave.inference.edges import find_edge, find_misfit
+from pycbc_dlwave.inference.importance import Weighted
+from pycbc_dlwave.inference.likelihood import Likelihood
+from pycbc_dlwave.inference.methods import Estimator
+from pycbc_dlwave.inference.options import (
+    DEFAULT_METHOD,
+    DEFAULT_SAMPLES,
+    Method,
+    check_estimate_options,
+)
+from pycbc_dlwave.inference.parameters import Sources, lighter_mass
+from pycbc_dlwave.inference.prior import HORIZON_SNR, ExtrinsicPrior
+from pycbc_dlwave.inference.proposal import Proposal
+from pycbc_dlwave.inference.result import INTRINSIC, Posterior, distance_name
 from pycbc_dlwave.networks.model import Model, load_model
 from pycbc_dlwave.networks.presets import PRIORS
-from pycbc_dlwave.simulation.waveforms import spectra
-from pycbc_dlwave.types.span import Span
 
-logger = logging.getLogger(__name__)
-
-QUALITY = ("efficiency", "effective_samples", "log_evidence", "log_evidence_error")
+WIDEST_PRIOR = PRIORS[0]
 
 
 def estimate(
-    strain: Any,
-    trigger_time: Any = None,
-    psd: Any = None,
+    strain: StrainLike | Extraction,
+    trigger_time: TimeLike | None = None,
+    psd: PsdLike | None = None,
     *,
-    prior: PathLike = PRIORS[0],
-    method: str = METHODS[0],
+    prior: PathLike = WIDEST_PRIOR,
+    method: Method = DEFAULT_METHOD,
     samples: int = DEFAULT_SAMPLES,
     seed: int = 0,
-    **options: Any,
+    trust_prior: bool = False,
+    channel: str | None = None,
+    **options: Unpack[AnalysisOptions],
 ) -> Posterior:
     """Estimate the parameters of the binary neutron star in one detector's strain.
 
     Parameters
     ----------
-    strain, trigger_time, psd, options
-        As for `extract`. An `Extraction` may stand in for them all.
+    strain
+        A PyCBC or gwpy ``TimeSeries``, a path or a list of paths, as for `extract`. Or an
+        `Extraction`, which then stands in for ``trigger_time``, ``psd``, ``channel`` and
+        ``options`` too.
+    trigger_time
+        GPS or UTC time of the merger, good to a second. Without it all the data are searched.
+    psd
+        The noise curve: a PyCBC model's name, a path or a ``FrequencySeries``. By default it is
+        estimated from the data.
     prior
         ``high-spin``, ``low-spin``, or a model file from ``pycbc_dlwave_train --preset
         posterior``, whose prior is its dataset's.
@@ -52,122 +70,177 @@ def estimate(
         ``flow`` samples the true posterior. ``bayesian`` and ``point`` are a network's quick
         answer, with errors and without.
     samples
-        How many to return. The flow draws until it has that many effective samples.
+        How many to return, at most 100,000. The flow draws until it has that many effective ones.
     seed
-        Of the random draws.
+        Of the random draws, from 0 to 2**32 - 1.
+    trust_prior
+        The source is known to lie within the prior, as from its counterpart. A posterior is then
+        given, with a note, even if it piles up at an edge, if a black hole would explain the signal
+        better, or if the chi-squared is high.
+    channel
+        The channel or the detector to take, where there are several.
+    **options
+        ``asd``, ``psd_column``, ``psd_detector``, ``low_frequency_cutoff``,
+        ``high_frequency_cutoff``, ``false_alarm_probability``, ``gates``, ``noise_free``,
+        ``strain_scale`` and ``family``, as for `extract`.
+
+    Returns
+    -------
+    Posterior
+        Equally weighted samples, under PyCBC's names, with the quality of their sampling.
 
     Raises
     ------
     InputError
-        If there is no signal, if no source of the prior fits it, or if the posterior cannot be
-        sampled well.
+        If these data hold no detectable signal, or if its source seems to lie beyond the prior.
+    RunError
+        If the flow cannot sample the posterior well.
 
+    Examples
+    --------
+    >>> posterior = estimate("data.gwf", trigger_time=1400000116, prior="low-spin")
+    >>> low, high = posterior.interval("mchirp", 0.9)
+    >>> posterior.write("posterior.hdf")
     """
     check_estimate_options(method, samples, seed)
-    if isinstance(strain, Mapping):
-        raise InputError("estimate takes one detector's strain; give one series of the dictionary")
-    if isinstance(strain, Extraction) and (trigger_time, psd, options) != (None, None, {}):
-        raise InputError("an extraction has its trigger time and settings; give it alone")
-    model = load_model(prior, PRIORS)
-    event = (
-        strain if isinstance(strain, Extraction) else extract(strain, trigger_time, psd, **options)
-    )
-    if event.heterodyne is None:
-        raise InputError(f"there are no parameters to estimate: {event}")
+    if isinstance(strain, Extraction):
+        if trigger_time is not None or psd is not None or channel is not None or options:
+            raise InputError("an extraction has its trigger time and settings; give it alone")
+        model = load_model(prior, PRIORS, strain.family)
+        event = strain
+    else:
+        if isinstance(strain, Mapping):
+            raise InputError("estimate takes one detector's strain; give one of the dictionary's")
+        model = load_model(prior, PRIORS, load_family(options.get("family", DEFAULT_FAMILY)))
+        event = extract(strain, trigger_time, psd, channel=channel, **options)
 
-    ranges, horizon = methods.prior_of(model), event.effective_distance * event.snr / HORIZON_SNR
-    searched = event.provenance.searched_span.duration
-    likelihood = Likelihood(event.heterodyne, event.chirp_mass, horizon, searched, ranges, spectra)
+    estimator = _make_estimator(model, event)
+    misfit = find_misfit(estimator.prior, event.snr, event.reduced_chi_squared)
+    if misfit and not trust_prior:
+        raise _beyond_prior(event, prior, misfit)
     rng = np.random.default_rng(seed)
-    signal = f"this signal (chirp mass {event.chirp_mass:.4f}, SNR {event.snr:.0f})"
-    if not methods.prior_fits(model, likelihood, event.snr, rng):
-        wider = "" if prior == PRIORS[0] else f"; try the prior {PRIORS[0]}"
-        raise InputError(f"sources of the prior {prior} do not fit {signal}{wider}")
-    if (drawn := _draw(model, method, likelihood, event, samples, rng)) is None:
+    if not estimator.prior_fits(rng):
         raise InputError(
-            f"the posterior of {signal} could not be sampled well: it may lie at the edge of the "
-            f"prior {prior}, or be too loud"
+            f"sources of the prior {prior} ({estimator.prior}) do not fit {_describe(event)}"
+            f"{_suggest_prior(prior)}"
         )
-    columns, quality = drawn
+    weighted = estimator.sample_flow(samples, rng) if method == "flow" else None
+    edge = _find_edge(estimator, weighted)
+    if edge and not trust_prior:
+        raise _beyond_prior(event, prior, f"{edge}{_suggest_prior(prior)}")
+    doubts = [f"the prior was trusted, although {reason}" for reason in (misfit, edge) if reason]
 
-    waveform, origin = event.parts["waveform"](), event.provenance
-    inputs = [*origin.input_files, model.path, *([str(event.path)] if event.path else [])]
+    if method == "point":
+        columns = _name_columns(estimator.predict_point(), event)
+    elif method == "bayesian":
+        columns = _name_columns(estimator.sample_bayesian(samples, rng), event)
+    elif weighted is None:
+        raise RunError(
+            f"the flow could not sample the posterior of {_describe(event)} well: it is far "
+            "narrower than the flow expects; try another seed, or fewer samples"
+        )
+    else:
+        chosen = rng.permutation(resample(weighted.weights, samples, rng.random()))
+        columns = _name_columns(weighted.draws.sources.take(chosen), event)
+        columns["loglr"] = weighted.draws.loglr[chosen]
+
+    choices = {"model": str(prior), "seed": seed, "trust_prior": trust_prior}
     return Posterior(
         samples=columns,
         method=method,
-        prior={name: list(ends) for name, ends in asdict(ranges).items()}
-        | {"distance": [0, horizon]},
-        **dict(zip(QUALITY, quality, strict=True)),
+        prior=_prior_ranges(estimator, event),
         snr=event.snr,
         channel=event.channel,
-        notes=(*event.notes, *_doubts(event)),
-        heterodyne=event.heterodyne,
+        notes=(*event.notes, *doubts),
+        heterodyne=estimator.summary,
         reference_time=event.merger_time,
-        span=Span(*waveform.span),
-        sample_rate=waveform.sample_rate,
+        span=event.span,
+        sample_rate=event.sample_rate,
         strain_scale=event.strain_scale,
-        provenance=origin.plain()
-        | {"input_files": inputs, "model": str(prior), "model_sha256": model.sha256, "seed": seed},
+        provenance=_provenance(event, model, choices),
         style=event.style,
+        **_quality(weighted),
     )
 
 
-def _draw(
-    model: Model,
-    method: str,
-    likelihood: Likelihood,
-    event: Extraction,
-    count: int,
-    rng: np.random.Generator,
-) -> tuple[dict[str, np.ndarray], list[float]] | None:
-    """Return the samples and their `QUALITY`, or None if they could not be trusted."""
-    if method != "flow":
-        data = likelihood.data
-        rows = (
-            methods.by_point(model, data)
-            if method == "point"
-            else methods.by_weights(model, data, count, rng)
+def _own_signal(event: Extraction) -> SummaryData:
+    """Return the summary data of a signal that these data show by themselves."""
+    if event.heterodyne is None:
+        raise InputError(f"there are no parameters to estimate: {event}")
+    if event.significance_source:
+        raise InputError(
+            "there are no parameters to estimate: these data alone hold no detectable signal (SNR "
+            f"{event.snr:.1f}), and the result has the significance of "
+            f"{event.significance_source}; use the strain of a detector that finds it by itself"
         )
-        return _named(rows, event.merger_time), [np.nan] * len(QUALITY)
-    if (found := methods.by_flow(model, likelihood, event.snr, count, rng)) is None:
-        return None
-    chosen, effective = found.resampled(count, rng), found.effective_samples
-    columns = _named(found.draws.parameters[chosen], event.merger_time)
-    columns["loglr"], efficiency = (
-        found.draws.log_likelihood[chosen],
-        effective / len(found.weights),
+    return event.heterodyne
+
+
+def _make_estimator(model: Model, event: Extraction) -> Estimator:
+    summary = _own_signal(event)
+    likelihood = Likelihood.of(summary, event.chirp_mass)
+    # With an unknown scale, all distances are over that scale.
+    is_scaled = math.isnan(event.strain_scale)
+    distance = likelihood.reference_distance if is_scaled else event.effective_distance
+    extrinsic_prior = ExtrinsicPrior(
+        horizon=distance * event.snr / HORIZON_SNR,
+        seconds=event.provenance.searched_span.duration,
     )
-    return columns, [
-        efficiency,
-        effective,
-        found.log_evidence,
-        np.sqrt((1 - efficiency) / effective),
-    ]
+    return Estimator(model, summary, Proposal(likelihood, extrinsic_prior), event.snr)
 
 
-def _doubts(event: Extraction) -> Iterator[str]:
-    if event.reduced_chi_squared * CHI_SQUARED_DEGREES > NOISE_CHI_SQUARED:
-        doubt = (
-            f"the reduced chi-squared is {event.reduced_chi_squared:.1f}, so the signal is not a "
-            "circular binary with aligned spins, or the noise is not Gaussian; the errors assume "
-            "both"
-        )
-        logger.warning(doubt)
-        yield doubt
+def _find_edge(estimator: Estimator, weighted: Weighted | None) -> str:
+    """Return `find_edge` of the flow's draws; or, for want of those, of a few made for it."""
+    weighted = weighted or estimator.survey(np.random.default_rng(0))
+    if weighted is None:
+        return f"next to no source of the prior ({estimator.prior}) has that chirp mass"
+    return find_edge(estimator.proposal, estimator.prior, weighted)
 
 
-def _named(rows: np.ndarray, reference_time: float) -> dict[str, np.ndarray]:
-    """Name the columns as PyCBC does, and add those that follow from them."""
-    samples = dict(zip(VARIABLE_PARAMETERS, rows.T.copy(), strict=True))
-    chirp_mass, q, spin1z, spin2z, lambda1, lambda2, delay, _ = rows.T
-    lighter = lighter_mass(chirp_mass, q)
-    return samples | {
-        "tc": reference_time + delay,
-        "mass1": lighter * q,
-        "mass2": lighter,
-        "chi_eff": (q * spin1z + spin2z) / (1 + q),
-        "lambda_tilde": 16
-        / 13
-        * ((q + 12) * q**4 * lambda1 + (1 + 12 * q) * lambda2)
-        / (1 + q) ** 5,
+def _beyond_prior(event: Extraction, prior: PathLike, reason: str) -> InputError:
+    return InputError(
+        f"{_describe(event)} may lie beyond the prior {prior}, where its posterior would be sharp "
+        f"and wrong: {reason}; if you know that it lies within the prior, give trust_prior=True or "
+        "--trust-prior"
+    )
+
+
+def _describe(event: Extraction) -> str:
+    return f"this signal (chirp mass {event.chirp_mass:.4f}, SNR {event.snr:.0f})"
+
+
+def _suggest_prior(prior: PathLike) -> str:
+    return "" if prior == WIDEST_PRIOR else f"; try the prior {WIDEST_PRIOR}"
+
+
+def _name_columns(sources: Sources, event: Extraction) -> dict[str, np.ndarray]:
+    """Return the samples under PyCBC's names, with those that follow from them."""
+    mass2 = lighter_mass(sources.mchirp, sources.q)
+    mass1 = mass2 * sources.q
+    return {name: getattr(sources, name) for name in INTRINSIC} | {
+        "tc": event.merger_time + sources.delay,
+        distance_name(event.strain_scale): sources.distance,
+        "mass1": mass1,
+        "mass2": mass2,
+        "chi_eff": conversions.chi_eff(mass1, mass2, sources.spin1z, sources.spin2z),
+        "lambda_tilde": conversions.lambda_tilde(mass1, mass2, sources.lambda1, sources.lambda2),
     }
+
+
+def _prior_ranges(estimator: Estimator, event: Extraction) -> dict[str, list[float]]:
+    ranges = {name: list(ends) for name, ends in asdict(estimator.prior).items()}
+    ranges[distance_name(event.strain_scale)] = [0, estimator.proposal.extrinsic_prior.horizon]
+    return ranges
+
+
+def _quality(weighted: Weighted | None) -> dict[str, Any]:
+    names = "efficiency", "effective_samples", "log_evidence", "log_evidence_error"
+    return {name: getattr(weighted, name) for name in names} if weighted else {}
+
+
+def _provenance(event: Extraction, model: Model, choices: dict[str, Any]) -> dict[str, Any]:
+    inputs = [*event.provenance.input_files, model.path]
+    if event.path:
+        inputs.append(str(event.path))
+    ours = provenance(input_files=inputs, model_sha256=model.sha256, **choices)
+    return event.provenance.plain() | ours

@@ -1,111 +1,132 @@
-"""What the estimating networks see: a reference chirp, the noise curve, and the envelope left.
+"""What the estimating networks see: a reference template, the PSD, and what the template leaves.
 
-Training and estimation make the summary with one function, from data on `NODES`. Shapes: ``n``
-examples and ``k`` coordinates.
+Training and estimation make these features with one function, from summary data at the nodes. The
+scalings below bring each to about zero mean and unit spread. The shipped weights depend on them.
+Shapes: ``n`` examples and ``k`` coefficients.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.common.backend import Tensor, compiled, multiply, rotate
+from pycbc_dlwave.common.backend import Tensor, compiled, multiply, precise_matmul, rotate
 from pycbc_dlwave.family.amplitude import TIME_OFFSET, amplitude, taper
-from pycbc_dlwave.family.basis import chirp_mass_of
-from pycbc_dlwave.family.file import load_family
-from pycbc_dlwave.finder.refinement import Binned, newton
-from pycbc_dlwave.finder.relative_binning import NODES
+from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family, chirp_mass_of
+from pycbc_dlwave.finder.newton import LEAST_POWER, Binned, newton
+from pycbc_dlwave.finder.relative_binning import N_NODES, nodes_of
+from pycbc_dlwave.networks.estimators import SEEN_COEFFICIENTS, SUMMARY_PIECES
 
-SEEN_COORDINATES = 8
-NODES_PER_PIECE = 4
-PIECES = len(NODES) // NODES_PER_PIECE
+COEFFICIENT_KNEE = 4.0
+"""A coefficient is linear up to this many of the family's standard deviations, then logarithmic."""
+LOG_MASS_CENTRE = 0.5
+LOG_MASS_SPREAD = 1 / 3
+"""The log of the chirp mass runs from -0.14 to 0.96."""
+LOG_SNR_CENTRE = 3.3
+"""An SNR of 26. The logs of the SNRs trained on have a spread of about 1."""
+RESIDUAL_KNEE = 2.0
+"""A piece's residual is linear up to this many of the noise's standard deviations."""
+NOISE_FLOOR = 1e-6
+"""Of the total power. It is added to each piece's, so that an empty one has a residual of zero."""
+POWER_FLOOR = 1e-4
+LOG_POWER_CENTRE = -6.0
+LOG_POWER_SPREAD = 3.0
+"""The log of a piece's share of the power runs from that of the floor, -9.2, to about -2."""
+_LEAST_SCALE = 1e-12
 
 
 @dataclass(frozen=True)
-class Summary:
-    """The networks' input, and the reference that their output counts from."""
+class Reference:
+    """The networks' input, and the template that their output counts from."""
 
     features: np.ndarray
     chirp_mass: np.ndarray
-    merger_time: np.ndarray
-    """From the time zero of the coordinates that the data were dechirped by."""
+    delay: np.ndarray
+    """Seconds from the fiducial waveform's time zero to the template's merger."""
     scale: np.ndarray
-    """The reference's amplitude, in the unit that the data's power is of."""
-    snr: np.ndarray
+    """Its amplitude over the fiducial waveform's."""
 
 
-@cache
-def node_basis() -> np.ndarray:
-    """Return the family's phase per unit coordinate: (k, nodes)."""
-    return load_family().basis(NODES)[1:].astype(np.float32)
+@lru_cache(maxsize=4)
+def node_basis(family: Family) -> np.ndarray:
+    """Return the family's phase per unit coefficient: (k, nodes)."""
+    return family.basis(nodes_of(family.grid))[1:].astype(np.float32)
 
 
-def reference_shape(coefficients: np.ndarray) -> np.ndarray:
-    """Return the most likely amplitude of chirps, over ``f ** (-7 / 6)``: (n, nodes)."""
-    family = load_family()
-    derived, width = (
-        family.derived(coefficients, 0),
-        family.cut_off_width[family.mass_bin(coefficients), 0],
-    )
-    return amplitude(derived, NODES) * taper(derived, NODES, width[:, None])
+@lru_cache(maxsize=4)
+def _coefficient_spreads(family: Family) -> np.ndarray:
+    return family.members.std(axis=0)
 
 
-def _pieces(values: Tensor) -> Tensor:
-    return ops.sum(ops.reshape(values, (-1, PIECES, NODES_PER_PIECE)), axis=2)
+def _sum_pieces(values: Tensor) -> Tensor:
+    return ops.sum(ops.reshape(values, (-1, SUMMARY_PIECES, N_NODES // SUMMARY_PIECES)), axis=2)
 
 
 @compiled
 def _refit(
-    real: Tensor, imag: Tensor, power: Tensor, shape: Tensor, offset: Tensor, precision: Tensor
+    real: Tensor,
+    imag: Tensor,
+    h_h: Tensor,
+    size: Tensor,
+    basis: Tensor,
+    offset: Tensor,
+    precision: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Return the step to the nearest peak, the scale and SNR there, and the envelope's features."""
-    basis, weight = node_basis(), power * shape * shape
-    problem = Binned(
-        real * shape, imag * shape, weight, ops.convert_to_tensor(basis), offset, precision
-    )
+    """Return the step to the nearest peak, the scale and SNR there, and the pieces' features."""
+    power = h_h * size * size
+    problem = Binned(real * size, imag * size, power, basis, offset, precision)
     step = newton(problem, ops.zeros_like(offset)).step
-    real, imag = rotate(real, imag, ops.matmul(step, basis))
-    total = ops.sum(weight, axis=1, keepdims=True) + 1e-12
-    fit_real, fit_imag = (ops.sum(x * shape, axis=1, keepdims=True) / total for x in (real, imag))
-    scale = ops.sqrt(fit_real * fit_real + fit_imag * fit_imag) + 1e-12
-    real, imag = multiply(real, imag, fit_real / scale, -fit_imag / scale)
-    noise = ops.sqrt(_pieces(power) + 1e-6 * total)
+    real, imag = rotate(real, imag, precise_matmul(step, basis))
+
+    # Turn the data to the template's constant phase, so that the signal lies in the real part.
+    total = ops.sum(power, axis=1, keepdims=True) + LEAST_POWER
+    factor_real = ops.sum(real * size, axis=1, keepdims=True) / total
+    factor_imag = ops.sum(imag * size, axis=1, keepdims=True) / total
+    scale = ops.sqrt(factor_real * factor_real + factor_imag * factor_imag) + _LEAST_SCALE
+    real, imag = multiply(real, imag, factor_real / scale, -factor_imag / scale)
+
+    noise = ops.sqrt(_sum_pieces(h_h) + NOISE_FLOOR * total)
+    log_power = ops.log(_sum_pieces(h_h) / total + POWER_FLOOR)
     features = [
-        ops.arcsinh(_pieces(real - scale * power * shape) / noise / 2),
-        ops.arcsinh(_pieces(imag) / noise / 2),
-        ops.log(_pieces(power) / total + 1e-4) / 3 + 2,
+        ops.arcsinh(_sum_pieces(real - scale * h_h * size) / noise / RESIDUAL_KNEE),
+        ops.arcsinh(_sum_pieces(imag) / noise / RESIDUAL_KNEE),
+        (log_power - LOG_POWER_CENTRE) / LOG_POWER_SPREAD,
     ]
-    return step, scale[:, 0], (scale * ops.sqrt(total))[:, 0], ops.concatenate(features, axis=1)
+    snr = scale * ops.sqrt(total)
+    return step, scale[:, 0], snr[:, 0], ops.concatenate(features, axis=1)
 
 
-def summarise(terms: np.ndarray, power: np.ndarray, coefficients: np.ndarray) -> Summary:
-    """Refit chirps under the family's widest prior, and describe them and what they leave.
+def fit_reference(
+    family: Family, d_h: np.ndarray, h_h: np.ndarray, coefficients: np.ndarray
+) -> Reference:
+    """Refit templates under the family's widest prior, and describe them and what they leave.
 
-    ``terms`` and ``power``, (n, nodes), are those of a `SummaryData` whose carrier has the phase
+    ``d_h`` and ``h_h``, (n, nodes), are the summary data of fiducial waveforms that have the phase
     of ``coefficients`` and the amplitude ``f ** (-7 / 6)``.
     """
-    family = load_family()
-    cell = family.mass_bin(coefficients)
-    arrays = (
-        *(terms.real, terms.imag, power, reference_shape(coefficients)),
-        *(coefficients - family.prior_mean[cell, 0], family.prior_precision[cell, 0]),
-    )
-    step, scale, snr, envelope = _refit(*(array.astype(np.float32) for array in arrays))
+    nodes = nodes_of(family.grid)
+    prior = family.mass_bin(coefficients), WIDEST_PRIOR
+    derived = family.derived(coefficients, WIDEST_PRIOR)
+    size = amplitude(derived, nodes) * taper(derived, nodes, family.cut_off_width[prior][:, None])
+    offset = coefficients - family.prior_mean[prior]
+    precision = family.prior_precision[prior]
+    arrays = d_h.real, d_h.imag, h_h, size, node_basis(family), offset, precision
+    step, scale, snr, pieces = _refit(*(array.astype(np.float32) for array in arrays))
+
     coefficients = coefficients + step
-    derived = family.derived(coefficients, 0)
+    derived = family.derived(coefficients, WIDEST_PRIOR)
     chirp_mass = chirp_mass_of(derived)
-    seen = (coefficients / _spreads())[:, :SEEN_COORDINATES]
+    seen = (coefficients / _coefficient_spreads(family))[:, :SEEN_COEFFICIENTS]
     columns = (
-        np.arcsinh(seen / 4) * 4,
-        3 * np.log(chirp_mass) - 1.5,
-        np.log(snr + 1) - 3.3,
-        envelope,
+        np.arcsinh(seen / COEFFICIENT_KNEE) * COEFFICIENT_KNEE,
+        (np.log(chirp_mass) - LOG_MASS_CENTRE) / LOG_MASS_SPREAD,
+        np.log(snr + 1) - LOG_SNR_CENTRE,
+        pieces,
     )
-    merger_time = coefficients[:, -1] - derived[:, TIME_OFFSET]
-    return Summary(np.column_stack(columns).astype("f4"), chirp_mass, merger_time, scale, snr)
-
-
-@cache
-def _spreads() -> np.ndarray:
-    return load_family().members.std(axis=0)
+    return Reference(
+        features=np.column_stack(columns).astype(np.float32),
+        chirp_mass=chirp_mass,
+        delay=coefficients[:, -1] - derived[:, TIME_OFFSET],
+        scale=scale,
+    )

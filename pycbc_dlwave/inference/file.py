@@ -1,79 +1,86 @@
 """The posterior file, which PyCBC's inference tools read. docs/parameters.md gives its layout."""
 
-import json
-from dataclasses import dataclass, fields
-from typing import Any
+import h5py
 
-import numpy as np
-
+from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.common.hdf import FIRST_FAMILY_STAMP, check_hdf_name, create_hdf, open_hdf
+from pycbc_dlwave.common.hdf import (
+    check_hdf_name,
+    create_hdf,
+    open_hdf,
+    read_arrays,
+    read_json,
+    write_arrays,
+    write_json,
+    write_label,
+)
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.relative_binning import SummaryData
+from pycbc_dlwave.inference.options import MAX_SAMPLES
+from pycbc_dlwave.inference.result import INTRINSIC, Posterior, distance_name
+from pycbc_dlwave.simulation.population import APPROXIMANT
 from pycbc_dlwave.types.span import Span
 
 KIND = "posterior"
-FORMAT_VERSION = 1
-VARIABLE_PARAMETERS = ("mchirp", "q", "spin1z", "spin2z", "lambda1", "lambda2", "tc", "distance")
+FORMAT_VERSION = 2
+_NUMBERS = (
+    "efficiency",
+    "effective_samples",
+    "log_evidence",
+    "log_evidence_error",
+    "snr",
+    "reference_time",
+    "sample_rate",
+    "strain_scale",
+)
+_SETTINGS = ("method", "prior", "channel", "notes", "span", "provenance")
 
 
-@dataclass(frozen=True)
-class Record:
-    """Everything that a posterior holds."""
-
-    samples: dict[str, np.ndarray]
-    """Equally weighted, under PyCBC's names. The ``point`` method gives one."""
-    method: str
-    prior: dict[str, list[float]]
-    """Each star's ranges, and the range of the effective distance in Mpc."""
-    efficiency: float
-    """Effective samples over all the draws made; NaN for the quick methods."""
-    effective_samples: float
-    log_evidence: float
-    """Of a signal against Gaussian noise; NaN for the quick methods."""
-    log_evidence_error: float
-    snr: float
-    channel: str
-    notes: tuple[str, ...]
-    """What a reader of the posterior should know, in words."""
-    heterodyne: SummaryData
-    reference_time: float
-    """GPS time of the merger of the heterodyne's carrier."""
-    span: Span
-    sample_rate: int
-    strain_scale: float
-    provenance: dict[str, Any]
-
-
-_SCALARS = [field.name for field in fields(Record) if field.type in (float, int)]
-_TEXTS = ("method", "prior", "channel", "notes", "span", "provenance")
-
-
-def write_posterior(path: PathLike, record: Record, approximant: str) -> None:
+def write_posterior(path: PathLike, posterior: Posterior) -> None:
     """Write a posterior file, never over one of its own inputs."""
     check_hdf_name(path)
-    with create_hdf(
-        path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP, record.provenance["input_files"]
-    ) as file:
-        file.attrs.update({name: getattr(record, name) for name in _SCALARS})
+    stamp = posterior.heterodyne.family.stamp
+    inputs = posterior.provenance["input_files"]
+    with create_hdf(path, KIND, FORMAT_VERSION, stamp, inputs) as file:
+        file.attrs.update({name: getattr(posterior, name) for name in _NUMBERS})
+        write_json(file, "settings", {name: getattr(posterior, name) for name in _SETTINGS})
+        write_arrays(file.create_group("samples"), posterior.samples)
+        posterior.heterodyne.write(file.create_group("heterodyne"))
+        # Elsewhere these two names mean the luminosity distance, and the time at the geocentre.
+        write_label(file, "distance_kind", "effective")
+        write_label(file, "tc_frame", "detector")
+        # PyCBC needs these as `str`. They are never read back.
         file.attrs.update(
             filetype="posterior_file",
-            variable_params=VARIABLE_PARAMETERS,
+            variable_params=[*INTRINSIC, "tc", distance_name(posterior.strain_scale)],
             static_params=["approximant"],
-            approximant=approximant,
+            approximant=APPROXIMANT,
         )
-        file["settings"] = json.dumps({name: getattr(record, name) for name in _TEXTS}, indent=1)
-        file.create_group("samples").update(record.samples)
-        file.create_group("heterodyne").update(vars(record.heterodyne))
 
 
-def read_posterior(path: PathLike) -> Record:
-    """Read a posterior file."""
-    with open_hdf(path, KIND, FORMAT_VERSION, FIRST_FAMILY_STAMP) as file:
-        values = json.loads(file["settings"][()])
-        values |= {"notes": tuple(values["notes"]), "span": Span(*values["span"])}
-        return Record(
-            samples={name: column[()] for name, column in file["samples"].items()},
-            heterodyne=SummaryData(**{name: x[()] for name, x in file["heterodyne"].items()}),
-            **{name: file.attrs[name].item() for name in _SCALARS},
-            **values,
+def read_posterior(path: PathLike, family: Family) -> Posterior:
+    """Read a posterior file of any format version."""
+    with open_hdf(path, KIND, FORMAT_VERSION, family.stamp) as file:
+        _check_sizes(path, file)
+        settings = read_json(file, "settings")
+        return Posterior(
+            samples=read_arrays(file["samples"]),
+            method=settings["method"],
+            prior=settings["prior"],
+            channel=settings["channel"],
+            notes=tuple(settings["notes"]),
+            heterodyne=SummaryData.read(file["heterodyne"], family),
+            span=Span(*settings["span"]),
+            provenance=settings["provenance"],
+            **{name: file.attrs[name].item() for name in _NUMBERS},
         )
+
+
+def _check_sizes(path: PathLike, file: h5py.File) -> None:
+    """Refuse an array before it is read: a tiny file can claim any number of rows."""
+    for stored in (file["settings"], *file["samples"].values(), *file["heterodyne"].values()):
+        if stored.size > MAX_SAMPLES:
+            raise InputError(
+                f"{path} is damaged: {stored.name} claims {stored.size:,} values, and a posterior "
+                f"has at most {MAX_SAMPLES:,}; estimate it again"
+            )
