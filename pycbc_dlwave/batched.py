@@ -1,119 +1,284 @@
 """From whitened data to stitched waveforms in batches, with every long array on the device.
 
-These are the steps that `extract` takes for one event, less its search for glitches.
+These are the steps that `extract` takes for one event, less its search for glitches and for
+overlapping signals.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from functools import cache
+from typing import Unpack
 
 import numpy as np
 from keras import ops
 
 from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
-from pycbc_dlwave.bands.windows import join, split
+from pycbc_dlwave.bands.windows import FRAME_SECONDS, join, split
 from pycbc_dlwave.common.backend import Tensor, on_device
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.conditioning.multiband import Conditioned
-from pycbc_dlwave.detection.options import make_settings
-from pycbc_dlwave.detection.segments import condition, read_around, searched_span
-from pycbc_dlwave.extraction.reconstruction.aligned import corrected
-from pycbc_dlwave.finder.finder import find_chirps
+from pycbc_dlwave.detection.detections import EDGE_SECONDS, chance_in_noise
+from pycbc_dlwave.detection.event import condition_around
+from pycbc_dlwave.detection.options import (
+    AnalysisOptions,
+    PsdLike,
+    StrainLike,
+    TimeLike,
+    make_settings,
+    read_once,
+)
+from pycbc_dlwave.detection.segments import Segment
+from pycbc_dlwave.detection.selection import check_sample_rate
+from pycbc_dlwave.extraction.reconstruction.aligned import stitch_envelopes
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.finder.finder import find_matches
 from pycbc_dlwave.finder.matches import Matches
-from pycbc_dlwave.finder.significance import Significance, false_alarm_probability
+from pycbc_dlwave.finder.significance import NOISE_CHI_SQUARED, Significance
 from pycbc_dlwave.finder.synthesis import synthesise
-from pycbc_dlwave.finder.tracks import Stack
+from pycbc_dlwave.finder.tracks import Stack, stack_series
 from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.io.strain_files import as_source
-from pycbc_dlwave.networks.model import Model
-from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.networks.model import Model, load_model
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Batch:
-    """Whitened stretches of one length, rate and band, on the device."""
+    """Whitened segments of one length, rate and band, on the device. `Batch.of` makes one.
 
-    stretches: Sequence[Conditioned]
-    mergers: Sequence[Span]
-    """The times to search, in seconds from each one's start."""
-    threshold: float
+    Attributes
+    ----------
+    segments : sequence of Segment
+        Each trigger's data on the host, with the merger times to search them for.
+    stack, coarse_series
+        The same data on the device, on the multiband grid and in the coarse bank's band.
+    amplitude_shape
+        A chirp's amplitude on the segments' Fourier bins, relative to that in the first bin.
+    """
+
+    segments: Sequence[Segment]
     stack: Stack
-    shape: Tensor
-    """A chirp's amplitude on the stretches' Fourier grid, from 1 at its start."""
+    coarse_series: Tensor
+    amplitude_shape: Tensor
 
     @classmethod
-    def of(cls, strains: Sequence[Any], trigger_times: Sequence[Any], **options: Any) -> "Batch":
+    def of(
+        cls,
+        strains: Sequence[StrainLike],
+        trigger_times: Sequence[TimeLike] | np.ndarray,
+        psd: PsdLike | None = None,
+        *,
+        channel: str | None = None,
+        **options: Unpack[AnalysisOptions],
+    ) -> "Batch":
         """Whiten the strain round each trigger, on the host, and send it to the device.
 
-        The arguments are those of `extract`, with one strain for each trigger time.
+        Parameters
+        ----------
+        strains
+            A list with a series or a file for each trigger.
+        trigger_times
+            GPS or UTC times of the mergers, each good to a second.
+        psd, channel, **options
+            As for `pycbc_dlwave.extract`. The ``gates`` that you give are the only ones applied.
+
+        Returns
+        -------
+        Batch
+            For `aligned_waveforms`.
+
+        Raises
+        ------
+        InputError
+            If `extract` would refuse a strain, or the segments differ in length, rate or band.
+
+        Examples
+        --------
+        >>> batch = Batch.of([first_series, second_series], [1400000116, 1400000244])
         """
-        if not isinstance(strains, list | tuple) or np.shape(trigger_times) != (len(strains),):
+        is_list = isinstance(strains, list | tuple) and len(strains) > 0
+        if not is_list or np.shape(trigger_times) != (len(strains),):
             raise InputError("give a list of series, and a list with a trigger time for each")
-        settings, stretches, mergers = make_settings("", **options), [], []
-        for strain, time in zip(strains, map(seconds_from, trigger_times), strict=True):
-            searched = searched_span(source := as_source(strain)[0], time)
-            stretch = read_around(source, time)
-            stretches.append(condition(stretch, searched, settings))
-            mergers.append(searched.shifted(-stretch.start_time))
-        whiteners = [data.whitened.whitener for data in stretches]
-        if len({(each.band, each.sample_rate, each.duration) for each in whiteners}) != 1:
-            raise InputError("a batch needs stretches that share one length, rate and band")
-        amplitude = stretches[0].weighting.amplitude
-        shape = ops.convert_to_tensor(
-            (amplitude / amplitude[0] * whiteners[0].roll_off).astype("f4")
+        options = read_once(options)
+        settings_of = cache(lambda detector: make_settings(detector, psd, **options))
+        segments = []
+        for strain, time in zip(strains, trigger_times, strict=True):
+            source, _ = as_source(strain, channel)
+            settings = settings_of(source.detector)
+            segments.append(condition_around(source, seconds_from(time), settings))
+        return cls._send(segments)
+
+    @classmethod
+    def _send(cls, segments: Sequence[Segment]) -> "Batch":
+        data = [segment.data for segment in segments]
+        whiteners = [each.whitener for each in data]
+        layouts = {f"{each.duration} s at {each.sample_rate} Hz, {each.band}" for each in whiteners}
+        if len(layouts) > 1:
+            raise InputError(
+                "a batch needs segments that share one length, rate and band, and these are padded "
+                f"to {'; '.join(sorted(layouts))}; make a batch of each kind"
+            )
+        amplitude = data[0].weighting.amplitude
+        shape = amplitude / amplitude[0] * whiteners[0].roll_off
+        return cls(
+            segments=segments,
+            stack=Stack.of(data),
+            coarse_series=stack_series(data, segments[0].family.grid.coarse_band),
+            amplitude_shape=ops.convert_to_tensor(shape.astype(np.float32)),
         )
-        return cls(stretches, mergers, settings.false_alarm_probability, Stack.of(stretches), shape)
+
+    @property
+    def family(self) -> Family:
+        """The waveform family that the batch is searched with."""
+        return self.segments[0].family
+
+    @property
+    def stretches(self) -> list[Conditioned]:
+        """Each segment's data. Its ``whitened.strain.start_time`` is its waveform's GPS start."""
+        return [segment.data for segment in self.segments]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Waveforms:
-    """What a batch gave."""
+    """What a batch gave.
 
-    chirps: Matches
+    Attributes
+    ----------
+    matches : Matches
+        Each segment's best template.
+    significance : list of Significance
+        Each one's ``snr``, ``false_alarm_probability`` and whether it is ``detected``.
+    samples
+        A float32 tensor on the device, (segments, samples), from the start of each segment. A
+        segment with no signal has zeros.
+    units : numpy.ndarray
+        Times these, the samples are in the units of the strain, which float32 could not square.
+    """
+
+    matches: Matches
     significance: list[Significance]
     samples: Tensor
-    """From the start of each stretch, on the device: (stretches, samples). Zeros for no signal."""
     units: np.ndarray
-    """Times these, the samples are in strain, which float32 could not square."""
+
+
+def aligned_waveforms(batch: Batch, model: PathLike | Model = "aligned") -> Waveforms:
+    """Find and extract the signal in each segment of a batch.
+
+    Parameters
+    ----------
+    batch
+        From `Batch.of`.
+    model
+        A model of the `aligned` preset, or its name or file.
+
+    Returns
+    -------
+    Waveforms
+        The stitched waveforms, still on the device, and the significance of each.
+
+    Raises
+    ------
+    InputError
+        If the model is of another preset, or of another family than the batch.
+
+    Examples
+    --------
+    >>> found = aligned_waveforms(batch, load_model("aligned"))
+    >>> strains = numpy.asarray(found.samples) * found.units[:, None]
+    """
+    networks = load_model(model, ["aligned"], batch.family)
+    mergers = [each.mergers.shifted(-each.strain.start_time) for each in batch.segments]
+    matches = find_matches(batch.family, batch.stack, batch.coarse_series, mergers)
+    fits = zip(matches.snrs, matches.chi_squared, matches.templates.merger_times, strict=True)
+    significance = [_judge(each, *fit) for each, fit in zip(batch.segments, fits, strict=True)]
+
+    envelopes = matches.envelopes
+    corrections = networks.graph(envelopes.inputs)[..., -1, :]  # Those of both networks.
+    _, stitched = stitch_envelopes(envelopes, corrections)
+
+    whitener = batch.segments[0].data.whitener
+    bins = range(whitener.bins.start, whitener.bins.stop)
+    spectra = synthesise(
+        matches.templates,
+        envelopes.times,
+        stitched,
+        np.angle(matches.scales),
+        WAVEFORM_SPAN.start,
+        bins,
+        whitener.duration,
+    )
+    detected = np.array([each.detected for each in significance], np.float32)
+    samples = _inverse_transform(bins, whitener.size)(spectra, batch.amplitude_shape, detected)
+    first_amplitudes = [data.weighting.amplitude[0] for data in batch.stretches]
+    return Waveforms(matches, significance, samples, abs(matches.scales) * first_amplitudes)
+
+
+def _judge(segment: Segment, snr: float, chi_squared: float, merger_time: float) -> Significance:
+    """Return the verdict on a match that merges that many seconds into its segment."""
+    mergers = segment.mergers.shifted(-segment.strain.start_time)
+    from_edge = min(merger_time - mergers.start, mergers.end - merger_time)
+    return Significance(
+        float(snr),
+        float(chi_squared),
+        chance_in_noise(segment, snr),
+        segment.settings.false_alarm_probability,
+        cut_short=bool(from_edge < EDGE_SECONDS and chi_squared > NOISE_CHI_SQUARED),
+    )
 
 
 @cache
-def _to_time(first: int, size: int) -> Any:
+def _inverse_transform(bins: range, size: int) -> Callable[..., Tensor]:
+    """Return the graph from spectra's two parts, on those bins, to that many samples."""
+    padding = [(0, 0), (bins.start, size // 2 + 1 - bins.stop)]
+
     def transform(parts: Sequence[Tensor], shape: Tensor, detected: Tensor) -> Tensor:
-        padding = [(0, 0), (first, size // 2 + 1 - first - shape.shape[0])]
         return ops.irfft(tuple(ops.pad(x * shape * detected[:, None], padding) for x in parts))
 
     return on_device(transform)
 
 
-def aligned_waveforms(batch: Batch, model: Model) -> Waveforms:
-    """Find and extract the signal in each stretch, with a model of the `aligned` preset."""
-    if model.preset.name != "aligned":
-        raise InputError(f"the model is of the preset {model.preset.name}; give an aligned one")
-    chirps = find_chirps(batch.stack, batch.mergers)
-    significance = [
-        Significance(snr, scatter, false_alarm_probability(snr, span.duration), batch.threshold)
-        for snr, scatter, span in zip(chirps.snrs, chirps.chi_squared, batch.mergers, strict=True)
-    ]
-    envelopes = chirps.envelopes
-    _, joined = corrected(envelopes, model.graph(envelopes.inputs)[..., -1, :])
-    whitener, angles = batch.stretches[0].whitened.whitener, np.angle(chirps.scales)
-    parts = synthesise(
-        chirps.places, envelopes.times, joined, angles, WAVEFORM_SPAN.start, whitener
-    )
-    detected = np.array([each.detected for each in significance], np.float32)
-    samples = _to_time(whitener.bins.start, whitener.size)(parts, batch.shape, detected)
-    units = abs(chirps.scales) * [data.weighting.amplitude[0] for data in batch.stretches]
-    return Waveforms(chirps, significance, samples, units)
+def bank_free_graph(model: PathLike | Model = "blind") -> Callable[[Tensor], Tensor]:
+    """Return the graph that splits whitened frames into bands, denoises them and stitches them.
 
+    It runs no finder, so it cannot tell whether an event lies in the model's ``domain``, or is
+    noise. For events whose SNR and chirp mass you do not know, use `pycbc_dlwave.extract`.
 
-def bank_free_graph(model: Model) -> Any:
-    """Return the map from whitened frames, as `bands.windows` lays them, to stitched waveforms."""
-    if model.preset.name == "aligned":
-        raise InputError("an aligned model needs the finder; use aligned_waveforms")
-    return on_device(partial(_bank_free, model))
+    Parameters
+    ----------
+    model
+        A model of the `blind` or the `paper` preset, or its name or file.
 
+    Returns
+    -------
+    callable
+        It takes (events, samples): frames of `FRAME_SECONDS`, whitened to unit variance, with each
+        merger `FRAME_MERGER` seconds in. It returns whitened waveforms on the device, over
+        `WAVEFORM_SPAN` at `STITCHED_RATE`.
 
-def _bank_free(model: Model, frames: Tensor) -> Tensor:
-    return join(model(split(frames))[..., -1])
+    Raises
+    ------
+    InputError
+        If the model is of another preset, or has a band that was never trained.
+
+    Examples
+    --------
+    >>> waveforms = bank_free_graph(load_model("blind"))(frames)
+    """
+    networks = load_model(model, ["blind", "paper"])
+    networks.check_trained()
+
+    @on_device
+    def extract_frames(frames: Tensor) -> Tensor:
+        bands = split(ops.cast(frames, "float32"))
+        return join(networks(bands)[..., -1])
+
+    def check_and_extract(frames: Tensor) -> Tensor:
+        if len(frames.shape) != 2 or frames.shape[1] % FRAME_SECONDS:
+            raise InputError(
+                f"the frames have the shape {tuple(frames.shape)}; give one row of "
+                f"{FRAME_SECONDS} s for each event"
+            )
+        check_sample_rate(frames.shape[1] // FRAME_SECONDS)
+        return extract_frames(frames)
+
+    return check_and_extract

@@ -12,23 +12,35 @@ import numpy as np
 
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.evaluate_search import add_search_options, evaluate_search
-from pycbc_dlwave.cli.program import at_least, check_outputs, new_parser, run, snr_range
+from pycbc_dlwave.cli.program import check_outputs, new_parser, random_seed, run, snr_range, within
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import replacing
-from pycbc_dlwave.common.provenance import versions
+from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.words import counted
-from pycbc_dlwave.detection.segments import CHUNK_SECONDS, SAMPLE_RATES
+from pycbc_dlwave.detection.selection import CHUNK_SECONDS, SAMPLE_RATES
 from pycbc_dlwave.detection.settings import Settings
+from pycbc_dlwave.evaluation.trials import GOOD_OVERLAP, Trial, summarise
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.networks.presets import PRESETS, model_path
 from pycbc_dlwave.simulation.population import PARAMETERS, POPULATIONS, Source
 from pycbc_dlwave.training.dataset import Dataset, read_dataset
+from pycbc_dlwave.types.psd import Psd
+from pycbc_dlwave.types.strain import StrainSource
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.evaluation.extraction import Bench, Trial
+    from pycbc_dlwave.evaluation.extraction import Bench, Injection
+    from pycbc_dlwave.simulation.injection import Simulator
 
-FORMAT_VERSION = 1
+FORMAT = "pycbc_dlwave evaluation"
+FORMAT_VERSION = 2
+MAX_SOURCES = 100_000
+"""Several hours' work for each table, and a file of about 100 MB."""
+
+Draw = Callable[[np.random.Generator], Source]
+Tables = dict[str, list[Trial]]
+"""The trials at each SNR or range of SNRs, under a name such as ``20`` or ``20-80``."""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -41,10 +53,12 @@ def _parser() -> argparse.ArgumentParser:
         default=["aligned"],
         help="presets' names or model files, scored on the same events; default: aligned",
     )
+    inputs.add_family_option(parser)
     add("--fit", action="store_true", help="also score the best-fit physical template")
     add("--by-band", action="store_true", help="also score each band before stitching")
     add("--output-file", type=Path, help="every trial and the table, as JSON")
     add("--plot-dir", type=Path, help="gets histograms and example waveforms; implies --by-band")
+
     add = parser.add_argument_group("events").add_argument
     add("--population", choices=POPULATIONS, default="paper", help="default: %(default)s")
     add("--dataset-file", type=Path, help="take its test sources and its noise curve instead")
@@ -56,10 +70,15 @@ def _parser() -> argparse.ArgumentParser:
         metavar="SNR",
         help="a table for each; LOW:HIGH is uniform, 0 is noise alone; default: 12 20 20:80",
     )
-    add("--sources", type=at_least(1), default=100, help="in each table; default: %(default)s")
-    add("--seed", type=at_least(0), default=0, help="default: %(default)s")
-    add("--no-trigger-time", action="store_true", help="search each whole stretch")
-    add("--frame-files", nargs="+", metavar="FILE", help="real noise to inject into")
+    add(
+        "--sources",
+        type=within(1, MAX_SOURCES),
+        default=100,
+        help=f"in each table, at most {MAX_SOURCES:,}; default: %(default)s",
+    )
+    add("--seed", type=random_seed, default=0, help="below 2^32; default: %(default)s")
+    add("--no-trigger-time", action="store_true", help="search each whole segment")
+    add("--frame-files", nargs="+", metavar="[IFO:]FILE", help="real noise to inject into")
     add("--channel-name", help="default: the only strain channel")
     add_search_options(parser)
     inputs.add_psd_options(parser, "the Einstein Telescope's; extractions estimate their own")
@@ -67,32 +86,63 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _test_sources(dataset: Dataset) -> Callable[[np.random.Generator], Source]:
-    rows, approximant = dataset.splits["test"].parameters, dataset.card["approximant"]
-    return lambda rng: Source(
-        **dict(zip(PARAMETERS, rng.choice(rows).tolist(), strict=True)), approximant=approximant
-    )
-
-
 def _evaluate(options: argparse.Namespace) -> None:
+    family = load_family(options.family)
+    settings = Settings(
+        family,
+        low_frequency_cutoff=options.low_frequency_cutoff,
+        high_frequency_cutoff=options.high_frequency_cutoff,
+        false_alarm_probability=options.false_alarm_probability,
+    )
     noise = open_strain(options.frame_files, options.channel_name) if options.frame_files else None
-    dataset = read_dataset(options.dataset_file) if options.dataset_file else None
+    dataset = read_dataset(options.dataset_file, family) if options.dataset_file else None
     psd = inputs.psd_from_options(options, noise.detector if noise else "")
-    names, shipped = (
-        (options.classifier, ["classifier"]) if options.search else (options.model, list(PRESETS))
-    )
-    paths = [model_path(name, shipped) for name in names]
-    check_outputs(
-        [options.output_file], [*inputs.input_files(options, noise), *paths, options.dataset_file]
-    )
-    band = options.low_frequency_cutoff, options.high_frequency_cutoff
-    settings = Settings(None, *band, options.false_alarm_probability)
+    names = options.classifier if options.search else options.model
+    shipped = ["classifier"] if options.search else list(PRESETS)
+    files = [model_path(name, shipped) for name in names]
+    files += [*inputs.input_files(options, noise), options.dataset_file, options.family]
+    check_outputs([options.output_file], files)
+
+    from pycbc_dlwave.evaluation.extraction import Bench
+    from pycbc_dlwave.networks.model import load_model
+
+    models = {name: load_model(name, shipped, family) for name in names}
+    simulator = _make_simulator(options, settings, psd, noise, dataset)
+    draw = _draw_from_test_split(dataset) if dataset else POPULATIONS[options.population].draw
     if options.plot_dir:
         options.plot_dir.mkdir(parents=True, exist_ok=True)
+    if options.search:
+        from pycbc_dlwave.evaluation.search import SearchBench
 
-    from pycbc_dlwave.evaluation.extraction import Bench, real_noise_simulator
-    from pycbc_dlwave.evaluation.search import SearchBench
-    from pycbc_dlwave.networks.model import load_model
+        search = SearchBench(simulator, settings, names, options.glitch_rate, noise)
+        figures = {"search": evaluate_search(options, search, draw)}
+    else:
+        bench = Bench(
+            simulator,
+            settings,
+            models,
+            real_noise=noise,
+            with_trigger=not options.no_trigger_time,
+            by_band=options.by_band or bool(options.plot_dir),
+            fit=options.fit,
+        )
+        figures = {"snr": _evaluate_extraction(options, bench, draw)}
+    if options.output_file:
+        stamps = {"format": FORMAT, "format_version": FORMAT_VERSION, "family": family.stamp}
+        hashes = {name: model.sha256 for name, model in models.items()}
+        record = stamps | provenance(command=options.command, model_sha256=hashes) | figures
+        with replacing(options.output_file) as scratch:
+            scratch.write_text(json.dumps(record, indent=1))
+
+
+def _make_simulator(
+    options: argparse.Namespace,
+    settings: Settings,
+    psd: Psd | None,
+    noise: StrainSource | None,
+    dataset: Dataset | None,
+) -> "Simulator":
+    from pycbc_dlwave.evaluation.extraction import real_noise_simulator
     from pycbc_dlwave.simulation.injection import Simulator
 
     if noise and options.search and noise.span.duration < CHUNK_SECONDS:
@@ -100,86 +150,80 @@ def _evaluate(options: argparse.Namespace) -> None:
             f"the noise lasts {noise.span.duration:g} s; give {CHUNK_SECONDS} s or more"
         )
     if noise:
-        simulator = real_noise_simulator(noise, psd, settings)
-    else:
-        psd = psd or (dataset.psd if dataset else model_curve(EINSTEIN_TELESCOPE))
-        simulator = Simulator(psd, SAMPLE_RATES[0]) if options.search else Simulator(psd)
-    models = {name: load_model(name, shipped) for name in names}
-    draw = _test_sources(dataset) if dataset else POPULATIONS[options.population].draw
-    if options.search:
-        search = SearchBench(simulator, settings, names, options.glitch_rate, noise)
-        figures = {"search": evaluate_search(options, search, draw)}
-    else:
-        by_band = options.by_band or bool(options.plot_dir)
-        bench = Bench(
-            simulator, settings, models, noise, not options.no_trigger_time, by_band, options.fit
-        )
-        figures = {"snr": _evaluate_extraction(options, bench, draw)}
-    if options.output_file:
-        record = {
-            "format_version": FORMAT_VERSION,
-            "command": options.command,
-            "model_sha256": {name: model.sha256 for name, model in models.items()},
-            "versions": versions(),
-        }
-        with replacing(options.output_file) as scratch:
-            scratch.write_text(json.dumps(record | figures, indent=1))
+        return real_noise_simulator(noise, psd, settings)
+    if psd is None:
+        psd = dataset.psd if dataset else model_curve(EINSTEIN_TELESCOPE)
+    # The scan looks at nothing that the lowest rate cannot hold.
+    return Simulator(psd, min(SAMPLE_RATES)) if options.search else Simulator(psd)
 
 
-def _evaluate_extraction(
-    options: argparse.Namespace, bench: "Bench", draw: Callable[[np.random.Generator], Source]
-) -> dict[str, Any]:
+def _draw_from_test_split(dataset: Dataset) -> Draw:
+    def draw(rng: np.random.Generator) -> Source:
+        row = rng.choice(dataset.splits["test"].parameters)
+        stars = dict(zip(PARAMETERS, row.tolist(), strict=True))
+        return Source(**stars, approximant=dataset.card["approximant"])
+
+    return draw
+
+
+def _evaluate_extraction(options: argparse.Namespace, bench: "Bench", draw: Draw) -> dict[str, Any]:
+    """Run every source at every SNR, print and draw the tables, and return the record."""
     from tqdm import tqdm
 
-    from pycbc_dlwave.evaluation.extraction import summarise
-
-    rng, silent = np.random.default_rng(options.seed), not np.any(options.snr)
-    tables: dict[tuple[float, float], list[Trial]] = {limits: [] for limits in options.snr}
+    rng = np.random.default_rng(options.seed)
+    ranges = {_name_range(*limits): limits for limits in options.snr}
+    tables: Tables = {name: [] for name in ranges}
     for _ in tqdm(range(options.sources), unit="source", disable=None):
-        injection = bench.inject(draw, rng, silent=silent)
-        for limits, trials in tables.items():
-            trials.append(bench.trial(injection, rng.uniform(*limits)))
-    named = {
-        f"{low:g}" if low == high else f"{low:g}-{high:g}": t for (low, high), t in tables.items()
-    }
-    summaries = {name: summarise(trials) for name, trials in named.items()}
-    for name, trials in named.items():
-        _print_table(name, trials, summaries[name])
+        injection = bench.inject(draw, rng, silent=not np.any(options.snr))
+        for name, limits in ranges.items():
+            tables[name].append(bench.run_trial(injection, rng.uniform(*limits)))
+
+    for name, trials in tables.items():
+        _print_table(name, trials)
     if options.plot_dir:
-        _draw(options.plot_dir, named, bench, bench.inject(draw, rng))
+        _save_plots(options.plot_dir, tables, bench, bench.inject(draw, rng))
     return {
-        name: {"summary": summaries[name], "trials": list(map(asdict, t))}
-        for name, t in named.items()
+        name: {
+            "summary": {method: each.describe() for method, each in summarise(trials).items()},
+            "trials": [asdict(trial) for trial in trials],
+        }
+        for name, trials in tables.items()
     }
 
 
-def _print_table(snr: str, trials: list["Trial"], summary: dict[str, dict[str, float]]) -> None:
+def _name_range(low: float, high: float) -> str:
+    return f"{low:g}" if low == high else f"{low:g}-{high:g}"
+
+
+def _print_table(snr: str, trials: list[Trial]) -> None:
     print(f"\nSNR {snr}: {sum(trial.detected for trial in trials)} of {len(trials)} detected")
-    for name, count in Counter(name for trial in trials for name in trial.refused).items():
+    refusals = Counter(name for trial in trials for name in trial.refused)
+    for name, count in refusals.items():
         print(f"extract would refuse {name} on {count} of them; they are scored all the same")
-    width = max(map(len, summary), default=0)
-    for method, row in summary.items():
-        parts = [key.removesuffix(" median") for key in row if key.endswith(" median")]
-        cells = (f"{p} {row[f'{p} median']:.4f} ({row[f'{p} above 0.9']:.1%})" for p in parts)
-        print(f"  {method:{width}}  amplitude {row['amplitude']:.3f}", *cells, sep="  ")
-    if summary:
-        print("  Overlaps are the median, and the share above 0.9; a miss counts as 0.")
+    summaries = summarise(trials)
+    if not summaries:
+        return
+    width = max(len(method) for method in summaries)
+    for method, summary in summaries.items():
+        cells = [
+            f"{part} {summary.median(part):.4f} ({summary.good_share(part):.1%})"
+            for part in summary.overlaps
+        ]
+        print(f"  {method:{width}}  amplitude {summary.amplitude:.3f}", *cells, sep="  ")
+    print(f"  Overlaps are the median, and the share above {GOOD_OVERLAP}; a miss counts as 0.")
 
 
-def _draw(folder: Path, tables: dict[str, list["Trial"]], bench: "Bench", example: Any) -> None:
+def _save_plots(folder: Path, tables: Tables, bench: "Bench", example: "Injection") -> None:
     from pycbc_dlwave.common.plotting import save_figure
-    from pycbc_dlwave.evaluation.extraction import overlaps_by_method
     from pycbc_dlwave.evaluation.plot import plot_examples, plot_histograms
 
     for snr, trials in tables.items():
-        by_part: dict[str, dict[str, list[float]]] = {}
-        for method, parts in overlaps_by_method(trials).items():
-            for part, values in parts.items():
-                by_part.setdefault(part, {})[method] = values
-        if by_part:
-            figure = plot_histograms(by_part, f"{counted(len(trials), 'source')} at SNR {snr}")
+        summaries = summarise(trials)
+        if summaries:
+            figure = plot_histograms(summaries, f"{counted(len(trials), 'source')} at SNR {snr}")
             save_figure(figure, folder / f"overlaps-snr-{snr}.png")
-    if examples := dict(bench.examples(example)):
+    examples = dict(bench.make_examples(example))
+    if examples:
         save_figure(plot_examples(examples), folder / "examples.png")
     print(f"plots: {folder}")
 

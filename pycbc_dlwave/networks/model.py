@@ -126,6 +126,15 @@ class Model(Generic[AnyPreset]):
         """Refuse a family that the weights were not trained with."""
         check_family(self.family_stamp, family.stamp, label)
 
+    def check_trained(self) -> None:
+        """Refuse a bank-free model that has a band which was never trained."""
+        if self.untrained_bands:
+            raise InputError(
+                f"{self.path or 'the model'} has not been trained on "
+                f"{', '.join(self.untrained_bands)}; train on from it with pycbc_dlwave_train "
+                "--initial-model"
+            )
+
     def __call__(self, inputs: Tensor) -> Tensor:
         """Run the networks on (batch, bands, ...), on the device."""
         if self.preset.name in self.networks:
@@ -289,7 +298,7 @@ def read_model(path: PathLike, *, mixed: bool = False) -> Model:
     return replace(model, path=str(path), sha256=digest)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=len(MODEL_NAMES))
 def _read_once(path: Path, _modified: int) -> Model:
     return read_model(path)
 
