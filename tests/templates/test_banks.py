@@ -192,7 +192,8 @@ def test_the_approximant_gives_strain_of_unknown_scale_at_the_distance_asked_for
         delta_t=1 / 4096,
         distance=result.effective_distance,
     )
-    assert abs(plus).max() / abs(result.waveform).max() == pytest.approx(1, rel=0.02)
+    ratio = np.linalg.norm(plus.numpy()) / np.linalg.norm(result.waveform.numpy())
+    assert ratio == pytest.approx(1, rel=0.005)
 
 
 @pytest.mark.parametrize(
