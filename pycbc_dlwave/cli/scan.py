@@ -1,34 +1,25 @@
 """Find the binary neutron stars in long strain, from one detector or several."""
 
 import argparse
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pycbc_dlwave.cli import inputs
-from pycbc_dlwave.cli.program import (
-    at_least,
-    check_outputs,
-    new_parser,
-    run,
-    share_cores_among_jobs,
-)
+from pycbc_dlwave.cli.program import check_outputs, new_parser, run, share_cores_among_jobs, within
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.hdf import check_hdf_name
-from pycbc_dlwave.common.provenance import versions
+from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.words import counted
-from pycbc_dlwave.detection.options import DEFAULT_ALERT_RATE, DEFAULT_SCAN_RATE
-from pycbc_dlwave.io.detectors import by_prefix
-from pycbc_dlwave.io.segments import read_segments
-from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.io.choices import CHANNEL_OPTION, list_names
+from pycbc_dlwave.io.strain_files import by_prefix
+from pycbc_dlwave.search.options import (
+    DEFAULT_ALERT_RATE,
+    DEFAULT_SCAN_RATE,
+    MAX_FALSE_ALARM_RATE,
+    MAX_PROCESSES,
+    SHIPPED_CLASSIFIER,
+)
 from pycbc_dlwave.types.strain import StrainSource
-
-if TYPE_CHECKING:
-    from pycbc_dlwave.search.jobs import Detector
-
-REPLAY_READ_SECONDS = 256
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -42,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add(
         "--false-alarm-rate",
-        type=at_least(0.0),
+        type=within(0.0, MAX_FALSE_ALARM_RATE),
         metavar="PER_DAY",
         help=f"keep what is rarer; default: {DEFAULT_SCAN_RATE:g}, or {DEFAULT_ALERT_RATE:g} for "
         "alerts",
@@ -52,16 +43,22 @@ def _parser() -> argparse.ArgumentParser:
         nargs="+",
         default=[],
         metavar="[IFO:]FILE",
-        help="the GPS times that are fit to use",
+        help="the GPS times that are fit to use; an empty list turns a detector off",
     )
     add(
         "--classifier",
         "--model-file",
-        default="classifier",
+        default=SHIPPED_CLASSIFIER,
         help="a model of the classifier preset",
     )
+    inputs.add_family_option(parser)
     add = parser.add_argument_group("how to run").add_mutually_exclusive_group().add_argument
-    add("--processes", type=at_least(1), default=1, help="default: threads of this process")
+    add(
+        "--processes",
+        type=within(1, MAX_PROCESSES),
+        default=1,
+        help="default: threads of this process",
+    )
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://host:8786")
     add(
         "--early-warning",
@@ -74,86 +71,91 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _segments(names: Sequence[str], sources: Mapping[str, StrainSource]) -> dict[str, list[str]]:
-    files, shared = by_prefix(names)
-    if unknown := files.keys() - sources.keys():
+def _sort_segment_files(names: Sequence[str], detectors: Collection[str]) -> dict[str, list[str]]:
+    """Return the segment files of each detector that has any."""
+    by_detector, shared = by_prefix(names)
+    unknown = [name for name in by_detector if name not in detectors]
+    if unknown:
         raise InputError(
-            f"there are segments for {', '.join(unknown)}, and strain only for {', '.join(sources)}"
+            f"there are segments for {list_names(unknown)}, and strain only for "
+            f"{list_names(list(detectors))}; name the strain's detector with {CHANNEL_OPTION}"
         )
-    return {name: [*files.get(name, ()), *shared] for name in sources}
+    files = {name: [*by_detector.get(name, ()), *shared] for name in detectors}
+    return {name: own for name, own in files.items() if own}
 
 
-def _scan(options: argparse.Namespace) -> None:
-    from pycbc_dlwave.search.api import scan_detectors
-    from pycbc_dlwave.search.jobs import Detector
-
+def _search(options: argparse.Namespace) -> None:
     check_hdf_name(options.output_file)
     sources = inputs.sources_from_options(options)
-    detectors = {}
-    for name, files in _segments(options.segment_files, sources).items():
-        segments = (
-            read_segments([span for file in files for span in read_segments(file)])
-            if files
-            else None
-        )
-        source = replace(sources[name], files=(*sources[name].files, *files))
-        check_outputs([options.output_file], inputs.input_files(options, source))
-        detectors[name] = Detector(source, inputs.settings_from_options(options, source), segments)
-    rate = options.false_alarm_rate
+    segments = _sort_segment_files(options.segment_files, sources)
     if options.early_warning:
-        _replay(options, detectors, DEFAULT_ALERT_RATE if rate is None else rate)
-        return
+        _replay(options, sources, segments)
+    else:
+        _scan(options, sources, segments)
+
+
+def _scan(
+    options: argparse.Namespace,
+    sources: Mapping[str, StrainSource],
+    segments: Mapping[str, list[str]],
+) -> None:
+    from pycbc_dlwave.search.api import scan
+
     share_cores_among_jobs()
-    how = options.output_file, options.classifier, options.processes, options.scheduler
-    print(
-        scan_detectors(detectors, DEFAULT_SCAN_RATE if rate is None else rate, *how, progress=True)
+    rate = options.false_alarm_rate
+    triggers = scan(
+        sources,
+        segments=segments,
+        false_alarm_rate=DEFAULT_SCAN_RATE if rate is None else rate,
+        output=options.output_file,
+        classifier=options.classifier,
+        processes=options.processes,
+        scheduler=options.scheduler,
+        **inputs.analysis_keywords(options),
     )
+    print(triggers)
     print(f"triggers: {options.output_file}")
 
 
-def _replay(options: argparse.Namespace, detectors: Mapping[str, "Detector"], rate: float) -> None:
-    from pycbc_dlwave.detection.segments import check_source
-    from pycbc_dlwave.search.chunks import usable_parts
-
-    if options.classifier != "classifier":
-        raise InputError("early warning uses no classifier; drop --classifier")
-    if len(detectors) > 1:
-        raise InputError(f"early warning watches one detector; choose from {', '.join(detectors)}")
-    ((name, detector),) = detectors.items()
-    check_source(detector.source)
-    if not (parts := list(usable_parts(detector.source, detector.segments))):
-        raise InputError(
-            f"no segment holds enough of the strain, which covers GPS {detector.source.span}"
-        )
-
+def _replay(
+    options: argparse.Namespace,
+    sources: Mapping[str, StrainSource],
+    segments: Mapping[str, list[str]],
+) -> None:
     from tqdm import tqdm
 
+    from pycbc_dlwave.search.detectors import input_files, open_detectors
     from pycbc_dlwave.search.early_warning.alerts import write_alerts
+    from pycbc_dlwave.search.early_warning.replay import Replay
+
+    if options.classifier != SHIPPED_CLASSIFIER:
+        raise InputError("early warning uses no classifier; drop --classifier")
+    if len(sources) > 1:
+        raise InputError(
+            f"early warning watches one detector; choose with --channel-name from "
+            f"{list_names(list(sources))}"
+        )
+    keywords = inputs.analysis_keywords(options)
+    ((name, detector),) = open_detectors(sources, segments=segments, **keywords).items()
+    files = input_files([detector])
+    check_outputs([options.output_file], files)
+
     from pycbc_dlwave.search.early_warning.api import EarlyWarning
 
-    watch, alerts = EarlyWarning.with_settings(detector.settings, rate), []
-    total = sum(int((part.core or part.span).duration) for part in parts)
-    for second in tqdm(chain.from_iterable(map(_seconds, parts)), total=total, unit="s"):
-        for alert in watch.feed(second):
+    rate = DEFAULT_ALERT_RATE if options.false_alarm_rate is None else options.false_alarm_rate
+    watch = EarlyWarning(false_alarm_rate=rate, detector=detector.source.detector, **keywords)
+    replay = Replay(detector)
+    alerts = []
+    for piece in tqdm(replay, total=replay.seconds, unit="s"):
+        for alert in filter(replay.is_asked_for, watch.feed(piece)):
             tqdm.write(f"alert at {alert}")
             alerts.append(alert)
-    write_alerts(
-        options.output_file, name, alerts, {"versions": versions(), "command": options.command}
-    )
-    print(f"{counted(len(alerts), 'alert')} in {total} s")
+    made_by = provenance(command=options.command, input_files=files, false_alarm_rate=rate)
+    write_alerts(options.output_file, name, alerts, detector.settings.family, made_by)
+    print(f"{counted(len(alerts), 'alert')} in {replay.seconds} s")
     print(f"alerts: {options.output_file}")
-
-
-def _seconds(source: StrainSource) -> Iterator[StrainSource]:
-    """Yield each whole second of the times that were asked for, read in longer blocks."""
-    span = source.core or source.span
-    for second in range(int(span.duration)):
-        start = span.start + second
-        if second % REPLAY_READ_SECONDS == 0:
-            block = StrainSource.holding(source.read(Span(start, start + REPLAY_READ_SECONDS)))
-        yield StrainSource.holding(block.read(Span(start, start + 1)))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_scan``."""
-    return run(_parser(), _scan, arguments)
+    return run(_parser(), _search, arguments)

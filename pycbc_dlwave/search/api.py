@@ -1,66 +1,72 @@
 """Find the signals in any length of strain, in one detector or several."""
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
-from itertools import combinations
-from numbers import Integral
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, check_output
 from pycbc_dlwave.common.hdf import check_hdf_name
-from pycbc_dlwave.common.provenance import command_line, versions
+from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.workers import workers
-from pycbc_dlwave.detection.options import (
-    DEFAULT_SCAN_RATE,
-    check_rate,
-    for_detector,
-    make_settings,
-)
-from pycbc_dlwave.detection.segments import check_source
-from pycbc_dlwave.io.detectors import as_network
-from pycbc_dlwave.io.segments import read_segments
+from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.networks.presets import model_path
-from pycbc_dlwave.search.chunks import Checkpoint
-from pycbc_dlwave.search.events import event_table, rare_events, trigger_table
-from pycbc_dlwave.search.jobs import Detector, follow_ups, merged, search_chunks
+from pycbc_dlwave.search.checkpoint import Checkpoint
+from pycbc_dlwave.search.chunks import Outcome, merges_in
+from pycbc_dlwave.search.detectors import Detector, SegmentsLike, input_files, open_detectors
+from pycbc_dlwave.search.events import (
+    Background,
+    Event,
+    event_table,
+    find_rare_events,
+    trigger_table,
+)
+from pycbc_dlwave.search.jobs import follow_events, plan_chunks, search_chunks
+from pycbc_dlwave.search.options import (
+    DEFAULT_SCAN_RATE,
+    SHIPPED_CLASSIFIER,
+    check_rate,
+    check_workers,
+)
 from pycbc_dlwave.search.result import Triggers
-from pycbc_dlwave.types.span import Span, merge_spans
 
-MAX_PROCESSES = 256
+logger = logging.getLogger(__name__)
 
 
 def scan(
-    strain: Any,
-    psd: Any = None,
+    strain: StrainLike | Mapping[str, StrainLike],
+    psd: PsdLike | None = None,
     *,
     channel: str | Sequence[str] | None = None,
-    segments: Any = None,
+    segments: SegmentsLike | None = None,
     false_alarm_rate: float = DEFAULT_SCAN_RATE,
     output: PathLike | None = None,
-    classifier: PathLike = "classifier",
+    classifier: PathLike = SHIPPED_CLASSIFIER,
     processes: int = 1,
     scheduler: str | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[AnalysisOptions],
 ) -> Triggers:
     """Find the binary neutron stars in strain of any length.
 
     Parameters
     ----------
     strain
-        What `extract` takes. For several detectors, a dictionary of them by detector or channel,
-        such as a ``TimeSeriesDict``; or files, which are sorted by the detector that they hold.
-    psd, options
-        As for `extract`. By default the noise curve is estimated afresh every few minutes.
+        A PyCBC or gwpy ``TimeSeries``, files, or the name of an event in the open data, such as
+        ``"GW170817"``. For several detectors, give a dictionary of series or files by detector or
+        channel, such as a ``TimeSeriesDict``; or files, which are sorted by their detector.
+    psd
+        A PyCBC model's name, a file or a ``FrequencySeries``, or a dictionary of them by detector.
+        By default the PSD is estimated afresh every few minutes.
     channel
         The channel to take from files of several, or one for each detector.
     segments
-        The GPS times that are fit to use: a file, a ``DataQualityFlag``, pairs of start and end,
-        or a dictionary of these by detector.
+        The GPS times that are fit to use: files, a ``DataQualityFlag``, pairs of start and end,
+        or a dictionary of these by detector. An empty list turns a detector off.
     false_alarm_rate
         Keep the triggers that noise would give less often than this, per day.
     output
@@ -68,112 +74,116 @@ def scan(
     classifier
         A model file from ``pycbc_dlwave_train --preset classifier``.
     processes, scheduler
-        Run on that many new processes, or on the cluster of the Dask scheduler at that address.
-        By default the scan runs on threads of this process. The triggers are the same.
+        Run on up to that many new processes, or on the cluster of the Dask scheduler at that
+        address. By default the scan runs on threads of this process. The triggers are the same.
     progress
         Show a progress bar.
+    **options
+        ``asd``, ``psd_column``, ``psd_detector``, ``low_frequency_cutoff``,
+        ``high_frequency_cutoff``, ``gates``, ``noise_free``, ``strain_scale`` and ``family``, as
+        `pycbc_dlwave.extract` describes them. A scan's band ends at 800 Hz at most.
 
+    Returns
+    -------
+    Triggers
+        The events and each detector's triggers, which `pycbc_dlwave.extract_many` takes.
+
+    Raises
+    ------
+    InputError
+        If the input cannot give trustworthy triggers, or none of it can be searched.
+    RunError
+        If the workers keep dying. With ``output``, another try resumes the work.
+    TypeError
+        If a keyword is unknown.
+
+    Examples
+    --------
+    >>> triggers = pycbc_dlwave.scan({"H1": hanford, "L1": livingston})  # doctest: +SKIP
+    >>> triggers.events["time"], triggers.events["chirp_mass"]  # doctest: +SKIP
+    >>> results = pycbc_dlwave.extract_many(hanford, triggers, channel="H1")  # doctest: +SKIP
     """
-    if "false_alarm_probability" in options:
-        raise InputError("a scan's threshold is false_alarm_rate, in false alarms a day")
-    options["gates"] = list(options.get("gates", ()))
-    sources, detectors = as_network(strain, channel), {}
-    for name, source in sources.items():
-        curves = {"psd": _own(psd, name, sources), "asd": _own(options.get("asd"), name, sources)}
-        times = for_detector(_own(segments, name, sources), name, "segments")
-        settings = make_settings(source.detector, **options | curves)
-        detectors[name] = Detector(
-            source, settings, times if times is None else read_segments(times)
-        )
-    return scan_detectors(
-        detectors, false_alarm_rate, output, classifier, processes, scheduler, progress=progress
-    )
-
-
-def _own(values: Any, name: str, names: Collection[str]) -> Any:
-    """Return None for a detector that a dictionary by the scan's detectors leaves out."""
-    keys = {str(key).partition(":")[0] for key in values} if isinstance(values, Mapping) else {name}
-    return None if name not in keys and keys <= set(names) else values
-
-
-def scan_detectors(
-    detectors: Mapping[str, Detector],
-    false_alarm_rate: float,
-    output: PathLike | None,
-    classifier: PathLike,
-    processes: int,
-    scheduler: str | None,
-    *,
-    progress: bool,
-) -> Triggers:
-    """Do `scan`'s work on input that has been opened."""
-    _check(detectors, false_alarm_rate, processes, scheduler)
-    detectors = {name: detector.thinned() for name, detector in detectors.items()}
-    weights = model_path(classifier, ["classifier"])
-    names = [
-        str(weights),
-        *(name for d in detectors.values() for name in d.settings.input_files(d.source)),
-    ]
+    check_rate(false_alarm_rate)
+    check_workers(processes, scheduler)
+    opened = open_detectors(strain, psd, channel=channel, segments=segments, **options)
+    detectors = {name: detector.thinned() for name, detector in opened.items()}
+    family = next(iter(detectors.values())).settings.family
+    weights = model_path(classifier, [SHIPPED_CLASSIFIER]).absolute()
+    digest = hashlib.sha256(weights.read_bytes()).hexdigest()
+    files = [str(weights), *input_files(detectors.values())]
+    checkpoint = None
     if output is not None:
         check_hdf_name(output)
-        check_output(output, names)
-    digest = hashlib.sha256(weights.read_bytes()).hexdigest()
-    checkpoint = Checkpoint(None if output is None else Path(f"{output}.checkpoint"), digest)
+        check_output(output, files)
+        checkpoint = Checkpoint(Path(f"{output}.checkpoint"), family, digest)
     # A worker has its own copy of the shipped weights, and its own working folder.
-    classifier = classifier if classifier == "classifier" else weights.absolute()
+    if classifier != SHIPPED_CLASSIFIER:
+        classifier = weights
 
-    with workers(processes, scheduler) as pool:
-        outcomes = search_chunks(detectors, classifier, checkpoint, pool, progress=progress)
-        searched = {
-            name: merge_spans((s for o in found for s in o.searched), 1e-3)
-            for name, found in outcomes.items()
-        }
-        tables = {name: merged(found) for name, found in outcomes.items()}
-        events, background, seconds = rare_events(tables, list(searched.values()), false_alarm_rate)
-        followed = dict(pool.run(follow_ups(detectors, events))) if len(detectors) > 1 else {}
-    followed = {key: followed[key] for key in sorted(followed) if followed[key]}
-    for (index, name), found in followed.items():
-        events[index].followed[name] = found.table
+    plan = plan_chunks(detectors)
+    with workers(min(processes, len(plan)), scheduler) as pool:
+        outcomes = search_chunks(detectors, plan, classifier, checkpoint, pool, progress=progress)
+        events, background = find_rare_events(family, outcomes, false_alarm_rate)
+        events = [event for event in events if _was_asked_for(event, detectors)]
+        if len(detectors) > 1:
+            events = follow_events(detectors, events, pool)
 
-    triggers = Triggers(
-        events=event_table(events),
-        detectors={name: trigger_table(events, name) for name in detectors},
-        searched=searched,
-        series={key: found.series for key, found in followed.items()},
-        psds={key: found.psd for key, found in followed.items()},
-        background=background,
-        background_seconds=seconds,
-        provenance={
-            "versions": versions(),
-            "command": command_line(),
-            "input_files": [str(Path(name).absolute()) for name in dict.fromkeys(names)],
-            "channels": {name: detector.source.channel for name, detector in detectors.items()},
-            "false_alarm_rate": false_alarm_rate,
-            "classifier_sha256": digest,
-        },
+    made_by = provenance(
+        input_files=files,
+        channels={name: detector.source.channel for name, detector in detectors.items()},
+        false_alarm_rate=float(false_alarm_rate),
+        classifier_sha256=digest,
     )
-    if output is not None:
+    triggers = _collect(family, detectors, outcomes, events, background, made_by)
+    _note_unknown_scale(triggers)
+    if output is not None and checkpoint:
         triggers.write(output)
         checkpoint.clear()
     return triggers
 
 
-def _check(
-    detectors: Mapping[str, Detector], rate: float, processes: int, scheduler: str | None
-) -> None:
-    check_rate(rate)
-    if not isinstance(processes, Integral) or not 1 <= processes <= MAX_PROCESSES:
-        raise InputError(
-            f"processes is {processes!r}; give a whole number from 1 to {MAX_PROCESSES}"
-        )
-    if scheduler and processes > 1:
-        raise InputError("give either a number of processes or a scheduler")
-    for detector in detectors.values():
-        check_source(detector.source)
-        detector.settings.psd_and_band(detector.source.sample_rate)
-    for (a, first), (b, second) in combinations(detectors.items(), 2):
-        middle = Span(0, 1).shifted(sum(first.source.span) / 2)
-        if first.source.span == second.source.span and not first.settings.noise_free:
-            ours, theirs = (d.source.read(middle).samples for d in (first, second))
-            if ours.any() and np.array_equal(ours, theirs):
-                raise InputError(f"{a} and {b} were given the same strain; give each its own")
+def _was_asked_for(event: Event, detectors: Mapping[str, Detector]) -> bool:
+    core = detectors[event.loudest].source.core
+    return core is None or bool(merges_in(event.best, core).item())
+
+
+def _collect(
+    family: Family,
+    detectors: Mapping[str, Detector],
+    outcomes: Mapping[str, Outcome],
+    events: Sequence[Event],
+    background: Background,
+    made_by: dict[str, Any],
+) -> Triggers:
+    sources = {name: detector.source for name, detector in detectors.items()}
+    follow_ups = {
+        (index, name): follow_up
+        for index, event in enumerate(events)
+        for name, follow_up in event.follow_ups.items()
+    }
+    flagged = {
+        name: tuple(sorted({each for event in events for each in event.injections_in(source)}))
+        for name, source in sources.items()
+    }
+    return Triggers(
+        events=event_table(events, sources),
+        detectors={name: trigger_table(family, events, name, sources[name]) for name in sources},
+        searched={name: outcome.searched for name, outcome in outcomes.items()},
+        series={key: follow_up.series for key, follow_up in follow_ups.items()},
+        psds={key: follow_up.psd for key, follow_up in follow_ups.items()},
+        background=background.ranking,
+        background_seconds=background.seconds,
+        hardware_injections=flagged,
+        provenance=made_by,
+        family=family,
+    )
+
+
+def _note_unknown_scale(triggers: Triggers) -> None:
+    for name, table in triggers.detectors.items():
+        if np.isnan(table["sigmasq"]).any():
+            logger.warning(
+                "%s is not in units of strain, so its triggers have no sigmasq or distance; state "
+                "what it was multiplied by with --strain-scale (strain_scale in Python)",
+                name,
+            )

@@ -6,40 +6,40 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pycbc_dlwave.finder.ranking import CANDIDATE, false_alarm_rate, ranking
-from pycbc_dlwave.search.coincidence import coincide
-from pycbc_dlwave.search.file import EVENT, TRIGGER
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.finder.ranking import no_candidates, ranking_statistic
+from pycbc_dlwave.search.chunks import Outcome
+from pycbc_dlwave.search.coincidence import ABSENT, coincide
+from pycbc_dlwave.search.result import EVENT_DTYPE, trigger_dtype
 from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import HardwareInjection, Strain, StrainSource
 
-EARTH_SECONDS = 0.0426
-"""Light's time across the Earth, for a detector whose place is not known."""
 KEPT_BACKGROUND = 100_000
 
 
-def flight_seconds(first: str, second: str) -> float:
-    """Return light's time from one detector to another."""
-    import lal
+@dataclass(frozen=True)
+class FollowUp:
+    """An event's template in one detector, at its loudest within the light travel time."""
 
-    sites = [lal.cached_detector_by_prefix.get(name) for name in (first, second)]
-    if first != second and None in sites:
-        return EARTH_SECONDS
-    return 0.0 if first == second else math.dist(*(site.location for site in sites)) / lal.C_SI
+    candidate: np.ndarray
+    series: Strain
+    psd: np.ndarray
 
 
 @dataclass(frozen=True)
 class Event:
-    """A signal: its candidate in each detector that found it, as a table of one row."""
+    """A signal. Each candidate here is a table of one row."""
 
-    members: dict[str, np.ndarray]
+    members: Mapping[str, np.ndarray]
+    """Its candidate in each detector that found it alone."""
     ranking: float
     false_alarm_rate: float
     extrapolated: bool = False
-    followed: dict[str, np.ndarray] = field(default_factory=dict)
-    """The loudest member's chirp in each detector."""
+    follow_ups: Mapping[str, FollowUp] = field(default_factory=dict)
 
     @property
     def loudest(self) -> str:
-        """The detector whose chirp stands for the signal."""
+        """The detector whose template stands for the signal."""
         return max(self.members, key=lambda name: self.members[name]["snr"].item())
 
     @property
@@ -48,60 +48,93 @@ class Event:
         return self.members[self.loudest]
 
     @property
-    def rows(self) -> dict[str, np.ndarray]:
+    def time(self) -> float:
+        """GPS time of the merger in that detector."""
+        return self.best["end_time"].item()
+
+    @property
+    def candidates(self) -> dict[str, np.ndarray]:
         """Each detector's own candidate, or else what following up gave."""
-        return self.followed | self.members
+        followed = {name: follow_up.candidate for name, follow_up in self.follow_ups.items()}
+        return {**followed, **self.members}
+
+    def injections_in(self, source: StrainSource) -> tuple[HardwareInjection, ...]:
+        """Return the hardware injections that a detector flags at the merger."""
+        return source.injections_near(Span(self.time, self.time))
 
 
-def rare_events(
-    tables: Mapping[str, np.ndarray], live: Sequence[Sequence[Span]], most_per_day: float
-) -> tuple[list[Event], np.ndarray, float]:
-    """Return the events in order of time, and the slides' background and its length."""
-    alone = {name: len(tables) * false_alarm_rate(ranking(table)) for name, table in tables.items()}
-    events, background, seconds = [], np.empty(0), 0.0
-    if len(tables) > 1:
-        found = coincide(tables, live, flight_seconds)
-        background, seconds = found.background[-KEPT_BACKGROUND:], found.background_seconds
-        columns = found.members, found.ranking, found.false_alarm_rate, found.extrapolated
-        for indices, rank, rate, extrapolated in zip(*columns, strict=True):
-            own = {name: index for name, index in zip(tables, indices, strict=True) if index >= 0}
+@dataclass(frozen=True)
+class Background:
+    """The ranking statistics of the slides' loudest coincidences, and the slides' length."""
+
+    ranking: np.ndarray
+    seconds: float
+
+
+def find_rare_events(
+    family: Family, outcomes: Mapping[str, Outcome], most_per_day: float
+) -> tuple[list[Event], Background]:
+    """Return the events in order of time: coincidences, and what one detector finds alone."""
+    live = {name: outcome for name, outcome in outcomes.items() if outcome.searched}
+    tables = {name: outcome.table for name, outcome in live.items()}
+    statistics = {name: ranking_statistic(table) for name, table in tables.items()}
+    # Each detector is one more trial.
+    rates_alone = {
+        name: len(live) * family.calibration.scan.rate(statistic)
+        for name, statistic in statistics.items()
+    }
+    is_unused = {name: np.ones(len(table), bool) for name, table in tables.items()}
+    events = []
+    background = Background(np.empty(0), 0.0)
+    if len(live) > 1:
+        found = coincide(family, tables, [outcome.searched for outcome in live.values()])
+        background = Background(found.background[-KEPT_BACKGROUND:], found.background_seconds)
+        for indices, ranking, rate, extrapolated in zip(
+            found.members, found.ranking, found.false_alarm_rate, found.extrapolated, strict=True
+        ):
+            own = {name: row for name, row in zip(tables, indices, strict=True) if row != ABSENT}
             # A loud signal in one detector can swamp the slides; it is no less rare for that.
             if rate > most_per_day:
-                rate = min(rate, *(alone[name][index] for name, index in own.items()))
+                rate = min(rate, *(rates_alone[name][row] for name, row in own.items()))
             if rate <= most_per_day:
-                members = {name: tables[name][[index]] for name, index in own.items()}
-                events.append(Event(members, rank, rate, extrapolated))
-                for name, index in own.items():
-                    alone[name][index] = np.nan
+                members = {name: tables[name][[row]] for name, row in own.items()}
+                events.append(Event(members, ranking, rate, extrapolated))
+                for name, row in own.items():
+                    is_unused[name][row] = False
     for name, table in tables.items():
-        rare = np.flatnonzero(alone[name] <= most_per_day)
-        events += [
-            Event({name: table[[i]]}, float(ranking(table[i])), alone[name][i]) for i in rare
-        ]
-    return sorted(events, key=lambda event: event.best["end_time"].item()), background, seconds
+        rates = rates_alone[name]
+        rare = np.flatnonzero(is_unused[name] & (rates <= most_per_day))
+        events += [Event({name: table[[row]]}, statistics[name][row], rates[row]) for row in rare]
+    return sorted(events, key=lambda event: event.time), background
 
 
-def event_table(events: Sequence[Event]) -> np.ndarray:
-    """Return rows of `EVENT`."""
-    rows = [
-        (
-            event.best["end_time"].item(),
-            math.hypot(*(row["snr"].item() for row in event.rows.values())),
-            event.best["chirp_mass"].item(),
-            *(event.ranking, event.false_alarm_rate, len(event.members), event.extrapolated),
-        )
-        for event in events
-    ]
-    return np.array(rows, EVENT)
+def event_table(events: Sequence[Event], sources: Mapping[str, StrainSource]) -> np.ndarray:
+    """Return rows of `EVENT_DTYPE`."""
+    table = np.zeros(len(events), EVENT_DTYPE)
+    for row, event in zip(table, events, strict=True):
+        row["time"] = event.time
+        row["snr"] = math.hypot(*(each["snr"].item() for each in event.candidates.values()))
+        row["chirp_mass"] = event.best["chirp_mass"].item()
+        row["ranking"] = event.ranking
+        row["false_alarm_rate"] = event.false_alarm_rate
+        row["detectors"] = len(event.members)
+        row["extrapolated"] = event.extrapolated
+        row["hardware_injection"] = any(map(event.injections_in, sources.values()))
+    return table
 
 
-def trigger_table(events: Sequence[Event], detector: str) -> np.ndarray:
-    """Return one detector's rows of `TRIGGER`."""
-    seen = [index for index, event in enumerate(events) if detector in event.rows]
-    found = np.concatenate([np.empty(0, CANDIDATE), *(events[i].rows[detector] for i in seen)])
-    table = np.zeros(len(seen), TRIGGER)
-    table[list(CANDIDATE.names or ())] = found
-    table["ranking"], table["event"] = ranking(found), seen
-    table["false_alarm_rate"] = [events[index].false_alarm_rate for index in seen]
-    table["followed_up"] = [detector not in events[index].members for index in seen]
+def trigger_table(
+    family: Family, events: Sequence[Event], detector: str, source: StrainSource
+) -> np.ndarray:
+    """Return one detector's rows of `trigger_dtype`."""
+    seen = {index: event for index, event in enumerate(events) if detector in event.candidates}
+    rows = [event.candidates[detector] for event in seen.values()]
+    candidates = np.concatenate([no_candidates(family), *rows])
+    table = np.zeros(len(seen), trigger_dtype(family))
+    table[list(candidates.dtype.names or ())] = candidates
+    table["ranking"] = ranking_statistic(candidates)
+    table["event"] = list(seen)
+    table["false_alarm_rate"] = [event.false_alarm_rate for event in seen.values()]
+    table["followed_up"] = [detector not in event.members for event in seen.values()]
+    table["hardware_injection"] = [bool(event.injections_in(source)) for event in seen.values()]
     return table

@@ -67,7 +67,7 @@ def write_triggers(path: PathLike, triggers: Triggers) -> None:
             "hardware_injections",
             {name: injections_to_json(flagged[name]) for name in flagged},
         )
-        _write_columns(file.create_group("events"), triggers.events)
+        write_columns(file.create_group("events"), triggers.events)
         for name, table in triggers.detectors.items():
             _write_detector(file.create_group(name), table, triggers.searched[name])
         for (event, name), series in triggers.series.items():
@@ -76,12 +76,13 @@ def write_triggers(path: PathLike, triggers: Triggers) -> None:
             psd.attrs["delta_f"] = float(PSD_HZ[1])
 
 
-def _write_columns(group: h5py.Group, table: np.ndarray) -> None:
+def write_columns(group: h5py.Group, table: np.ndarray) -> None:
+    """Store each column of a table as a dataset."""
     write_arrays(group, {name: table[name] for name in table.dtype.names or ()})
 
 
 def _write_detector(group: h5py.Group, table: np.ndarray, searched: tuple[Span, ...]) -> None:
-    _write_columns(group, table)
+    write_columns(group, table)
     group["chisq"] = group["chi_squared"]
     write_array(group, "chisq_dof", np.full(len(table), CHI_SQUARED_BINS))
     write_array(group, "search/start_time", [span.start for span in searched])
@@ -97,8 +98,8 @@ def read_triggers(path: PathLike, family: Family) -> Triggers:
         flagged = {} if is_first_version else read_json(file, "hardware_injections")
         dtype = trigger_dtype(family)
         return Triggers(
-            events=_read_columns(file["events"], EVENT_DTYPE, lacking),
-            detectors={name: _read_columns(file[name], dtype, lacking) for name in names},
+            events=read_columns(file["events"], EVENT_DTYPE, lacking),
+            detectors={name: read_columns(file[name], dtype, lacking) for name in names},
             searched={name: _read_searched(file[name]["search"]) for name in names},
             series={key: read_series(item) for key, item in _by_event(file, names, "snr_series")},
             psds={key: item[()] for key, item in _by_event(file, names, "psds")},
@@ -110,7 +111,8 @@ def read_triggers(path: PathLike, family: Family) -> Triggers:
         )
 
 
-def _read_columns(group: h5py.Group, dtype: np.dtype, lacking: tuple[str, ...]) -> np.ndarray:
+def read_columns(group: h5py.Group, dtype: np.dtype, lacking: tuple[str, ...] = ()) -> np.ndarray:
+    """Invert `write_columns`. The columns that the file is ``lacking`` are zero."""
     table = np.zeros(len(group["snr"]), dtype)
     for name in dtype.names or ():
         if name not in lacking:

@@ -1,67 +1,112 @@
-"""Find every signal in a stretch: subtract each loud one, and search round it again."""
+"""Find every signal in a segment: subtract each loud one, and search round it again."""
 
-from functools import reduce
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from pycbc_dlwave.conditioning.multiband import Conditioned
-from pycbc_dlwave.finder.candidates import Candidates, find_candidates, places_of, windows_of
+from pycbc_dlwave.detection.segments import Segment
+from pycbc_dlwave.detection.selection import RINGING_SECONDS, around, signal_margins
+from pycbc_dlwave.detection.signals import Signal, SignalSet, find_and_subtract
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.finder.candidates import Candidates, find_candidates, windows_of
 from pycbc_dlwave.finder.matches import Match
-from pycbc_dlwave.finder.ranking import alike, distinct, penalised_snr
+from pycbc_dlwave.finder.ranking import Tolerance, alike, cluster, templates_of
+from pycbc_dlwave.finder.significance import penalised_snr
 from pycbc_dlwave.types.span import Span
 
-PEELED_SNR = 11.0
-"""A quieter signal hides nothing."""
+SUBTRACTED_SNR = 11.0
+"""A quieter signal hides nothing, and is left in the data."""
 MAX_ROUNDS = 8
-REACH_SECONDS = (1.0, 110.0)
 REACH_SNR = 15.0
-"""A signal's partial matches spread over a second at this SNR, and as its square."""
-SHADOW_SECONDS, SHADOW_MASS_SHARE = 2.0, 0.05
-"""So near a signal, a fainter chirp is what the family left of it."""
+LEAST_REACH_SECONDS = 1.0
+"""A signal's partial matches spread this far at that SNR, and further as its square."""
+WINDOW_SLACK_SECONDS = 1.0
+"""Refinement may move a candidate this far out of its window."""
+LEFTOVER = Tolerance(2.0, 0.05)
+"""So near a subtracted signal, a fainter candidate is what the family left of it."""
+SIDE_LOBE = Tolerance(2.0, 0.005)
+"""So near any candidate, a fainter one is a side lobe of its template."""
 
 
-def _reach(row: np.void) -> Span:
-    seconds = np.clip((row["snr"] / REACH_SNR) ** 2, *REACH_SECONDS)
-    return Span(row["end_time"], row["end_time"]).widened(seconds)
+@dataclass(frozen=True, eq=False)
+class _LoudSignals(Signal):
+    """The signals that one round found, as one waveform, since each alone takes megabytes."""
+
+    family: Family
+    candidates: Candidates
+
+    @property
+    def spectrum(self) -> np.ndarray:
+        """The sum of their templates, each fitted to the data."""
+        data = self.data
+        templates = templates_of(self.family, self.candidates.table, data.strain.start_time)
+        total = np.zeros_like(data.whitened.spectrum)
+        for index in range(len(templates)):
+            match = Match.measure(data, templates[index : index + 1])
+            total += match.whole_spectrum(data.weighting)
+        return total
 
 
-def _loudest_apart(table: np.ndarray) -> list[int]:
-    """Return the signals that lie beyond the reach of any louder one."""
-    statistic = penalised_snr(table["snr"], table["chi_squared"])
-    chosen: list[int] = []
-    for index in np.argsort(-statistic, kind="stable")[: np.sum(statistic >= PEELED_SNR)]:
-        if not any(_reach(table[other]).overlaps(_reach(table[index])) for other in chosen):
-            chosen.append(index)
-    return chosen
+@dataclass
+class _CandidateSearch:
+    """Subtracts the loud candidates, and remembers each window's latest, loud or not."""
+
+    family: Family
+    windows: list[Span]
+    """In GPS seconds."""
+    latest: dict[Span, Candidates] = field(default_factory=dict)
+    rounds: int = MAX_ROUNDS
+
+    def extend(self, signals: SignalSet[_LoudSignals], detector: str) -> SignalSet[_LoudSignals]:
+        """Search the windows that the last subtraction changed, and add their loud signals."""
+        known = signals.seen_by(detector)
+        data = signals.residual(detector)
+        windows = self._reached_by(known[-1].candidates.table) if known else self.windows
+        from_start = [window.shifted(-data.strain.start_time) for window in windows]
+        found = find_candidates(self.family, data, from_start)
+        self.latest.update(zip(windows, found, strict=True))
+        rest = self.unsubtracted(known)
+        loud = self._loudest_apart(rest.table)
+        if not loud:
+            return signals
+        return signals.add(_LoudSignals(detector, data, self.family, rest[loud]))
+
+    def unsubtracted(self, known: list[_LoudSignals]) -> Candidates:
+        """Return the latest candidates that are neither subtracted signals nor their leftovers."""
+        found = Candidates.concatenate(self.family, list(self.latest.values()))
+        is_leftover = np.zeros(len(found.table), bool)
+        for member in known:
+            for signal in member.candidates.table:
+                is_leftover |= alike(signal, found.table, LEFTOVER)
+        return found[~is_leftover]
+
+    def _reach(self, signal: np.void) -> Span:
+        """Return the merger times at which a template may match part of a signal."""
+        longest = -signal_margins(self.family).start + 2 * RINGING_SECONDS
+        seconds = LEAST_REACH_SECONDS * max(signal["snr"] / REACH_SNR, 1) ** 2
+        return around(signal["end_time"], min(seconds, longest))
+
+    def _reached_by(self, signals: np.ndarray) -> list[Span]:
+        reaches = [self._reach(signal).widened(WINDOW_SLACK_SECONDS) for signal in signals]
+        return [window for window in self.windows if any(map(window.overlaps, reaches))]
+
+    def _loudest_apart(self, table: np.ndarray) -> list[int]:
+        """Return the loud signals that lie beyond the reach of any louder one."""
+        statistic = penalised_snr(table["snr"], table["chi_squared"])
+        loud = np.argsort(-statistic, kind="stable")[: np.sum(statistic >= SUBTRACTED_SNR)]
+        chosen: list[int] = []
+        for index in loud:
+            reach = self._reach(table[index])
+            if not any(self._reach(table[other]).overlaps(reach) for other in chosen):
+                chosen.append(index)
+        return chosen
 
 
-def _unshadowed(found: Candidates, signals: np.ndarray) -> Candidates:
-    kept = np.ones(len(found.table), bool)
-    for signal in signals:
-        kept &= ~alike(signal, found.table, SHADOW_SECONDS, SHADOW_MASS_SHARE)
-    return found[kept]
-
-
-def find_all(data: Conditioned, mergers: Span) -> Candidates:
+def find_all(detector: str, segment: Segment, mergers: Span) -> Candidates:
     """Return the candidates that merge within a span of GPS times, signals and noise alike."""
-    start = data.whitened.strain.start_time
-    windows = windows_of(mergers)
-    pending, peeled = windows, Candidates.joined([])
-    found: dict[Span, Candidates] = {}
-    for _ in range(MAX_ROUNDS):
-        found |= zip(
-            pending, find_candidates(data, [w.shifted(-start) for w in pending]), strict=True
-        )
-        rest = _unshadowed(Candidates.joined(list(found.values())), peeled.table)
-        signals = rest[_loudest_apart(rest.table)]
-        if not len(signals.table):
-            break
-        places = places_of(signals.table, start)
-        chirps = (Match.measure(data, places[i : i + 1]) for i in range(len(places)))
-        data = data.without(reduce(np.add, (chirp.whitened(data) for chirp in chirps)))
-        peeled = Candidates.joined([peeled, signals])
-        pending = [
-            w for w in windows if any(w.widened(1).overlaps(_reach(row)) for row in signals.table)
-        ]
-    every = Candidates.joined([peeled, _unshadowed(rest, peeled.table)])
-    return every[distinct(every.table, SHADOW_SECONDS, SHADOW_MASS_SHARE / 10)]
+    search = _CandidateSearch(segment.family, windows_of(mergers))
+    signals = find_and_subtract(SignalSet({detector: segment}), detector, search)
+    known = signals.seen_by(detector)
+    parts = [member.candidates for member in known]
+    every = Candidates.concatenate(segment.family, [*parts, search.unsubtracted(known)])
+    return every[cluster(every.table, SIDE_LOBE)]

@@ -1,60 +1,82 @@
-"""Clean one chunk of one detector's strain, and find its candidates."""
+"""Gate one chunk of one detector's strain, and find and classify its candidates."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.conditioning.glitches import inspect
 from pycbc_dlwave.conditioning.multiband import Conditioned
-from pycbc_dlwave.detection.segments import TRIGGER_WINDOW_SECONDS, cleaned, for_survey
+from pycbc_dlwave.detection.segments import Segment, condition
+from pycbc_dlwave.detection.selection import around
 from pycbc_dlwave.detection.settings import Settings
+from pycbc_dlwave.detection.signals import MatchedSignal, SignalSet, find_signals
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.candidates import Candidates
-from pycbc_dlwave.finder.finder import find_chirp
-from pycbc_dlwave.finder.ranking import penalised_snr
+from pycbc_dlwave.finder.finder import find_match
+from pycbc_dlwave.finder.significance import penalised_snr
 from pycbc_dlwave.networks.model import load_model
-from pycbc_dlwave.search.subtraction import PEELED_SNR, find_all
-from pycbc_dlwave.types.span import Span, merge_spans
-from pycbc_dlwave.types.strain import Strain
+from pycbc_dlwave.search.chunks import LOOK_ROUND_SECONDS
+from pycbc_dlwave.search.options import SHIPPED_CLASSIFIER
+from pycbc_dlwave.search.subtraction import SUBTRACTED_SNR, find_all
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, Strain
 
-LOOK_ROUND_SECONDS = 12
-"""Searched beyond each end of a chunk's own times, so that signals there are subtracted too."""
 MAX_SUSPECTS = 16
+"""This many of a chunk's loudest transients are tried as mergers."""
 CLASSIFIED_AT_ONCE = 32
+"""Every batch is filled to this size, so that all share one graph."""
 
 
-def _loud_signals(data: Conditioned) -> np.ndarray:
-    """Return the whitened signals that are loud enough to look like glitches."""
-    start, nothing = data.whitened.strain.start_time, np.zeros_like(data.whitened.spectrum)
-    transients, left = inspect(data, lambda: nothing).transients, data
-    spans = merge_spans((transient.span for transient in transients), TRIGGER_WINDOW_SECONDS / 4)
-    peaks = [max(t.power for t in transients if t.span.overlaps(span)) for span in spans]
-    for index in np.argsort(peaks, kind="stable")[::-1][:MAX_SUSPECTS]:
-        end = spans[index].end - start
-        chirp = find_chirp(left, Span(end, end).widened(TRIGGER_WINDOW_SECONDS))
-        if penalised_snr(chirp.snr, chirp.chi_squared) >= PEELED_SNR:
-            left = left.without(chirp.whitened(left))
-    return data.whitened.spectrum - left.whitened.spectrum
+@dataclass(frozen=True, eq=False)
+class _LoudMerger(MatchedSignal):
+    suspect: int
+    """The place of its transient among the suspects, from the loudest."""
+
+
+@dataclass(frozen=True)
+class _LoudMergers:
+    """Finds the signals that are loud enough to look like glitches, so that they are not gated."""
+
+    rounds: int = MAX_SUSPECTS
+
+    def extend(self, signals: SignalSet[_LoudMerger], detector: str) -> SignalSet[_LoudMerger]:
+        """Add the next transient at whose end a loud signal merges."""
+        segment = signals.segments[detector]
+        if segment.settings.noise_free:
+            return signals
+        suspects = segment.excess.clusters()[:MAX_SUSPECTS]
+        known = signals.seen_by(detector)
+        data = signals.residual(detector)
+        first_untried = known[-1].suspect + 1 if known else 0
+        for index in range(first_untried, len(suspects)):
+            mergers = around(suspects[index].span.end - data.strain.start_time)
+            match = find_match(segment.family, data, mergers)
+            if penalised_snr(match.snr, match.chi_squared) >= SUBTRACTED_SNR:
+                return signals.add(_LoudMerger(detector, data, match, index))
+        return signals
+
+
+def _gate(strain: Strain, mergers: Span, settings: Settings) -> Segment:
+    segment = condition(strain, mergers, settings)
+    return find_signals({UNKNOWN_DETECTOR: segment}, _LoudMergers()).segments[UNKNOWN_DETECTOR]
 
 
 def survey(strain: Strain, mergers: Span, settings: Settings) -> tuple[Conditioned, Candidates]:
-    """Return the cleaned data, and the candidates that merge in or near a span of GPS times."""
-    settings = for_survey(settings, strain.sample_rate)
-    data, _ = cleaned(
-        strain, mergers, settings, lambda _: None, lambda _, data: _loud_signals(data)
-    )
-    wide = mergers.widened(LOOK_ROUND_SECONDS)
-    return data, find_all(
-        data, Span(max(wide.start, strain.span.start), min(wide.end, strain.span.end))
-    )
+    """Return the gated data, and the candidates that merge in or near a span of GPS times."""
+    segment = _gate(strain, mergers, settings.for_survey(strain.sample_rate))
+    start = max(mergers.start - LOOK_ROUND_SECONDS, strain.span.start)
+    end = min(mergers.end + LOOK_ROUND_SECONDS, strain.span.end)
+    return segment.data, find_all(UNKNOWN_DETECTOR, segment, Span(start, end))
 
 
-def classified(found: Candidates, classifier: PathLike) -> np.ndarray:
+def classify(found: Candidates, classifier: PathLike, family: Family) -> np.ndarray:
     """Return the table, with a classifier's probability that each candidate is a signal."""
-    model, table = load_model(classifier, ["classifier"]), found.table.copy()
+    model = load_model(classifier, [SHIPPED_CLASSIFIER], family)
+    table = found.table.copy()
     for first in range(0, len(table), CLASSIFIED_AT_ONCE):
-        part = found.envelopes[first : first + CLASSIFIED_AT_ONCE]
-        logits = model.predict(np.resize(part, (CLASSIFIED_AT_ONCE, *part.shape[1:])))
-        table["signal_probability"][first:][: len(part)] = expit(
-            logits[: len(part), 0].astype(float)
-        )
+        rows = slice(first, first + CLASSIFIED_AT_ONCE)
+        envelopes = found.envelopes[rows]
+        logits = model.predict(np.resize(envelopes, (CLASSIFIED_AT_ONCE, *envelopes.shape[1:])))
+        table["signal_probability"][rows] = expit(logits[: len(envelopes), 0].astype(float))
     return table

@@ -8,10 +8,8 @@ from pycbc_dlwave.evaluation.search import INJECTION, SNR_RANGE, sensitive_dista
 
 def test_a_sharp_threshold_has_the_sensitive_distance_at_which_sources_reach_it():
     injections = np.zeros(10_000, INJECTION)
-    injections["snr"], injections["horizon"] = (
-        1 / np.linspace(*1 / np.array(SNR_RANGE), 10_000),
-        800,
-    )
+    injections["snr"] = 1 / np.linspace(*1 / np.array(SNR_RANGE), 10_000)
+    injections["horizon"] = 800
     assert sensitive_distance(injections, injections["snr"] > 8) == pytest.approx(100, rel=1e-3)
 
 

@@ -45,7 +45,8 @@ class Recording:
 
 @pytest.fixture(scope="package")
 def recording():
-    simulator, rng = Simulator(model_curve(EINSTEIN_TELESCOPE), 2048, 768), np.random.default_rng(3)
+    simulator = Simulator(model_curve(EINSTEIN_TELESCOPE), 2048, 768)
+    rng = np.random.default_rng(3)
     samples = simulator.noise(rng) + sum(simulator.signal(*row) for row in SIGNALS.values())
     samples += glitch(simulator, "blip", 330, 200, rng) + glitch(simulator, "burst", 700, 40, rng)
     samples[GAP[0] * 2048 : GAP[1] * 2048] = np.nan
@@ -55,6 +56,30 @@ def recording():
 @pytest.fixture(scope="package")
 def recording_file(recording, tmp_path_factory):
     return recording.write(tmp_path_factory.mktemp("recording") / "strain.hdf")
+
+
+@pytest.fixture(scope="package")
+def short_event(make_event):
+    return make_event(100, merger=30.3, sample_rate=2048, duration=32)
+
+
+@pytest.fixture
+def write_gwosc(tmp_path):
+    """Write strain as GWOSC does, with a compact-binary hardware injection flagged in some seconds."""
+
+    def write(event, start, injected=()):
+        path = tmp_path / f"H-H1_TEST-{start}.hdf5"
+        flags = np.full(event.simulator.duration, 0b11111)
+        flags[list(injected)] = 0b11110
+        with h5py.File(path, "w") as file:
+            file["meta/Detector"] = "H1"
+            file["strain/Strain"] = event.samples
+            file["strain/Strain"].attrs.update(Xstart=start, Xspacing=1 / 2048)
+            file["quality/injections/Injmask"] = flags
+            file["quality/injections/Injmask"].attrs.update(Xstart=start, Xspacing=1.0)
+        return path
+
+    return write
 
 
 @pytest.fixture(scope="package")

@@ -1,3 +1,5 @@
+import pickle
+
 import h5py
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from pycbc.types import load_timeseries
 from pycbc_dlwave import EarlyWarning, InputError, read
 from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.simulation.population import Source
+from pycbc_dlwave.types.strain import StrainSource
 
 
 def part(series, start, end):
@@ -14,12 +17,14 @@ def part(series, start, end):
 
 @pytest.mark.keras
 def test_an_alert_comes_once_and_early_with_the_time_mass_and_inspiral(make_event):
-    event, watch = make_event(20, sample_rate=2048), EarlyWarning()
+    event = make_event(20, sample_rate=2048)
+    watch = EarlyWarning()
     series = event.series()
     assert watch.feed(part(series, 0, 30)) == []
     alerts = watch.feed(part(series, 30, 95))
     alerts += [alert for t in range(95, 101) for alert in watch.feed(part(series, t, t + 1))]
-    (alert,), (latest,) = alerts, watch.latest
+    (alert,) = alerts
+    (latest,) = pickle.loads(pickle.dumps(watch.latest))
     assert alert.merger_time == pytest.approx(event.time, abs=1)
     assert latest.merger_time == pytest.approx(event.time, abs=0.3)
     assert latest.chirp_mass == pytest.approx(event.source.chirp_mass, rel=0.01)
@@ -28,7 +33,8 @@ def test_an_alert_comes_once_and_early_with_the_time_mass_and_inspiral(make_even
 
 
 def test_a_second_signal_is_alerted_under_a_loud_one_and_through_a_gap(make_event):
-    event, watch = make_event(150, sample_rate=2048), EarlyWarning()
+    event = make_event(150, sample_rate=2048)
+    watch = EarlyWarning()
     series = event.series(event.samples + event.simulator.signal(Source(1.7, 1.6), 122, 40))
     alerts = watch.feed(part(series, 0, 60)) + watch.feed(part(series, 64, 105))
     times = [alert.merger_time - event.simulator.start_time for alert in alerts]
@@ -37,8 +43,8 @@ def test_a_second_signal_is_alerted_under_a_loud_one_and_through_a_gap(make_even
         watch.feed(part(series, 104, 105))
 
 
-def test_the_executable_replays_a_file_without_seeing_its_future(make_event, program, tmp_path):
-    event = make_event(100, merger=30.3, sample_rate=2048, duration=32)
+def test_the_executable_replays_a_file_without_seeing_its_future(short_event, program, tmp_path):
+    event = short_event
     alerts = []
     for name, length in (("whole", 20), ("cut", 17)):
         part(event.series(), 0, length).save(str(tmp_path / f"{name}.hdf"))
@@ -51,3 +57,45 @@ def test_the_executable_replays_a_file_without_seeing_its_future(make_event, pro
     (stored,) = read(tmp_path / "alerts.hdf")
     assert load_timeseries(str(tmp_path / "alerts.hdf"), "X1/waveforms/0") == stored.waveform
     assert (stored.waveform.duration, stored.merger_time) == (16, alerts[0][1])
+
+
+def test_a_replay_is_primed_with_the_strain_before_the_times_asked_for(
+    make_event, program, tmp_path
+):
+    event = make_event(40, sample_rate=2048)
+    part(event.series(), 0, 117).save(str(tmp_path / "strain.hdf"))
+    words = "--frame-files", tmp_path / "strain.hdf", "--output-file", tmp_path / "alerts.hdf"
+    start = event.simulator.start_time
+    segments = tmp_path / "segments.txt"
+    segments.write_text(f"{start:.0f} {start + 68:.0f}\n")  # To keep the replay short.
+    words += "--early-warning", "--segment-files", segments, "--gps-start-time", start + 114
+    assert "1 alert in 9 s" in program("scan", *words)[1]
+    (alert,) = read(tmp_path / "alerts.hdf")
+    assert alert.merger_time == pytest.approx(event.time, abs=1)
+    assert alert.waveform.duration > 40
+    assert "0 alerts" in program("scan", *words, "--gps-end-time", start + 114.5)[1]
+
+
+def test_files_years_apart_are_replayed_alone_and_an_injection_is_flagged(
+    short_event, write_gwosc, program, tmp_path
+):
+    files = write_gwosc(short_event, 1200000000), write_gwosc(short_event, 1300000000, [29, 30])
+    output = tmp_path / "alerts.hdf"
+    _, printed, _ = program(
+        "scan", "--early-warning", "--frame-files", *files, "--output-file", output
+    )
+    assert "2 alerts in 64 s" in printed
+    clean, flagged = read(output)
+    assert flagged.time - clean.time == 100_000_000
+    assert "injection" not in str(clean)
+    assert str(flagged).endswith("a compact-binary hardware injection is flagged here")
+    assert str(flagged) in printed
+    with h5py.File(output) as file:
+        assert list(file["H1/hardware_injection"]) == [False, True]
+
+
+def test_a_watch_takes_its_own_detectors_psd_and_strain(short_event):
+    watch = EarlyWarning({"H1": "no_such_model", "E1": short_event.simulator.psd}, detector="E1")
+    strain = short_event.simulator.strain(short_event.samples[:2048])
+    with pytest.raises(InputError, match="this watches E1, and was fed H1:STRAIN"):
+        watch.feed(StrainSource.holding(strain, "H1:STRAIN"))

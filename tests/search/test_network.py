@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from pycbc.types import load_timeseries
@@ -41,8 +43,8 @@ def test_a_detector_that_is_too_quiet_alone_is_extracted_with_the_networks_chirp
     strain, signals, simulator, found = network
     assert not pycbc_dlwave.extract(strain["V1"], found.events["time"][0]).detected
     (result,) = pycbc_dlwave.extract_many(strain["V1"], found, channel="V1:X", progress=False)
-    assert result.detected and "the scan's" in result.notes[-1]  # noqa: PT018
-    assert simulator.scores([result.parts["waveform"]()], signals["V1"], 116.285)[0].overlap > 0.85
+    assert (result.detected, result.significance_source) == (True, "the scan's H1L1 trigger")
+    assert simulator.scores([result.series["waveform"]], signals["V1"], 116.285)[0].overlap > 0.85
 
 
 def test_detectors_must_be_told_apart(network):
@@ -53,15 +55,36 @@ def test_detectors_must_be_told_apart(network):
         pycbc_dlwave.scan({"left": series, "right": network[0]["L1"]})
 
 
-def test_gw170817_is_the_top_coincidence(real_data, program, tmp_path):
-    files, output = sorted(real_data.glob("strain/*-1187008867-32.hdf5")), tmp_path / "found.hdf"
-    assert (
-        program(
-            "scan", "--frame-files", *files, "--false-alarm-rate", 1e5, "--output-file", output
-        )[0]
-        == 0
-    )
-    top = np.sort(pycbc_dlwave.read(output).events, order="ranking")[-1]
-    assert top["detectors"] == 2
-    assert top["time"] == pytest.approx(1187008882.44, abs=0.02)
-    assert top["chirp_mass"] == pytest.approx(1.1975, abs=1e-3)
+def test_an_empty_list_of_segments_turns_a_detector_off(network, caplog):
+    strain = {name: network[0][name] for name in ("H1", "L1")}
+    found = pycbc_dlwave.scan(strain, segments={"L1": []}, progress=False)
+    assert "L1 is not searched" in caplog.text
+    assert (found.searched["L1"], len(found.detectors["L1"])) == ((), 0)
+    assert found.events["snr"] == pytest.approx([ARRIVALS["H1"][0]], abs=3)
+
+
+def test_scaled_strain_gives_its_triggers_and_a_distance_only_if_the_scale_is_stated(
+    network, tmp_path, caplog
+):
+    strain, *_, plain = network
+    scaled = {name: strain[name] * 1e21 for name in ("H1", "L1")}
+    pycbc_dlwave.scan(scaled, output=tmp_path / "triggers.hdf", progress=False)
+    found = pycbc_dlwave.read(tmp_path / "triggers.hdf")
+    assert found.events["detectors"] == [2]
+    assert found.detectors["L1"]["snr"] == pytest.approx(plain.detectors["L1"]["snr"], rel=1e-3)
+    assert np.isnan([*found.detectors["L1"]["sigmasq"], found.psds[0, "L1"][100]]).all()
+    assert "no sigmasq or distance" in caplog.text
+    stated = pycbc_dlwave.scan(scaled["H1"], strain_scale=1e21, progress=False).detectors["X1"]
+    assert stated["sigmasq"] == pytest.approx(plain.detectors["H1"]["sigmasq"], rel=1e-2)
+
+
+def test_triggers_are_plain_data_and_hint_with_the_loudest_detectors_template(network):
+    found = pickle.loads(pickle.dumps(network[-1]))
+    assert str(found) == str(network[-1])
+    (hint,) = found.hints("V1")
+    assert hint.source == "the scan's H1L1 trigger"
+    assert hint.series_candidate["snr"] == found.detectors["H1"]["snr"]
+    assert hint.snr_series.span.start + 0.1 == pytest.approx(hint.time, abs=1e-3)
+    assert found.hints("V1", least_snr=40) == []
+    with pytest.raises(InputError, match="triggers are of H1, L1, V1"):
+        found.hints("K1")

@@ -1,11 +1,16 @@
+from dataclasses import replace
+
 import h5py
 import numpy as np
 import pytest
 
 import pycbc_dlwave
 from pycbc_dlwave import InputError
-from pycbc_dlwave.io.segments import read_segments
+from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.search import jobs
+from pycbc_dlwave.search.checkpoint import Checkpoint, read_outcome
+from pycbc_dlwave.search.chunks import Outcome
+from pycbc_dlwave.types.span import Span
 
 
 @pytest.mark.keras
@@ -26,7 +31,8 @@ def test_noise_gives_no_more_triggers_than_its_rate_promises(triggers):
 def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
     recording, recording_file, triggers, program, tmp_path, monkeypatch
 ):
-    output, searched = tmp_path / "triggers.hdf", []
+    output = tmp_path / "triggers.hdf"
+    searched = []
     search = jobs.search_chunk
 
     def stop_at_the_last(strain, mergers, *rest):
@@ -58,7 +64,7 @@ def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
     hidden = recording.signals["overlapped"]
     signal = recording.simulator.signal(*hidden)
     assert (
-        recording.simulator.scores([results[3].parts["waveform"]()], signal, hidden[1])[0][0] > 0.9
+        recording.simulator.scores([results[3].series["waveform"]], signal, hidden[1])[0][0] > 0.9
     )
 
 
@@ -79,26 +85,87 @@ def test_only_the_segments_are_searched(recording, tmp_path):
     assert found.searched == {"X1": ((1400000150, 1400000300),)}
 
 
-@pytest.mark.parametrize("row", ["10 20", "10,20,10", "0\t10\t20\t10"])
-def test_segment_lists_of_each_layout_are_read(tmp_path, row):
-    (tmp_path / "list.txt").write_text(f"{row}\n")
-    assert read_segments(tmp_path / "list.txt") == ((10, 20),)
+def test_tiles_that_abut_on_a_merger_give_the_whole_scans_trigger_once(
+    recording, recording_file, triggers
+):
+    (whole,) = triggers.events[abs(triggers.events["time"] - recording.start - 400.1) < 0.02]
+    source = open_strain([recording_file])
+    found = []
+    for seconds in (Span(-5, 0), Span(0, 0.3)):
+        core = seconds.shifted(whole["time"])
+        tile = pycbc_dlwave.scan(replace(source, core=core), progress=False)
+        assert tile.searched == {"E1": (core,)}
+        found += tile.events.tolist()
+    assert found == [whole.item()]
 
 
-@pytest.mark.parametrize("text", ["10\n20\n", "10 20 3\n", "#DIV/0!,20\n30,40\n", "1,2\n#N/A,4\n"])
-def test_a_damaged_segment_list_is_refused(tmp_path, text):
-    (tmp_path / "list.txt").write_text(text)
-    with pytest.raises(InputError, match=r"list\.txt"):
-        read_segments(tmp_path / "list.txt")
+def test_gps_options_bound_the_merger_time_and_not_the_inspiral(
+    event, frame_file, program, tmp_path
+):
+    output = tmp_path / "triggers.hdf"
+    times = "--gps-start-time", 1400000114, "--gps-end-time", 1400000128
+    status, printed, _ = program(
+        "scan", "--frame-files", frame_file, *times, "--output-file", output
+    )
+    assert (status, printed.splitlines()[0]) == (0, "1 trigger in 14 s of E1")
+    assert pycbc_dlwave.read(output).events["snr"] == pytest.approx([40], abs=2)
+
+
+def test_files_years_apart_are_searched_alone_and_an_injection_is_flagged(
+    short_event, write_gwosc, program, tmp_path
+):
+    files = write_gwosc(short_event, 1200000000), write_gwosc(short_event, 1300000000, [29, 30])
+    output = tmp_path / "triggers.hdf"
+    status, printed, progress = program("scan", "--frame-files", *files, "--output-file", output)
+    title, clean, flagged, _ = printed.splitlines()
+    assert (status, title) == (0, "2 triggers in 64 s of H1")
+    assert "/64.0 " in progress
+    assert "injection" not in clean
+    assert flagged.endswith("H1 flags a compact-binary hardware injection here")
+    assert str(pycbc_dlwave.read(output)) in printed
+    with h5py.File(output) as file:
+        assert list(file["H1/hardware_injection"]) == [False, True]
+        assert list(file["events/hardware_injection"]) == [False, True]
+
+
+def test_gates_that_touch_no_strain_are_reported(short_event, caplog):
+    pycbc_dlwave.scan(short_event.series(), gates=[(10, 11)], progress=False)
+    assert "no gate that was given touches the strain" in caplog.text
+
+
+def test_a_checkpoint_is_read_whole_or_not_at_all(triggers, tmp_path, survives_damage):
+    table = triggers.hints("E1")[0].candidate
+    checkpoint = Checkpoint(tmp_path, triggers.family, "")
+    path = tmp_path / "chunk.hdf"
+    checkpoint.save(path, Outcome(table, (Span(1, 2),), "why"))
+    assert checkpoint.load(path) == Outcome(table, (Span(1, 2),), "why")
+    survives_damage(path, lambda path: vars(read_outcome(path, triggers.family)))
+    path.write_bytes(path.read_bytes()[:-512])
+    assert checkpoint.load(path) is None
+
+
+def test_an_unknown_keyword_is_named(recording_file):
+    with pytest.raises(TypeError, match="no option 'f_lower'"):
+        pycbc_dlwave.scan(recording_file, f_lower=20)
+
+
+@pytest.mark.parametrize("option", ["--processes", "--false-alarm-rate"])
+def test_a_huge_number_is_refused_at_once(program, recording_file, option, capsys):
+    with pytest.raises(SystemExit):
+        program("scan", "--frame-files", recording_file, "--output-file", "x.hdf", option, 10**11)
+    assert "is not a number from" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"segments": [(0, 100)]}, "nothing could be searched"),
+        ({"segments": [(0, 100)]}, "the segments lie at GPS 0.00 to 100.00, and the strain at 14"),
+        ({"segments": []}, "its list of segments is empty, so it is off"),
         ({"segments": [(100, 0)]}, "not a start and a later end"),
         ({"segments": {"H1": [(0, 1)]}}, "the segments are for H1"),
         ({"false_alarm_rate": 0}, "positive number"),
+        ({"false_alarm_rate": 1e300}, "at most 1e"),
+        ({"false_alarm_probability": 0.1}, "threshold is false_alarm_rate"),
         ({"output": "triggers.xml"}, "would hold HDF5"),
         ({"processes": 0}, "whole number"),
         ({"classifier": "aligned"}, "neither a model file nor one of: classifier"),

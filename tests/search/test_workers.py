@@ -4,8 +4,6 @@ import subprocess
 import sys
 import threading
 import time
-from functools import partial
-from multiprocessing import active_children
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +11,7 @@ import pytest
 from distributed import Client
 
 import pycbc_dlwave
-from pycbc_dlwave import InputError
-from pycbc_dlwave.common.workers import workers
+from pycbc_dlwave.search.chunks import search_chunk
 
 
 def soon(condition, seconds=90):
@@ -25,33 +22,29 @@ def soon(condition, seconds=90):
     return found
 
 
-def test_two_processes_give_the_same_triggers_though_one_is_killed(
-    recording_file, triggers, caplog
+def test_two_processes_give_the_same_triggers_though_one_dies(
+    recording_file, triggers, caplog, monkeypatch, tmp_path
 ):
-    def kill_a_worker():
-        soon(lambda: len(active_children()) == 2)
-        time.sleep(1)  # By now each has its chunk.
-        active_children()[0].kill()
+    marker = tmp_path / "died"
 
-    killer = threading.Thread(target=kill_a_worker)
-    killer.start()
+    def die_once(*arguments):
+        if not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return search_chunk(*arguments)
+
+    monkeypatch.setattr("pycbc_dlwave.search.jobs.search_chunk", die_once)
     found = pycbc_dlwave.scan(recording_file, false_alarm_rate=1e4, processes=2, progress=False)
-    killer.join()
     assert "a worker process died" in caplog.text
     assert len(triggers) > 10
     np.testing.assert_array_equal(found.detectors["E1"], triggers.detectors["E1"])
 
 
-def test_processes_that_always_die_are_given_up(monkeypatch):
-    monkeypatch.setattr("pycbc_dlwave.common.workers.MAX_RESTARTS", 1)
-    with pytest.raises(InputError, match="keep dying"), workers(2) as pool:
-        list(pool.run([(0, partial(os._exit, 1))]))
-
-
 @pytest.fixture
 def cluster(tmp_path):
     """A real scheduler and two workers on loopback."""
-    dask, file = Path(sys.executable).with_name("dask"), tmp_path / "scheduler.json"
+    dask = Path(sys.executable).with_name("dask")
+    file = tmp_path / "scheduler.json"
     common = "--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", file
     loopback = "--dashboard-address", "127.0.0.1:0"
     worker = (
@@ -82,7 +75,8 @@ def cluster(tmp_path):
 def test_dask_gives_the_same_triggers_though_a_busy_worker_is_killed(
     recording_file, triggers, cluster
 ):
-    pids, killed = cluster.run(os.getpid), []
+    pids = cluster.run(os.getpid)
+    killed = []
 
     def kill_a_busy_worker():
         killed.append(

@@ -1,92 +1,124 @@
-"""Find chirps that will merge after the data end."""
+"""Find the signals that will merge after the data end."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
-from pycbc_dlwave.conditioning.multiband import POINTS, SUB_BANDS, Conditioned
+from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.conditioning.whitening import EDGE_SECONDS, ramp
+from pycbc_dlwave.detection.signals import MatchedSignal, SignalSet
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.family.post_newtonian import frequency_before_merger
-from pycbc_dlwave.finder.candidates import places_of, run_chirp_masses, table_of
-from pycbc_dlwave.finder.coarse_bank import EARLY_SEEDS
-from pycbc_dlwave.finder.finder import Growth, grow
-from pycbc_dlwave.finder.matches import Match, Matches
-from pycbc_dlwave.finder.ranking import penalised_snr
-from pycbc_dlwave.finder.tracks import Stack, Templates
-from pycbc_dlwave.types.psd import FrequencyBand
-from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.finder.candidates import table_of
+from pycbc_dlwave.finder.coarse_bank import early_bank
+from pycbc_dlwave.finder.matches import Matches
+from pycbc_dlwave.finder.ranking import templates_of
+from pycbc_dlwave.finder.refinement import Fits, refine
+from pycbc_dlwave.finder.significance import penalised_snr
+from pycbc_dlwave.finder.templates import Templates
+from pycbc_dlwave.finder.tracks import Stack, stack_series
+from pycbc_dlwave.search.options import LEAD_SECONDS
+from pycbc_dlwave.types.grid import SLICE_SIZE
 
-LEAD_SECONDS = Span(3.0, 51.0)
-"""How far ahead of the data's end mergers are searched for."""
 MAX_SIGNALS = 3
-GROWN_SEEDS = 12
-STAGES = (FrequencyBand(0, 80),) * 2
-BANDS = SUB_BANDS[:2]
-FUTURE_PRESENCE = 1e-5
+REFINED_TEMPLATES = 12
+FUTURE_WEIGHT = 1e-5
+"""What is still to come has next to no weight. With none, the fits would be singular."""
 LEAST_SHARE = 0.005
-"""Of a chirp's squared SNR. With less in the data, what little is there is not trusted."""
-
-# Gaussian noise raises alerts over an SNR x at a rate, per day, of
-# exp(LOG_RATE - TAIL_SLOPE * x**2). benchmarks/calibrate.py fits both.
-LOG_RATE = 19.35
-TAIL_SLOPE = 0.327
+"""Of a template's squared SNR. With less in the data, what little is there is not trusted."""
+FADE_SECONDS = 3
+"""A template runs on this long after the data, and then fades over as long again. Otherwise it
+would wrap round the Fourier transform onto their start."""
 
 
-def false_alarm_rate(candidates: np.ndarray) -> np.ndarray:
-    """Return how many times a day Gaussian noise gives an inspiral so loud and so consistent."""
-    statistic = penalised_snr(candidates["snr"], candidates["chi_squared"])
-    return np.exp(LOG_RATE - TAIL_SLOPE * statistic**2)
+@dataclass(frozen=True, eq=False)
+class Inspiral(MatchedSignal):
+    """The part of a signal that has arrived. It may well be noise."""
+
+    candidate: np.ndarray
+    """The match, as a table of one row."""
+
+    @property
+    def false_alarm_rate(self) -> float:
+        """How many times a day Gaussian noise gives an inspiral so loud and so consistent."""
+        statistic = penalised_snr(self.candidate["snr"], self.candidate["chi_squared"])
+        return self.match.family.calibration.early_warning.rate(statistic).item()
+
+    @property
+    def spectrum(self) -> np.ndarray:
+        """The fitted template, faded out soon after the data end."""
+        track = self.match.track
+        since_data_end = self.match.merger_time + track.times - self.data.strain.duration
+        gain = ramp(2 - since_data_end / FADE_SECONDS) * track.taper
+        envelope = np.column_stack([gain, np.zeros_like(gain)]).astype(np.float32)
+        return self.match.spectrum(self.data.weighting, envelope, -math.inf)
+
+    @cached_property
+    def whitened(self) -> np.ndarray:
+        """The inspiral as it lies in the data, which end in the middle of it."""
+        return self.data.whitened.whiten_samples(self.samples)
+
+    def fitted_to(self, data: Conditioned) -> "Inspiral":
+        """Return the same template, scaled to other data of the same segment."""
+        match = Matches.measure(_stack(data), self.match.template)[0]
+        return Inspiral(self.detector, data, match, self.candidate)
 
 
-def stack_of(data: Conditioned) -> Stack:
-    """Send data to the device, with next to no weight on what is still to come."""
-    return Stack.of([data], FUTURE_PRESENCE)
+def _stack(data: Conditioned) -> Stack:
+    return Stack.of([data], FUTURE_WEIGHT)
 
 
-def so_far(data: Conditioned, chirp: Match) -> np.ndarray:
-    """Return a chirp's strain on the samples of the data."""
-    whitener, strain = data.whitened.whitener, data.whitened.strain
-    # It is ended soon after the data, or it would wrap round the transform onto their start.
-    ending = (
-        ramp((strain.duration - chirp.merger_time + 6 - chirp.track.times) / 3) * chirp.track.taper
-    )
-    envelope = np.column_stack([ending, 0 * ending]).astype(np.float32)
-    return whitener.to_samples(chirp.spectrum(data.weighting, envelope, -np.inf))[
-        : len(strain.samples)
-    ]
+def _coarse_templates(family: Family, data: Conditioned) -> Templates:
+    """Return the early bank's templates with the highest SNR so far."""
+    bank = early_bank(family)
+    band = bank.band
+    now = data.strain.duration
+    (peaks,) = bank.peaks(stack_series([data], band), [LEAD_SECONDS.shifted(now)])
+    running_share = data.power.cumsum()
 
-
-def _seeds(data: Conditioned, stack: Stack) -> Templates:
-    now, band = data.whitened.strain.duration, EARLY_SEEDS.band
-    (peaks,) = EARLY_SEEDS.peaks(stack, [LEAD_SECONDS.shifted(now)])
-    leads = np.minimum(peaks.times, -WAVEFORM_SPAN.start + 24), peaks.times - now + EDGE_SECONDS / 2
-    reached = (frequency_before_merger(run_chirp_masses(EARLY_SEEDS), lead) for lead in leads)
-    first, last = (
-        np.interp(x.clip(band.low, band.high), POINTS, data.power.cumsum()) for x in reached
-    )
-    return peaks.best(peaks.power / np.maximum(last - first, LEAST_SHARE), GROWN_SEEDS)
-
-
-def watch(
-    data: Conditioned, known: np.ndarray, most_per_day: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Find the best chirp, and while it is a signal, subtract it and find the next.
-
-    The ``known`` signals are tried beside the seeds. Return a table of the chirps, of which the
-    last may be noise, and the whitened spectrum of the signals.
-    """
-    whitened, tables = data.whitened, []
-    tried = places_of(known, whitened.strain.start_time)
-    for _ in range(MAX_SIGNALS):
-        stack = stack_of(data)
-        seeds = Templates.joined([tried, _seeds(data, stack)])[: max(GROWN_SEEDS, 2 * len(tried))]
-        grown = grow(
-            stack, Growth.from_seeds(stack, seeds, EARLY_SEEDS.band), STAGES, GROWN_SEEDS, BANDS
+    def share_reached(seconds_to_merger: np.ndarray) -> np.ndarray:
+        frequency = frequency_before_merger(bank.chirp_masses, seconds_to_merger)
+        return np.interp(
+            frequency.clip(band.low, band.high), family.grid.frequencies, running_share
         )
-        chirps = Matches.measure(stack, grown.best(1, 1).places)
-        tables.append(table_of(chirps, data))
-        tables[-1]["snr"] *= chirps.power.sum() >= LEAST_SHARE
-        if false_alarm_rate(tables[-1]).item() > most_per_day:
-            break
-        samples = so_far(data, chirps[0]) * whitened.presence
-        data = data.without(whitened.whiten_like(whitened.whitener.to_spectrum(samples)))
-    return np.concatenate(tables), whitened.spectrum - data.whitened.spectrum
+
+    # The filter sees from the start of the data or of its slice, to the middle of their last taper.
+    slice_seconds = SLICE_SIZE / band.rate - band.trail
+    first = share_reached(np.minimum(peaks.times, slice_seconds))
+    last = share_reached(peaks.times - now + EDGE_SECONDS / 2)
+    return peaks.best(peaks.power / np.maximum(last - first, LEAST_SHARE), REFINED_TEMPLATES)
+
+
+def find_inspiral(family: Family, detector: str, data: Conditioned, known: np.ndarray) -> Inspiral:
+    """Return the best template that merges after the data. ``known`` candidates are tried first."""
+    stack = _stack(data)
+    tried = templates_of(family, known, data.strain.start_time)
+    templates = Templates.concatenate([tried, _coarse_templates(family, data)])
+    templates = templates[: max(REFINED_TEMPLATES, 2 * len(tried))]
+    stages = family.stages.early_warning
+    bands = family.grid.covering(stages[-1].low, stages[-1].high)
+    fits = Fits.start(stack, templates, family.grid.early_band)
+    fits = refine(stack, fits, stages, REFINED_TEMPLATES, bands)
+    matches = Matches.measure(stack, fits.best(1).templates)
+    candidate = table_of(matches, data)
+    if matches.h_h.sum() < LEAST_SHARE:
+        candidate["snr"] = 0
+    return Inspiral(detector, data, matches[0], candidate)
+
+
+@dataclass(frozen=True)
+class InspiralSearch:
+    """Finds the inspirals that are rarer than a threshold, from the loudest down."""
+
+    known: np.ndarray
+    """The candidates of the signals that were found a moment ago."""
+    most_per_day: float
+    rounds: int = MAX_SIGNALS
+
+    def extend(self, signals: SignalSet[Inspiral], detector: str) -> SignalSet[Inspiral]:
+        """Add the best inspiral of the residual, if it is a signal."""
+        family = signals.segments[detector].family
+        best = find_inspiral(family, detector, signals.residual(detector), self.known)
+        return signals.add(best) if best.false_alarm_rate <= self.most_per_day else signals
