@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TypeAlias
 
 import igwn_segments
 import numpy as np
@@ -11,7 +12,7 @@ from pycbc_dlwave.bands.layout import SEGMENT_SECONDS, segment_seconds
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
 
-Segment = igwn_segments.segment
+Segment: TypeAlias = igwn_segments.segment
 TAG_DECIMALS = 3
 """A trigger time in a file's name has at least this many."""
 _STAGED_OPTIONS = (

@@ -33,7 +33,8 @@ def _band_limits(times: Tensor, power: Tensor, data_starts: Tensor) -> tuple[Ten
     """Return each band's first frequency, and the one after its last, as indices: (n, bands, 1)."""
     sounding = power[:, None, None] > 0
     lowest = _first_true(sounding)
-    highest = ops.max(ops.where(sounding, np.arange(power.shape[-1], dtype="int32") + 1, 0), axis=-1)
+    stops = np.arange(power.shape[-1], dtype="int32") + 1
+    highest = ops.max(ops.where(sounding, stops, 0), axis=-1)
     spans = np.array([band.span for band in BANDS], "float32")
     spans = ops.maximum(spans, data_starts[:, None, None])
     crossings = _first_true(times[:, None, None] >= spans[..., None])
@@ -42,7 +43,7 @@ def _band_limits(times: Tensor, power: Tensor, data_starts: Tensor) -> tuple[Ten
 
 
 def _progress(measure: Tensor, first: Tensor, stop: Tensor) -> Tensor:
-    """Return how far through each band a rising measure, (n, g), is: 0 at its start, 1 at its end."""
+    """Return how far through each band a rising measure, (n, g), is, from 0 to 1."""
     rows = measure[:, None]
     at_start = ops.swapaxes(pick(rows, ops.swapaxes(first, 1, 2)), 1, 2)
     at_end = ops.swapaxes(pick(rows, ops.swapaxes(stop - 1, 1, 2)), 1, 2)
@@ -125,4 +126,5 @@ def spread(pieces: Tensor, values: Tensor) -> Tensor:
     on_grid = pick(ops.concatenate([table, slope(-1), slope(1)], axis=-1), pieces)
     offsets = index - on_grid[..., :1]
     at_centre, slope_before, slope_after = ops.split(on_grid[..., 1:], 3, axis=-1)
-    return at_centre + ops.minimum(offsets, 0) * slope_before + ops.maximum(offsets, 0) * slope_after
+    change = ops.minimum(offsets, 0) * slope_before + ops.maximum(offsets, 0) * slope_after
+    return at_centre + change

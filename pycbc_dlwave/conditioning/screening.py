@@ -12,6 +12,9 @@ from pycbc_dlwave.types.strain import Strain, runs
 
 MIN_FILL_SAMPLES = 16
 """This many equal samples in a row are fill, not data."""
+MAX_SAMPLE_OVER_TYPICAL = 1e15
+"""A sample this far over the rest is corrupt. In float64, a filter would lose them beside it."""
+TYPICAL_SAMPLES = 1024
 BUCKET = FrequencyBand(50, 250)
 """Every ground-based detector is near its best here."""
 BUCKET_ASD_RANGE = (3e-26, 1e-20)
@@ -35,10 +38,19 @@ WHITE_OCTAVES = 1.5
 _STEPS_PER_OCTAVE = 6
 
 
+def _is_corrupt(samples: np.ndarray) -> np.ndarray:
+    sizes = abs(samples)
+    some = sizes[:: max(len(sizes) // TYPICAL_SAMPLES, 1)]
+    some = some[(some > 0) & (some < np.inf)]
+    if not len(some):
+        return np.isinf(samples)
+    return sizes / MAX_SAMPLE_OVER_TYPICAL > np.median(some)
+
+
 def mark_missing(strain: Strain, *, noise_free: bool) -> Strain:
-    """Turn infinities and runs of fill into NaN. Simulated silence is not fill."""
+    """Turn corrupt samples and runs of fill into NaN. Simulated silence is not fill."""
     samples = strain.samples
-    missing = np.isinf(samples)
+    missing = np.isinf(samples) if noise_free else _is_corrupt(samples)
     repeats = samples[1:] == samples[:-1]
     if not noise_free and repeats.any():
         found = runs(repeats)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import fft, linalg, signal
 
-from pycbc_dlwave.common.errors import MissingDataError
+from pycbc_dlwave.common.errors import InputError, MissingDataError
 from pycbc_dlwave.common.plain import PlainData
 from pycbc_dlwave.conditioning.psd import check_fit, estimate_psd
 from pycbc_dlwave.conditioning.screening import (
@@ -37,6 +37,8 @@ PADDING_SECONDS = 12
 """Least room after the data, so that neither filters nor waveforms wrap round onto it."""
 DURATION_STEP_SECONDS = 16
 """Transforms are a multiple of this long, so that segments of like length share their graphs."""
+MAX_NOISE_FREE_SNR = 1e8
+"""Strain with no noise that is louder than this is not in the units of its PSD."""
 LOW_ROLL_OFF_HZ = 1.0
 HIGH_ROLL_OFF_FRACTION = 0.02
 
@@ -185,7 +187,20 @@ def whiten(
 
     whitener = Whitener(psd, band, rate, padded_duration(strain.duration))
     spectrum = _inpaint(whitener.to_spectrum(samples) * whitener.gain, whitener, holes)
+    if noise_free:
+        _check_loudness(spectrum, whitener)
     return Whitened(strain, whitener, spectrum, mask, gates, gaps, tuple(holes))
+
+
+def _check_loudness(spectrum: np.ndarray, whitener: Whitener) -> None:
+    # Unlike a sum of squares, this norm cannot overflow.
+    snr = linalg.norm(spectrum, check_finite=False) * math.sqrt(2 / whitener.size)
+    if not snr <= MAX_NOISE_FREE_SNR:
+        raise InputError(
+            f"the strain has an SNR of {snr:.2g} in its noise curve ({whitener.psd.origin}), and "
+            f"the limit is {MAX_NOISE_FREE_SNR:.0e}; if it is scaled, state that with "
+            "--strain-scale (strain_scale in Python), or scale the noise curve to match"
+        )
 
 
 def padded_duration(seconds: float) -> int:

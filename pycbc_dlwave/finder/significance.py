@@ -37,7 +37,8 @@ def chi_squared(d_h: np.ndarray, h_h: np.ndarray) -> float:
     observed = np.add.reduceat(d_h.astype(complex), starts)
     power = np.add.reduceat(h_h, starts)
     expected = power * observed.sum() / total
-    return float(np.sum(abs(observed - expected) ** 2 / np.maximum(power, _LEAST_BIN_SHARE * total)))
+    variance = np.maximum(power, _LEAST_BIN_SHARE * total)
+    return float(np.sum(abs(observed - expected) ** 2 / variance))
 
 
 def penalised_snr(snr: np.ndarray | float, chi_squared: np.ndarray | float) -> np.ndarray:

@@ -35,7 +35,7 @@ MASS_ZONE = 0.02
 no mass ratio above 1.04, the chirp mass is at its edge."""
 BLACK_HOLE_LOG_ODDS = 0.0
 """A signal is refused if the log of the ratio of the evidences is above this."""
-TEMPLATE_MISMATCH = 2e-3
+TEMPLATE_MISMATCH = 2e-4
 """The chi-squared that the finder's own template may leave, per unit of squared SNR."""
 
 

@@ -4,6 +4,7 @@
 arbitrary, so the result has a stamp of its own, and needs networks of its own.
 """
 
+import math
 import sys
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 import pycbc.psd
 
 from pycbc_dlwave.bands.layout import WAVEFORM_SECONDS
+from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.family.amplitude import CUT_OFF_WIDTH, LOG_CUT_OFF, amplitude_terms
 from pycbc_dlwave.family.basis import PRIOR_WIDENING, Family
 from pycbc_dlwave.family.calibration import Calibration, FalseAlarmFit, Stages
@@ -201,8 +203,41 @@ def _weight(knots: np.ndarray) -> np.ndarray:
     return knots ** (-4 / 3) / np.interp(knots, psd.sample_frequencies.numpy(), psd.numpy())
 
 
+def _check_sources(design: FamilyDesign) -> None:
+    # A prior's covariance needs more sources than it has dimensions.
+    for_priors = design.n_mass_bins * (design.n_vectors + 1)
+    in_all = max(LOCAL_FIT_SOURCES + 1, design.n_members)
+    least = max(for_priors, math.ceil(in_all / len(design.populations)))
+    if design.sources_per_population < least:
+        raise InputError(
+            f"sources_per_population is {design.sources_per_population}, and this design needs at "
+            f"least {least}; raise it"
+        )
+
+
 def build_family(design: FamilyDesign, rng: np.random.Generator) -> Family:
-    """Draw sources from each of a design's populations, and reduce them to a family."""
+    """Draw sources from each of a design's populations, and reduce them to a family.
+
+    Parameters
+    ----------
+    design
+        Usually `BNS_V1`, with some fields replaced.
+    rng
+        Draws the sources.
+
+    Returns
+    -------
+    Family
+        With the design's calibration, which holds only once ``benchmarks/calibrate.py`` has been
+        run for this family and its fits have been put in.
+
+    Raises
+    ------
+    InputError
+        If the design has too few sources for its priors, its banks or its members.
+
+    """
+    _check_sources(design)
     count = design.sources_per_population
     sources = [_draw(population, rng) for population in design.populations for _ in range(count)]
     prior_index = np.repeat(np.arange(len(design.populations)), count)

@@ -1,12 +1,14 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pycbc_dlwave.bands.envelopes import PIECES, cut, piece_sums, spread
+from pycbc_dlwave.bands.envelopes import PIECES, cut_into_pieces, piece_sums, spread
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.bands.overlap import overlap
-from pycbc_dlwave.bands.stitching import stitched as stitch
+from pycbc_dlwave.bands.stitching import stitch_bands
 from pycbc_dlwave.common.backend import compiled
 
 pytestmark = pytest.mark.keras
@@ -15,13 +17,14 @@ TIMES = np.linspace(-96.5, 1.5, 9801, dtype="f4")
 
 def stitched(levels, power):
     bands = np.array(levels, "f4")[:, None, None] * np.ones((1, len(TIMES), 1), "f4")
-    values, gains = compiled(stitch)(bands, TIMES, np.full(len(TIMES), power, "f4"))
+    values, gains = compiled(stitch_bands)(bands, TIMES, np.full(len(TIMES), power, "f4"))
     return values[:, 0], gains
 
 
 def test_the_bands_are_those_of_table_one():
     assert [(b.sample_rate, b.span.duration) for b in BANDS] == [(512, 80), (2048, 20), (8192, 5)]
-    assert -18 <= BANDS[0].end <= -15 and -2 <= BANDS[1].end <= -1 and 1 <= BANDS[2].end <= 2  # noqa: PT018
+    allowed_ends = [(band.end - band.slide, band.end + band.slide) for band in BANDS]
+    assert allowed_ends == [(-18, -15), (-2, -1), (1, 2)]
 
 
 def test_loud_bands_are_scaled_to_the_merger_band():
@@ -48,7 +51,8 @@ def pieces_of_a_chirp(start, size):
     frequencies = np.geomspace(20, 1500, size, dtype="f4")
     times = -160 * (frequencies[None] / 20) ** (-8 / 3)
     power = frequencies[None] ** (-4 / 3)
-    return compiled(lambda *x: cut(frequencies, *x))(times, power, np.array([start], "f4")), times
+    cut = compiled(partial(cut_into_pieces, frequencies))
+    return cut(times, power, np.array([start], "f4")), times
 
 
 @pytest.mark.parametrize("start", [-200, -10])

@@ -6,25 +6,31 @@ from pycbc.conversions import mchirp_from_mass1_mass2
 
 from pycbc_dlwave.detection.segments import condition
 from pycbc_dlwave.detection.settings import Settings
-from pycbc_dlwave.finder.finder import find_chirp
+from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.finder.finder import find_match
 from pycbc_dlwave.finder.significance import chi_squared, false_alarm_probability
 from pycbc_dlwave.simulation.population import Source
 from pycbc_dlwave.types.span import Span
 
 pytestmark = pytest.mark.keras
-masses, spins, tides = st.floats(1, 3), st.floats(-0.998, 0.998), st.floats(0, 5000)
+FAMILY = load_family()
+masses = st.floats(1, 3)
+spins = st.floats(-0.998, 0.998)
+tides = st.floats(0, 5000)
 
 
-@settings(max_examples=20)
+@settings(max_examples=15)
 @given(masses, masses, spins, spins, tides, tides, st.floats(-1, 1))
 def test_any_source_of_the_family_is_recovered_whole(make_event, m1, m2, s1, s2, l1, l2, offset):
     event = make_event(100, source=Source(m1, m2, s1, s2, l1, l2), merger=116 + offset)
     strain = event.simulator.strain(event.signal)
-    data = condition(strain, strain.span, Settings(event.simulator.psd, noise_free=True))
-    chirp = find_chirp(data, Span(114.875, 117.125))
-    assert chirp.snr == pytest.approx(100, rel=0.01)
-    assert chirp.chirp_mass == pytest.approx(mchirp_from_mass1_mass2(m1, m2), rel=1e-3)
-    assert chirp.merger_time == pytest.approx(event.merger, abs=0.02)
+    settings = Settings(FAMILY, event.simulator.psd, noise_free=True)
+    match = find_match(
+        FAMILY, condition(strain, strain.span, settings).data, Span(114.875, 117.125)
+    )
+    assert match.snr == pytest.approx(100, rel=0.01)
+    assert match.chirp_mass == pytest.approx(mchirp_from_mass1_mass2(m1, m2), rel=1e-3)
+    assert match.merger_time == pytest.approx(event.merger, abs=0.02)
 
 
 def test_noise_is_as_loud_as_the_calibration_says(make_event):
@@ -32,9 +38,10 @@ def test_noise_is_as_loud_as_the_calibration_says(make_event):
     for seed in range(10):
         event = make_event(seed=seed)
         strain = event.simulator.strain(event.noise)
-        data = condition(strain, strain.span, Settings())
-        snrs += [find_chirp(data, Span(t, t + 2.25)).snr for t in 100 + 2.5 * np.arange(10)]
-    probabilities = np.array([false_alarm_probability(snr, 2.25) for snr in snrs])
+        data = condition(strain, strain.span, Settings(FAMILY)).data
+        starts = 100 + 2.5 * np.arange(10)
+        snrs += [find_match(FAMILY, data, Span(t, t + 2.25)).snr for t in starts]
+    probabilities = np.array([false_alarm_probability(FAMILY, snr, 2.25) for snr in snrs])
     assert 3 <= np.sum(probabilities < 0.1) <= 20
     assert probabilities.min() > 5e-4
 

@@ -11,7 +11,7 @@ import pycbc.psd
 import pytest
 from pycbc.waveform import FilterBank, get_fd_waveform, get_td_waveform
 
-from pycbc_dlwave import Extractions, InputError, export, read
+from pycbc_dlwave import Extractions, Failure, InputError, export, read
 from pycbc_dlwave.common.hdf import open_hdf, read_json
 from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.io.frames import write_frame
@@ -92,10 +92,11 @@ def test_a_stored_waveform_is_small_and_decompresses_to_the_template(result, tmp
 
 def test_banks_are_split_and_noise_and_repeats_are_skipped(make_event, result, nothing, tmp_path):
     others = [make_event(source=Source(mass, 1.4)).extract() for mass in (1.9, 1.4)]
-    results = [*others, nothing, result, result]
+    results = [*others, nothing, Failure(0.0, InputError("no data")), result, result]
     written = export(results, tmp_path / "bank.hdf", templates_per_bank=2)
     assert written.files == {tmp_path / "bank-0.hdf": 2, tmp_path / "bank-1.hdf": 1}
-    assert [reason.split(": ")[0] for reason in written.skipped] == ["result 2", "result 4"]
+    skipped = [reason.split(": ")[0] for reason in written.skipped]
+    assert skipped == ["result 2", "result 3", "result 5"]
     with h5py.File(tmp_path / "bank-1.hdf") as file:
         assert file["mass1"][0] / 2**0.2 == pytest.approx(others[0].chirp_mass)
         assert list(file["compressed_waveforms"]) == [str(file["template_hash"][0])]

@@ -1,10 +1,16 @@
+from dataclasses import asdict, replace
+
+import h5py
 import numpy as np
 import pytest
 
+from pycbc_dlwave import InputError
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.io.frames import write_frame
+from pycbc_dlwave.io.noise_curves import model_curve
 from pycbc_dlwave.networks.model import load_model
+from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.training.dataset import read_dataset
 from pycbc_dlwave.training.tasks.bank_free import window_task
 
@@ -14,45 +20,85 @@ def draw(dataset, band, size=8):
     return map(np.array, task.draw_batch(np.random.default_rng(0), size))
 
 
+def content_of(path):
+    dataset = read_dataset(path)
+    splits = {name: asdict(split) for name, split in dataset.splits.items()}
+    return [splits, asdict(dataset.psd), dataset.band, dataset.card]
+
+
 def test_the_default_is_the_papers_population_in_disjoint_splits(dataset_file):
     splits = read_dataset(dataset_file).splits
     assert [len(split.parameters) for split in splits.values()] == [240, 30, 30]
     parameters = np.concatenate([split.parameters for split in splits.values()])
     assert len(np.unique(parameters, axis=0)) == 300
-    assert parameters.min(axis=0) == pytest.approx([1, 1, 0, 0, 0, 0], rel=0.1, abs=20)
-    assert parameters.max(axis=0) == pytest.approx([2, 2, 1, 1, 1000, 1000], rel=0.1)
+    least = np.array([1, 1, 0, 0, 0, 0])
+    most = np.array([2, 2, 0.998, 0.998, 1000, 1000])
+    shares = (parameters - least) / (most - least)
+    assert shares.min(axis=0) == pytest.approx(0.06, abs=0.06)
+    assert shares.max(axis=0) == pytest.approx(0.94, abs=0.06)
+    assert shares.mean(axis=0) == pytest.approx([2 / 3, 1 / 3, 0.5, 0.5, 0.5, 0.5], abs=0.05)
     per_source = sum(x[0].nbytes for x in vars(splits["test"]).values() if len(x))
     assert 300_000 * per_source < 200e6
 
 
 @pytest.mark.keras
 def test_batches_are_what_the_shipped_networks_know(dataset_file):
-    dataset, networks, energy = read_dataset(dataset_file), load_model("blind").networks, 0
+    dataset = read_dataset(dataset_file)
+    networks = load_model("blind").networks
+    energy = 0
     for band in BANDS:
         noisy, signal = draw(dataset, band)
         assert np.median(overlap(signal, np.array(networks[band.name](noisy))[..., 1])) > 0.975
         # The noise has the level of unit-variance white noise, inside the band.
-        assert np.mean(abs(np.fft.rfft(noisy - signal)[:, 4000:8000]) ** 2) == pytest.approx(
-            40960, rel=0.03
-        )
+        noise_spectrum = np.fft.rfft(noisy - signal)[:, 4000:8000]
+        assert np.mean(abs(noise_spectrum) ** 2) == pytest.approx(40960, rel=0.03)
         energy += np.mean(np.sum(signal**2, axis=1))
     assert 40**2 < energy < 1.25 * 40**2
 
 
 @pytest.mark.keras
-def test_real_noise_and_another_approximant(program, make_event, tmp_path):
-    noise = make_event(duration=820, sample_rate=2048, psd="aLIGOZeroDetHighPower")
-    write_frame(tmp_path / "noise.gwf", {"H1:STRAIN": noise.simulator.strain(noise.noise)})
+def test_real_noise_and_another_approximant(program, tmp_path, survives_damage):
+    simulator = Simulator(model_curve("aLIGOZeroDetHighPower"), 2048, 820)
+    noise = simulator.strain(simulator.noise(np.random.default_rng(0)))
+    write_frame(tmp_path / "noise.gwf", {"H1:STRAIN": noise})
     arguments = "--sources", 20, "--approximant", "TaylorF2", "--spin-range", -0.05, 0.05
     arguments += "--frame-files", tmp_path / "noise.gwf", "--output-file", tmp_path / "real.hdf"
     assert program("make_dataset", *arguments)[0] == 0
     dataset = read_dataset(tmp_path / "real.hdf")
-    assert dataset.psd.at(100.0) == pytest.approx(noise.simulator.psd.at(100.0), rel=0.1, abs=0)
+    assert dataset.psd.at(100.0) == pytest.approx(simulator.psd.at(100.0), rel=0.1, abs=0)
     noisy, signal = draw(dataset, BANDS[0], 1)
     stored = dataset.splits["training"].noise[BANDS[0].name].astype("f4")
     first = np.argmin(sum(abs(stored[i : i - 8] - (noisy - signal)[0, i]) for i in range(8)))
     np.testing.assert_allclose((noisy - signal)[0], stored[first : first + 40960], atol=1e-5)
     assert stored.std() == pytest.approx(0.93, abs=0.03)
+    survives_damage(tmp_path / "real.hdf", content_of)
+
+
+def test_a_damaged_dataset_is_the_same_or_refused(dataset_file, survives_damage):
+    survives_damage(dataset_file, content_of)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype"),
+    [
+        ("training/parameters", (10**11, 6), "f4"),
+        ("training/parameters", (240, 6), "f4"),
+        ("test/coefficients", (10**11, 13), "f4"),
+        ("test/derived", (30, 10**11), "f4"),
+        ("test/derived", (30, 7), "S100000000"),
+        ("test/noise/early_inspiral", (10**11,), "f2"),
+        ("psd", (10**11, 2), "f8"),
+        ("description", (10**11,), "S8"),
+    ],
+)
+def test_a_small_file_that_claims_rows_is_refused(dataset_file, tmp_path, name, shape, dtype):
+    path = tmp_path / "claims.hdf"
+    path.write_bytes(dataset_file.read_bytes())
+    with h5py.File(path, "a") as file:
+        file.pop(name, None)
+        file.create_dataset(name, shape, dtype, chunks=(1,) * len(shape))
+    with pytest.raises(InputError, match=f"claims.hdf is damaged: /{name}"):
+        read_dataset(path)
 
 
 @pytest.mark.parametrize(
@@ -61,9 +107,28 @@ def test_real_noise_and_another_approximant(program, make_event, tmp_path):
         ("--mass-range 1 5", "within the finder's, 1 to 3"),
         ("--spin-range 0.5 0.1", "must rise"),
         ("--approximant SpinTaylorT4", "cannot be used"),
-        ("--sources 99000000", "the limit is"),
+        ("--tidal-deformability-range 0 nan", "must rise"),
+        ("--approximant Taylor\0F2", "cannot be used"),
+        ("--low-frequency-cutoff 1e30", "must lie from 12 to 80"),
+        ("--high-frequency-cutoff inf", "must lie from 250 to 2048"),
+        ("--family absent", "neither a family's file"),
     ],
 )
 def test_a_dataset_that_cannot_be_made_says_why(program, tmp_path, arguments, message):
     status, _, errors = program("make_dataset", *arguments.split(), "--output-file", tmp_path / "d")
     assert (status, message in errors, list(tmp_path.iterdir())) == (1, True, [])
+
+
+@pytest.mark.parametrize("arguments", ["--sources 99000000", "--sources 9", f"--seed {10**30}"])
+def test_counts_and_seeds_have_limits(program, capsys, tmp_path, arguments):
+    with pytest.raises(SystemExit):
+        program("make_dataset", *arguments.split(), "--output-file", tmp_path / "d")
+    assert "is not a number from" in capsys.readouterr().err
+
+
+def test_noise_that_is_too_short_or_too_long_is_refused(program, event, frame_file, tmp_path):
+    later = replace(event.simulator.strain(event.noise[:4096]), start_time=1_500_000_000)
+    write_frame(tmp_path / "later.gwf", {"E1:STRAIN": later})
+    arguments = "make_dataset", "--output-file", tmp_path / "d", "--frame-files", frame_file
+    assert "give 808 s or more" in program(*arguments)[2]
+    assert "the limit is 8192 s" in program(*arguments, tmp_path / "later.gwf")[2]
