@@ -1,115 +1,137 @@
-"""Fit the false-alarm constants of an extraction, a scan and early warning, on Gaussian noise."""
+"""Fit a family's false-alarm rates to Gaussian noise: of extraction, the scan and early warning.
+
+Each part prints a `FalseAlarmFit`, for the calibration in ``simulation/family.py``.
+"""
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 
-from pycbc_dlwave.detection.segments import STRETCH_SECONDS, TRIGGER_WINDOW_SECONDS, condition
+from pycbc_dlwave.bands.layout import segment_seconds
+from pycbc_dlwave.detection.options import make_settings
+from pycbc_dlwave.detection.segments import condition
+from pycbc_dlwave.detection.selection import TRIGGER_WINDOW_SECONDS
 from pycbc_dlwave.detection.settings import NARROWEST_BAND, Settings
-from pycbc_dlwave.evaluation.search import MERGERS, SearchBench
-from pycbc_dlwave.family.calibration import SECONDS_PER_DAY
-from pycbc_dlwave.finder.finder import find_chirp
-from pycbc_dlwave.finder.ranking import CANDIDATE, distinct, ranking
-from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
+from pycbc_dlwave.evaluation.search import SearchBench
+from pycbc_dlwave.family.calibration import SECONDS_PER_DAY, FalseAlarmFit
+from pycbc_dlwave.family.file import DEFAULT_FAMILY
+from pycbc_dlwave.finder.finder import find_match
+from pycbc_dlwave.finder.ranking import cluster, no_candidates, ranking_statistic
+from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY, penalised_snr
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
-from pycbc_dlwave.search.early_warning.api import SAME_SIGNAL
-from pycbc_dlwave.search.early_warning.finder import watch
+from pycbc_dlwave.search.early_warning.api import SAME_INSPIRAL
+from pycbc_dlwave.search.early_warning.finder import find_inspiral
+from pycbc_dlwave.search.options import SHIPPED_CLASSIFIER
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import StrainSource
 
 CURVES = (EINSTEIN_TELESCOPE, "aLIGOZeroDetHighPower", "CosmicExplorerP1600143")
 WINDOW_SECONDS = 2 * TRIGGER_WINDOW_SECONDS
-STARTS = 100 + 2.5 * np.arange(10)
-"""Of the windows searched in each stretch, which do not overlap."""
+WINDOW_STARTS = 100 + 2.5 * np.arange(10)
+"""The windows that are searched in each segment do not overlap."""
 TAIL_SHARE = 0.03
+"""Of the extraction's searches, this share with the loudest noise is fitted."""
+SAMPLE_RATE = 2048
+WATCHED_SECONDS = 512
 SEED = 900
 
 
-def loudest_snrs(curve: str, stretches: int, rng: np.random.Generator) -> list[float]:
-    """Return the finder's SNR in each window of noise."""
-    simulator, snrs = Simulator(model_curve(curve)), []
-    for _ in range(stretches):
-        strain = simulator.strain(simulator.noise(rng))
-        data = condition(strain, strain.span, Settings())
-        snrs += [find_chirp(data, Span(start, start + WINDOW_SECONDS)).snr for start in STARTS]
-    return snrs
-
-
-def report(name: str, snrs: list[float]) -> None:
-    """Fit an exponential tail in squared SNR, and print it."""
-    squares = np.sort(snrs)[::-1] ** 2
-    count = int(TAIL_SHARE * len(squares))
+def fit_tail(statistic: np.ndarray, count: int, rate: float) -> FalseAlarmFit:
+    """Fit an exponential in the squares of the loudest ``count``, which come at that rate."""
+    squares = np.sort(statistic)[::-1] ** 2
     slope = 1 / np.mean(squares[:count] - squares[count])
-    log_rate = np.log(-np.log1p(-count / len(squares)) / WINDOW_SECONDS) + slope * squares[count]
-    threshold = np.sqrt(
-        (log_rate - np.log(DEFAULT_FALSE_ALARM_PROBABILITY / WINDOW_SECONDS)) / slope
-    )
+    return FalseAlarmFit(float(np.log(rate) + slope * squares[count]), float(slope))
+
+
+def report(name: str, statistic: np.ndarray, fit: FalseAlarmFit, rate: float) -> None:
+    """Print a fit, and the threshold at which it gives that rate."""
+    threshold = np.sqrt((fit.log_rate - np.log(rate)) / fit.slope)
     print(
-        f"{name}: {len(squares)} trials, LOG_RATE {log_rate:.2f}, TAIL_SLOPE {slope:.4f}, "
-        f"threshold {threshold:.2f}, passed by {np.sum(squares > threshold**2)}; "
-        f"loudest {np.sqrt(squares[:5]).round(2)}",
+        f"{name}: log_rate {fit.log_rate:.2f}, slope {fit.slope:.4f}; threshold {threshold:.2f}, "
+        f"passed by {np.sum(statistic > threshold)} of {len(statistic)}; "
+        f"loudest {np.sort(statistic)[::-1][:5].round(2)}",
         flush=True,
     )
 
 
-def extraction(stretches: int, rng: np.random.Generator) -> None:
-    """Calibrate chirps/significance.py on each curve, and on all together."""
-    everything = []
-    for curve in CURVES:
-        report(curve, snrs := loudest_snrs(curve, stretches, rng))
-        everything += snrs
-    report("all", everything)
+def loudest_snrs(
+    settings: Settings, curve: str, segments: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return the finder's SNR in each window of noise."""
+    simulator = Simulator(model_curve(curve))
+    windows = [Span(start, start + WINDOW_SECONDS) for start in WINDOW_STARTS]
+    snrs = []
+    for _ in range(segments):
+        strain = simulator.strain(simulator.noise(rng))
+        data = condition(strain, strain.span, settings).data
+        snrs += [find_match(settings.family, data, window).snr for window in windows]
+    return np.array(snrs)
 
 
-def report_rate(name: str, statistic: np.ndarray, seconds: float, count: int) -> None:
-    """Fit the daily rate of the loudest ``count`` false alarms, and print it."""
-    squares = np.sort(statistic)[::-1] ** 2
-    slope = 1 / np.mean(squares[:count] - squares[count])
-    log_rate = np.log(count * SECONDS_PER_DAY / seconds) + slope * squares[count]
-    print(
-        f"{name}: {seconds / 3600:.1f} hours, LOG_RATE {log_rate:.2f}, TAIL_SLOPE {slope:.4f}, "
-        f"one a day at {np.sqrt(log_rate / slope):.2f}; loudest {np.sqrt(squares[:8]).round(2)}"
-    )
+def extraction(settings: Settings, segments: int, rng: np.random.Generator) -> None:
+    """Fit the rate for each second searched, on each curve and on all together."""
+    found = {curve: loudest_snrs(settings, curve, segments, rng) for curve in CURVES}
+    found["all"] = np.concatenate(list(found.values()))
+    for name, snrs in found.items():
+        count = max(int(TAIL_SHARE * len(snrs)), 1)
+        # A window gives only its loudest, so the share of windows is 1 - exp(-rate * seconds).
+        rate = -np.log1p(-count / len(snrs)) / WINDOW_SECONDS
+        fit = fit_tail(snrs, count, rate)
+        report(name, snrs, fit, DEFAULT_FALSE_ALARM_PROBABILITY / WINDOW_SECONDS)
 
 
-def scan(curve: str, stretches: int, seed: int) -> None:
-    """Calibrate search/ranking.py."""
-    bench = SearchBench(Simulator(model_curve(curve), 2048), Settings(), ["classifier"])
-    table = np.concatenate([bench.background(index, seed)()[0] for index in range(stretches)])
-    report_rate(curve, ranking(table), stretches * MERGERS.duration, stretches // 2)
+def report_daily(curve: str, statistic: np.ndarray, count: int, seconds: float) -> None:
+    """Fit the daily rate of the loudest ``count``, and print the threshold of one a day."""
+    fit = fit_tail(statistic, count, count * SECONDS_PER_DAY / seconds)
+    report(f"{curve}, {seconds / 3600:.1f} hours", statistic, fit, 1)
 
 
-def early_warning(curve: str, stretches: int, rng: np.random.Generator) -> None:
-    """Calibrate search/early.py, on the best chirp of each second, clustered as alerts are."""
-    simulator, parts = Simulator(model_curve(curve), 2048, 512), []
-    settings = Settings(high_frequency_cutoff=NARROWEST_BAND.high)
-    for _ in range(stretches):
-        source, rows = StrainSource.holding(simulator.strain(simulator.noise(rng))), []
-        for end in source.start_time + np.arange(STRETCH_SECONDS, simulator.duration):
-            data = condition(
-                source.read(Span(end - STRETCH_SECONDS, end)), Span(end, end), settings
-            )
-            rows.append(watch(data, np.empty(0, CANDIDATE), 0)[0])
+def scan(settings: Settings, curve: str, chunks: int) -> None:
+    """Fit the scan's ranking statistic, from the loudest false alarm of every two chunks."""
+    bench = SearchBench(Simulator(model_curve(curve), SAMPLE_RATE), settings, [SHIPPED_CLASSIFIER])
+    table = np.concatenate([bench.background(index, SEED)()[0] for index in range(chunks)])
+    report_daily(curve, ranking_statistic(table), chunks // 2, chunks * bench.mergers.duration)
+
+
+def early_warning(settings: Settings, curve: str, segments: int, rng: np.random.Generator) -> None:
+    """Fit the best inspiral of each second, clustered as alerts are, from four a segment."""
+    simulator = Simulator(model_curve(curve), SAMPLE_RATE, WATCHED_SECONDS)
+    settings = replace(settings, high_frequency_cutoff=NARROWEST_BAND.high)
+    family = settings.family
+    kept_seconds = segment_seconds(family.duration)
+    statistics = []
+    for _ in range(segments):
+        source = StrainSource.holding(simulator.strain(simulator.noise(rng)))
+        rows = []
+        for now in source.start_time + np.arange(kept_seconds, WATCHED_SECONDS):
+            strain = source.read(Span(now - kept_seconds, now))
+            data = condition(strain, Span(now, now), settings).data
+            rows.append(find_inspiral(family, "", data, no_candidates(family)).candidate)
         table = np.concatenate(rows)
-        parts.append(ranking(table[distinct(table, *SAME_SIGNAL)]))
-    seconds = stretches * (simulator.duration - STRETCH_SECONDS)
-    report_rate(curve, np.concatenate(parts), seconds, 4 * stretches)
+        table = table[cluster(table, SAME_INSPIRAL)]
+        statistics.append(penalised_snr(table["snr"], table["chi_squared"]))
+    seconds = segments * (WATCHED_SECONDS - kept_seconds)
+    report_daily(curve, np.concatenate(statistics), 4 * segments, seconds)
 
 
 def main() -> None:
     """Calibrate one part."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["extraction", "scan", "early-warning"])
-    parser.add_argument("--stretches", type=int, default=300, help="for each curve")
+    parser.add_argument("--segments", type=int, default=300, help="of noise, for each curve")
     parser.add_argument("--curve", default=EINSTEIN_TELESCOPE, help="extraction tries three")
-    options, rng = parser.parse_args(), np.random.default_rng(SEED)
+    parser.add_argument("--family", default=DEFAULT_FAMILY)
+    options = parser.parse_args()
+    settings = make_settings("", family=options.family)
+    rng = np.random.default_rng(SEED)
     if options.part == "extraction":
-        extraction(options.stretches, rng)
+        extraction(settings, options.segments, rng)
     elif options.part == "scan":
-        scan(options.curve, options.stretches, SEED)
+        scan(settings, options.curve, options.segments)
     else:
-        early_warning(options.curve, options.stretches, rng)
+        early_warning(settings, options.curve, options.segments, rng)
 
 
 if __name__ == "__main__":

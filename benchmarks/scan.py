@@ -7,17 +7,19 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from bank_peer import Bank
+from bank_peer import FAMILY, MINIMAL_MATCH, Bank
 from measuring import run_command
 
 from pycbc_dlwave.evaluation.search import INJECTION, sensitive_distance
-from pycbc_dlwave.finder.ranking import LOG_RATE, TAIL_SLOPE
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import APPROXIMANT, PARAMETERS, Source
 
 PEER_SECONDS = 2048
+PAD_SECONDS = 8
+START_PAD_SECONDS = 176
+END_PAD_SECONDS = 16
 PEER_TEMPLATES = (10, 110)
 """The difference between the two runs gives the time of a template, free of the start-up."""
 
@@ -32,21 +34,21 @@ def distance(bank: Bank, record: dict, rng: np.random.Generator) -> None:
         bank.best_snrs(Source(*(row[name] for name in PARAMETERS)), row["snr"], rng)
         for row in injections
     ]
-    factors, found = (
-        np.array([factor for factor, _ in rows]),
-        np.array([np.mean(snrs > threshold) for _, snrs in rows]),
-    )
+    factors = np.array([factor for factor, _ in rows])
+    found = np.array([np.mean(snrs > threshold) for _, snrs in rows])
     print(
         f"bank: {len(bank.derived)} templates; fitting factor mean {factors.mean():.4f}, "
-        f"{np.mean(factors >= 0.97):.1%} at 0.97 or more"
+        f"{np.mean(factors >= MINIMAL_MATCH):.1%} at {MINIMAL_MATCH} or more"
     )
     print(
         f"its threshold: SNR {threshold:.2f}, from {count} triggers; "
         f"{sensitive_distance(injections, found):.0f} Mpc"
     )
-    ranking, curve = np.array(record["statistics"]["ranking"]), record["curves"]["ranking"]
+    ranking = np.array(record["statistics"]["ranking"])
+    curve = record["curves"]["ranking"]
+    fit = FAMILY.calibration.scan
     ours = {
-        "calibrated": np.sqrt(LOG_RATE / TAIL_SLOPE),
+        "calibrated": np.sqrt(fit.log_rate / fit.slope),
         f"at {curve['false_alarms_per_day'][0]:.2g} a day, as counted": curve["threshold"][0],
     }
     resamples = rng.integers(len(found), size=(200, len(found)))
@@ -79,15 +81,8 @@ def speed(folder: Path, sizes: list[str], rng: np.random.Generator) -> None:
     print("| strain | processes | seconds | times real time | peak MB |")
     for seconds, rate, processes in ([*map(int, size.split(":")), 1][:3] for size in sizes):
         path = write_noise(folder / "strain.hdf", seconds, rate, rng)
-        words = (
-            "--frame-files",
-            path,
-            "--output-file",
-            folder / "triggers.hdf",
-            "--processes",
-            processes,
-        )
-        taken, peak = run_command("pycbc_dlwave_scan", *words)
+        files = "--frame-files", path, "--output-file", folder / "triggers.hdf"
+        taken, peak = run_command("pycbc_dlwave_scan", *files, "--processes", processes)
         print(
             f"| {seconds} s at {rate} Hz | {processes} | {taken:.1f} | {seconds / taken:.0f} | "
             f"{peak:.0f} |",
@@ -97,35 +92,28 @@ def speed(folder: Path, sizes: list[str], rng: np.random.Generator) -> None:
 
 def inspiral_speed(bank: Bank, folder: Path, rng: np.random.Generator) -> None:
     """Time ``pycbc_inspiral`` on samples of the bank, and scale that to all of it."""
-    simulator, times = Simulator(model_curve(EINSTEIN_TELESCOPE), 2048, PEER_SECONDS + 16), []
-    write_frame(
-        frame := folder / "E-E1_T.gwf", {"E1:STRAIN": simulator.strain(simulator.noise(rng))}
-    )
-    start = int(simulator.start_time) + 8
+    simulator = Simulator(model_curve(EINSTEIN_TELESCOPE), 2048, PEER_SECONDS + 2 * PAD_SECONDS)
+    frame = folder / "E-E1_T.gwf"
+    write_frame(frame, {"E1:STRAIN": simulator.strain(simulator.noise(rng))})
+    start = int(simulator.start_time) + PAD_SECONDS
+    words = f"""
+        --frame-files {frame} --channel-name E1:STRAIN --sample-rate 2048 --strain-high-pass 15
+        --gps-start-time {start} --gps-end-time {start + PEER_SECONDS} --pad-data {PAD_SECONDS}
+        --segment-length 512 --segment-start-pad {START_PAD_SECONDS}
+        --segment-end-pad {END_PAD_SECONDS} --psd-estimation median --psd-segment-length 16
+        --psd-segment-stride 8 --psd-inverse-length 16 --low-frequency-cutoff 25 --snr-threshold 6
+        --cluster-window 1 --cluster-function symmetric --chisq-bins 16 --approximant {APPROXIMANT}
+        --bank-file {folder / "bank.hdf"} --output {folder / "out.hdf"}
+    """.split()
+    times = []
     for count in PEER_TEMPLATES:
+        columns = rng.choice(bank.parameters, count, replace=False).T
         with h5py.File(folder / "bank.hdf", "w") as file:
-            file.update(
-                dict(
-                    zip(
-                        PARAMETERS, rng.choice(bank.parameters, count, replace=False).T, strict=True
-                    )
-                )
-            )
+            file.update(dict(zip(PARAMETERS, columns, strict=True)))
             file.attrs["parameters"] = PARAMETERS
-        words = (
-            f"--frame-files {frame} --channel-name E1:STRAIN --gps-start-time {start} "
-            "--gps-end-time "
-            f"{start + PEER_SECONDS} --sample-rate 2048 --strain-high-pass 15 --pad-data 8 "
-            "--segment-length 512 --segment-start-pad 176 --segment-end-pad 16 --psd-estimation "
-            "median "
-            "--psd-segment-length 16 --psd-segment-stride 8 --psd-inverse-length 16 "
-            "--low-frequency-cutoff 25 --snr-threshold 6 --cluster-window 1 --cluster-function "
-            "symmetric "
-            f"--chisq-bins 16 --approximant {APPROXIMANT} --bank-file {folder / 'bank.hdf'} "
-            f"--output {folder / 'out.hdf'}"
-        )
-        times.append(run_command("pycbc_inspiral", *words.split())[0])
-    each, searched = np.diff(times).item() / np.diff(PEER_TEMPLATES).item(), PEER_SECONDS - 192
+        times.append(run_command("pycbc_inspiral", *words)[0])
+    each = np.diff(times).item() / np.diff(PEER_TEMPLATES).item()
+    searched = PEER_SECONDS - START_PAD_SECONDS - END_PAD_SECONDS
     print(
         f"pycbc_inspiral, one core: {each:.3f} s a template for {searched} s; the whole bank on 2 "
         f"cores: {2 * searched / each / len(bank.derived):.2f} times real time"
@@ -140,7 +128,8 @@ def main() -> None:
     parser.add_argument(
         "--sizes", nargs="*", default=["4096:4096", "40960:4096", "4096:16384", "4096:4096:2"]
     )
-    options, rng = parser.parse_args(), np.random.default_rng(2027)
+    options = parser.parse_args()
+    rng = np.random.default_rng(2027)
     with tempfile.TemporaryDirectory() as name:
         speed(Path(name), options.sizes, rng)
         if options.proposals:
