@@ -33,15 +33,10 @@ class OutsideFamily(NamedTuple):
 
 
 def find_outside_family(event: Event) -> OutsideFamily | None:
-    """Look for a signal of other masses, where something loud was rejected or gated."""
+    """Look for a signal of other masses, where the data hold more than steady noise."""
     signal = event.signal
     segment = event.segment
-    user_gates = segment.settings.gates
-    gated = any(
-        gate not in user_gates and gate.overlaps(segment.mergers)
-        for gate in signal.data.whitened.gates
-    )
-    if signal.detected or not (signal.significance.loud or gated):
+    if signal.detected or not (signal.significance.loud or segment.excess):
         return None
     found = []
     for speed in SPEEDS:

@@ -60,7 +60,7 @@ def test_strong_lines_do_no_harm(event):
 def test_of_two_overlapping_signals_the_triggered_one_comes_out(make_event, offset, snr):
     event = make_event(25)
     other = event.simulator.signal(Source(1.3, 1.2), event.merger + offset, snr)
-    result = event.extract(event.samples + other)
+    result = extract(event.series(event.samples + other), event.time + 0.2)
     assert event.score(result).overlap > 0.97
     is_named = any("another signal" in note for note in result.notes)
     assert is_named == (snr > 100 or abs(offset) < 1)
@@ -98,7 +98,7 @@ def test_what_the_family_leaves_of_a_loud_signal_is_not_a_second_one(make_event,
     assert not any("another signal" in note for note in result.notes)
 
 
-@pytest.mark.parametrize("mass", [0.9, 3.3, 7.0])
+@pytest.mark.parametrize("mass", [0.9, 3.3, 3.5, 7.0])
 def test_a_signal_outside_the_familys_masses_is_called_what_it_is(make_event, mass):
     event = make_event(60, source=Source(mass, mass))
     result = event.extract()

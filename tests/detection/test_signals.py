@@ -31,7 +31,8 @@ def squared_snr(spectrum, data):
 def test_the_residual_is_the_noise_in_one_detector_and_the_data_in_another(pair):
     noise = pair.segments["E2"].data
     left = pair.residual("E1").whitened.spectrum - noise.whitened.spectrum
-    assert squared_snr(left, noise) < 0.002 * 200**2
+    in_data = noise.whitener.to_samples(left)[: len(noise.strain.samples)]
+    assert in_data @ in_data < 0.002 * 200**2
     assert pair.residual("E2") is noise
 
 
