@@ -97,7 +97,7 @@ class Batch:
         >>> batch = Batch.of([first_series, second_series], [1400000116, 1400000244])
         """
         is_list = isinstance(strains, list | tuple) and len(strains) > 0
-        if not is_list or np.shape(trigger_times) != (len(strains),):
+        if not is_list or np.array(trigger_times, object).shape != (len(strains),):
             raise InputError("give a list of series, and a list with a trigger time for each")
         options = read_once(options)
         settings_of = cache(lambda detector: make_settings(detector, psd, **options))

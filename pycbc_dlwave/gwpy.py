@@ -7,12 +7,15 @@ gwpy does not look for plugins, so the import is the registration::
 """
 
 import os
-from typing import Any
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, SupportsFloat
 
 from gwpy.io.utils import file_path
 from gwpy.timeseries import TimeSeries, TimeSeriesDict
 
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.hdf import kind_of
 from pycbc_dlwave.extraction.file import KIND, open_series
 from pycbc_dlwave.extraction.series import IN_STRAIN_UNITS
@@ -24,16 +27,20 @@ _PRIORITY = 10
 """Above gwpy's own HDF5 reader, which would also claim the file."""
 
 
-def _identify(origin: str, path: Any, /, *_: Any, **__: Any) -> bool:
-    is_path = origin == "read" and isinstance(path, str | os.PathLike) and os.path.isfile(path)  # noqa: PTH113
+def _identify(origin: str, path: PathLike | None, /, *_: object, **__: object) -> bool:
+    if origin != "read" or not isinstance(path, str | os.PathLike) or not Path(path).is_file():
+        return False
     try:
-        return is_path and kind_of(path) == KIND
+        return kind_of(path) == KIND
     except InputError:
         return False
 
 
 def _read_dict(
-    source: Any, names: Any = IN_STRAIN_UNITS, start: Any = None, end: Any = None
+    source: PathLike | IO[bytes],
+    names: Iterable[str] = IN_STRAIN_UNITS,
+    start: SupportsFloat | None = None,
+    end: SupportsFloat | None = None,
 ) -> TimeSeriesDict:
     channel, series = open_series(file_path(source))
     style = SeriesStyle("gwpy", channel or None, channel or None)
@@ -51,7 +58,11 @@ def _read_dict(
 
 
 def _read(
-    source: Any, name: str = "waveform", start: Any = None, end: Any = None, path: str | None = None
+    source: PathLike | IO[bytes],
+    name: str = "waveform",
+    start: SupportsFloat | None = None,
+    end: SupportsFloat | None = None,
+    path: str | None = None,
 ) -> TimeSeries:
     # `path` is what gwpy's HDF5 reader calls the name, and scripts written for it go on working.
     return _read_dict(source, [path or name], start, end)[path or name]

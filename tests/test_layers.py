@@ -17,7 +17,8 @@ TOP = "top-level modules"
 def documented_layers():
     """Return the first column of the table of packages, from the top down."""
     page = (ROOT / "docs/development.md").read_text()
-    return re.findall(rf"^\| `?(\w+(?=/`)|{TOP})", page, re.MULTILINE)
+    layout = page.partition("## Layout")[2].partition("\n## ")[0]
+    return re.findall(rf"^\| `?(\w+(?=/`)|{TOP})", layout, re.MULTILINE)
 
 
 def imports_of(path):

@@ -113,7 +113,7 @@ def looks_whitened(measured: Psd, band: FrequencyBand) -> bool:
         return True
     is_stopped = bucket.min() < top * STOP_BAND_PSD_RATIO**2
     plateau_steps = np.count_nonzero(levels > top / WHITE_PSD_RANGE)
-    return is_stopped and plateau_steps >= WHITE_OCTAVES * _STEPS_PER_OCTAVE
+    return bool(is_stopped and plateau_steps >= WHITE_OCTAVES * _STEPS_PER_OCTAVE)
 
 
 def refuse_whitened(measured: Psd, band: FrequencyBand) -> None:

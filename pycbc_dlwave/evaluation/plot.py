@@ -38,7 +38,7 @@ def plot_histograms(summaries: Mapping[str, Summary], title: str) -> Figure:
 
 def _draw_histograms(panel: Axes, summaries: Mapping[str, Summary], part: str) -> None:
     least = 10.0**-MISMATCH_DECADES
-    edges = np.geomspace(least, 1, MISMATCH_DECADES * BINS_PER_DECADE + 1)
+    edges = np.geomspace(least, 1, MISMATCH_DECADES * BINS_PER_DECADE + 1).tolist()
     for index, (method, summary) in enumerate(summaries.items()):
         if part in summary.overlaps:
             mismatches = np.clip(1 - np.array(summary.overlaps[part]), least, 1)

@@ -183,7 +183,7 @@ class Family:
         return np.searchsorted(self.mass_bin_edges, coefficients[..., 0])
 
     def derived(self, coefficients: np.ndarray, prior_index: np.ndarray | int) -> np.ndarray:
-        """Return templates' most likely derived parameters, in the columns of `family.amplitude`."""
+        """Return templates' likeliest derived parameters, in the columns of `family.amplitude`."""
         prior = self.mass_bin(coefficients), prior_index
         offset = coefficients - self.prior_mean[prior]
         change = np.einsum("...i,...ij->...j", offset[..., :-1], self.derived_slope[prior])

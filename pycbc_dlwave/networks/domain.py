@@ -41,7 +41,7 @@ class Domain:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Domain":
         """Invert `dataclasses.asdict` after a trip through JSON."""
-        ranges = {name: tuple(values[name]) for name in ("chirp_mass", "snr")}
+        ranges: dict[str, Any] = {name: tuple(values[name]) for name in ("chirp_mass", "snr")}
         return cls(**(values | ranges))
 
     def check(

@@ -215,7 +215,9 @@ def preset_from_dict(values: dict[str, Any]) -> Preset | SmallPreset:
         )
     if "denoiser" not in values:
         return SmallPreset(**values)
-    networks = {key: UNet.from_dict(values[key]) for key in ("denoiser", "amplitude")}
+    networks: dict[str, Any] = {
+        key: UNet.from_dict(values[key]) for key in ("denoiser", "amplitude")
+    }
     return Preset(**(values | networks))
 
 

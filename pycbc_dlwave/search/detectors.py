@@ -113,7 +113,7 @@ def open_detectors(
         settings = make_settings(source.detector, own_psd, **own_options)
         settings.psd_and_band(source.sample_rate)
         own_segments = _own_segments(segments, name, sources)
-        other_files = map(os.fspath, [*gating_files, *(as_paths(own_segments) or ())])
+        other_files = [os.fspath(path) for path in (*gating_files, *(as_paths(own_segments) or ()))]
         detectors[name] = Detector(
             replace(source, files=(*source.files, *other_files)),
             settings,

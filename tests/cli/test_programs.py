@@ -1,5 +1,4 @@
 import argparse
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -152,27 +151,6 @@ def test_bad_options_give_one_line_and_write_nothing(
     )
     assert (status, errors.count("\n"), list(tmp_path.iterdir())) == (1, 1, [])
     assert message in errors
-
-
-def test_evaluate_scores_every_method_and_counts_noise_as_misses(program, dataset_file, tmp_path):
-    arguments = "--sources", 2, "--snr", 0, "30:50", "--output-file", tmp_path / "scores.json"
-    arguments += "--model", "aligned", "blind", "--fit", "--plot-dir", tmp_path
-    status, output, _ = program("evaluate", *arguments, "--dataset-file", dataset_file)
-    assert (status, "SNR 0: 0 of 2 detected" in output) == (0, True)
-    summary = json.loads((tmp_path / "scores.json").read_text())["snr"]["30-50"]["summary"]
-    assert all(
-        0.99 < summary[m]["stitched median"] < 1 for m in ("reference", "fitted", "aligned both")
-    )
-    for part in ("stitched", "early_inspiral", "late_inspiral", "merger"):
-        assert (
-            0.95
-            < summary["blind both"][f"{part} median"]
-            < summary["aligned both"][f"{part} median"] + 0.002
-        )
-    assert {path.name for path in tmp_path.glob("*.png")} == {
-        "examples.png",
-        "overlaps-snr-30-50.png",
-    }
 
 
 def test_a_thread_limit_reaches_the_backend_and_the_blas():

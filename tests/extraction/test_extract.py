@@ -172,7 +172,7 @@ def test_a_stated_scale_also_scales_a_plain_noise_curve_and_must_fit_the_data(ev
     options = {"psd": "EinsteinTelescopeP1600143", "strain_scale": 1e21}
     found = event.extract(event.samples * 1e21, **options)
     assert found.effective_distance == pytest.approx(result.effective_distance, rel=0.03)
-    with pytest.raises(InputError, match="strain scale 1e.21 does not fit the data"):
+    with pytest.raises(InputError, match=r"strain scale 1e\+21 does not fit the data"):
         event.extract(strain_scale=1e21)
 
 

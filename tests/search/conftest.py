@@ -65,7 +65,7 @@ def short_event(make_event):
 
 @pytest.fixture
 def write_gwosc(tmp_path):
-    """Write strain as GWOSC does, with a compact-binary hardware injection flagged in some seconds."""
+    """Write strain as GWOSC does, with a compact-binary injection flagged in some seconds."""
 
     def write(event, start, injected=()):
         path = tmp_path / f"H-H1_TEST-{start}.hdf5"

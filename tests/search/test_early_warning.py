@@ -67,9 +67,10 @@ def test_a_replay_is_primed_with_the_strain_before_the_times_asked_for(
     words = "--frame-files", tmp_path / "strain.hdf", "--output-file", tmp_path / "alerts.hdf"
     start = event.simulator.start_time
     segments = tmp_path / "segments.txt"
-    segments.write_text(f"{start:.0f} {start + 68:.0f}\n")  # To keep the replay short.
+    # A hole in the segments keeps the replay short.
+    np.savetxt(segments, start + np.array([[0, 68], [109, 117]]), "%d")
     words += "--early-warning", "--segment-files", segments, "--gps-start-time", start + 114
-    assert "1 alert in 9 s" in program("scan", *words)[1]
+    assert "1 alert in 17 s" in program("scan", *words)[1]
     (alert,) = read(tmp_path / "alerts.hdf")
     assert alert.merger_time == pytest.approx(event.time, abs=1)
     assert alert.waveform.duration > 40

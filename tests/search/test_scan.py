@@ -99,9 +99,7 @@ def test_tiles_that_abut_on_a_merger_give_the_whole_scans_trigger_once(
     assert found == [whole.item()]
 
 
-def test_gps_options_bound_the_merger_time_and_not_the_inspiral(
-    event, frame_file, program, tmp_path
-):
+def test_gps_options_bound_the_merger_time_and_not_the_inspiral(frame_file, program, tmp_path):
     output = tmp_path / "triggers.hdf"
     times = "--gps-start-time", 1400000114, "--gps-end-time", 1400000128
     status, printed, _ = program(

@@ -103,6 +103,7 @@ def read_alerts(path: PathLike, family: Family) -> list[Alert]:
         (detector,) = (name for name in file if name not in _NOT_DETECTORS)
         group = file[detector]
         columns = {name: group[column][()].tolist() for column, name in _FIELD_OF_COLUMN.items()}
+        flagged: list[list[Any]]
         if file.attrs["format_version"] == 1:
             flagged = [[] for _ in columns["time"]]
         else:
