@@ -5,9 +5,9 @@ of them short, so they are filtered on an eighth of it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,8 @@ BLOCK_STEP = 384
 """The middle of a block, where no template wraps round."""
 TEMPLATES_PER_CLUSTER = 4
 """Only the loudest of this many neighbours is refined. With more, a side lobe can hide the peak."""
+REACH_MARGIN = 0.3
+"""Samples. It rounds a travel time up, but leaves none between detectors at one site."""
 
 
 class _Filters(NamedTuple):
@@ -70,6 +72,7 @@ class CoarseBank:
         self._block_seconds = BLOCK_STEP / band.rate
         self._filters = self._make_filters(templates)
         self._filter_block = on_device(self._block)
+        self._joint_graphs: dict[tuple[range, ...], Callable[..., Tensor]] = {}
 
     def _make_filters(self, templates: np.ndarray) -> _Filters:
         frequencies = self.band.frequencies
@@ -84,32 +87,67 @@ class CoarseBank:
         return _Filters(*(ops.convert_to_tensor(np.ascontiguousarray(part)) for part in parts))
 
     def _block(
-        self, series: Tensor, segment_and_tick: Tensor, searched: Tensor, filters: _Filters
+        self, series: Tensor, places: Tensor, searched: Tensor, filters: _Filters
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each cluster's peak power in one block, and the sample and member that have it."""
+        return _cluster_peaks(self._power(series, places[0], filters), searched)
+
+    def _joint_block(
+        self,
+        shifts: tuple[range, ...],
+        series: Tensor,
+        places: Tensor,
+        searched: Tensor,
+        filters: _Filters,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Add up the detectors' powers, each at the best of its own ``shifts`` in samples."""
+        total = 0.0
+        for detector, own_shifts in enumerate(shifts):
+            power = self._power(series, places[detector], filters)
+            total += reduce(ops.maximum, (ops.roll(power, shift, axis=2) for shift in own_shifts))
+        return _cluster_peaks(total, searched)
+
+    def _power(self, series: Tensor, segment_and_tick: Tensor, filters: _Filters) -> Tensor:
+        """Return each template's squared output in one block: (clusters, members, samples)."""
         spectrum = slice_spectra(series, self.band, segment_and_tick[:1], segment_and_tick[1:])
         compressed = _inverse_fft(*multiply(*spectrum, filters.group_real, filters.group_imag))
         real, imag = ops.fft((_round_anchor(compressed[0]), _round_anchor(compressed[1])))
         filtered = multiply(real[:, None], imag[:, None], filters.rest_real, filters.rest_imag)
         real, imag = _inverse_fft(*filtered)
-        power = ops.reshape(real * real + imag * imag, (-1, TEMPLATES_PER_CLUSTER, BLOCK_SIZE))
-        sample = ops.argmax(ops.max(power, axis=1) * searched, axis=1)
-        at_peak = pick(power, sample[:, None, None])[..., 0] / BLOCK_SIZE**2
-        return ops.max(at_peak, axis=1), sample, ops.argmax(at_peak, axis=1)
+        return ops.reshape(real * real + imag * imag, (-1, TEMPLATES_PER_CLUSTER, BLOCK_SIZE))
 
     def peaks(self, series: Tensor, spans: Sequence[Span]) -> list[Peaks]:
         """Filter `stack_series` of `band`, for mergers within each segment's own span."""
-        started = [self._start(series, segment, span) for segment, span in enumerate(spans)]
-        found = []
+        started = [
+            self._start(self._filter_block, series, np.array([[segment, 0]]), span)
+            for segment, span in enumerate(spans)
+        ]
         # The results are read last, so that a GPU never waits for the host.
-        for segment, (starts, blocks) in enumerate(started):
-            power, samples, members = map(np.array, zip(*to_host(blocks), strict=True))
-            times = starts[:, None] + samples / self.band.rate
-            found.append(Peaks(self, segment, power, times, members))
-        return found
+        return [self._collect(segment, *each) for segment, each in enumerate(started)]
 
-    def _start(self, series: Tensor, segment: int, span: Span) -> tuple[np.ndarray, list[Tensor]]:
-        """Set the device to filter the blocks that cover a span; return their first times too."""
+    def joint_peaks(
+        self, series: Tensor, starts: np.ndarray, travel_times: np.ndarray, span: Span
+    ) -> Peaks:
+        """Filter one segment for each detector, and add their powers within the light travel time.
+
+        ``starts`` and ``span`` are in seconds from the start of the first detector's segment, and
+        ``travel_times`` run from that detector.
+        """
+        ticks = np.round(starts * TICKS_PER_SECOND).astype(int)
+        centres = np.round((starts - ticks / TICKS_PER_SECOND) * self.band.rate).astype(int)
+        reaches = np.round(travel_times * self.band.rate + REACH_MARGIN).astype(int)
+        shifts = tuple(map(range, centres - reaches, centres + reaches + 1))
+        if shifts not in self._joint_graphs:
+            self._joint_graphs[shifts] = on_device(partial(self._joint_block, shifts))
+        origins = np.column_stack([np.arange(len(starts)), -ticks])
+        return self._collect(0, *self._start(self._joint_graphs[shifts], series, origins, span))
+
+    def _start(
+        self, graph: Callable[..., Tensor], series: Tensor, origins: np.ndarray, span: Span
+    ) -> tuple[np.ndarray, list[Tensor]]:
+        """Set the device to filter the blocks that cover a span; return their first times too.
+
+        Each row of ``origins`` is a segment, and the tick in it at which the span's clock starts.
+        """
         offsets = np.arange(BLOCK_SIZE) / self.band.rate
         first = math.floor(span.start * TICKS_PER_SECOND) / TICKS_PER_SECOND
         starts = np.arange(first, span.end, self._block_seconds)
@@ -117,9 +155,20 @@ class CoarseBank:
         for start in starts:
             tick = round((start + self._block_seconds / 2) * TICKS_PER_SECOND)
             searched = (offsets < self._block_seconds) & (start + offsets <= span.end)
-            place = np.array([segment, tick], np.int32)
-            blocks.append(self._filter_block(series, place, searched.astype("f4"), self._filters))
+            places = np.add(origins, [0, tick]).astype(np.int32)
+            blocks.append(graph(series, places, searched.astype("f4"), self._filters))
         return starts, blocks
+
+    def _collect(self, segment: int, starts: np.ndarray, blocks: list[Tensor]) -> Peaks:
+        power, samples, members = map(np.array, zip(*to_host(blocks), strict=True))
+        return Peaks(self, segment, power, starts[:, None] + samples / self.band.rate, members)
+
+
+def _cluster_peaks(power: Tensor, searched: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each cluster's peak power in one block, and the sample and member that have it."""
+    sample = ops.argmax(ops.max(power, axis=1) * searched, axis=1)
+    at_peak = pick(power, sample[:, None, None])[..., 0] / BLOCK_SIZE**2
+    return ops.max(at_peak, axis=1), sample, ops.argmax(at_peak, axis=1)
 
 
 def _inverse_fft(real: Tensor, imag: Tensor) -> tuple[Tensor, Tensor]:

@@ -111,36 +111,46 @@ class _Terms(NamedTuple):
     binned_power: Tensor
 
 
+class BinSums(NamedTuple):
+    """(d|h), as two parts, and (h|h): each (templates, bins)."""
+
+    real: Tensor
+    imag: Tensor
+    power: Tensor
+
+
 class _Tables(NamedTuple):
     basis: Tensor
     binned_basis: Tensor
     trials: Tensor
 
 
+def _dechirp(terms: _Terms, coefficients: Tensor, basis: Tensor) -> tuple[Tensor, Tensor]:
+    """Take each template's phase out of the data, and sum what is left in bins."""
+    phase = basis[0] + precise_matmul(coefficients, basis[1:])
+    real, imag = rotate(terms.real, terms.imag, phase)
+    return to_bins(real, ops), to_bins(imag, ops)
+
+
+_dechirp_on_device = on_device(_dechirp)
+
+
 @compiled
-def _fit_stage(
-    terms: _Terms,
+def _search_in_bins(
+    sums: BinSums,
     used: Tensor,
-    coefficients: Tensor,
-    prior: tuple[Tensor, Tensor],
+    offset: Tensor,
+    precision: Tensor,
     curvature: Tensor,
     tables: _Tables,
 ) -> Peak:
-    """Take each template's phase out of the data, and search round it in the ``used`` bins."""
-    phase = tables.basis[0] + precise_matmul(coefficients, tables.basis[1:])
-    real, imag = rotate(terms.real, terms.imag, phase)
-    problem = Binned(
-        to_bins(real, ops) * used,
-        to_bins(imag, ops) * used,
-        terms.binned_power * used,
-        tables.binned_basis,
-        *prior,
-    )
+    real, imag, power = (values * used for values in sums)
+    problem = Binned(real, imag, power, tables.binned_basis, offset, precision)
     return search(problem, curvature, tables.trials)
 
 
-class _Refiner:
-    """The graph and the tables that refine one family's templates on a run of its sub-bands."""
+class Refiner:
+    """The graphs and the tables that refine one family's templates on a run of its sub-bands."""
 
     def __init__(self, family: Family, bands: tuple[SubBand, ...]) -> None:
         self._family = family
@@ -159,28 +169,49 @@ class _Refiner:
         power = to_bins(track.power * track.taper * track.taper, ops)
         return _Terms(track.real * track.taper, track.imag * track.taper, power)
 
-    def refine(self, stack: Stack, start: Fits, stages: Sequence[FrequencyBand]) -> Fits:
-        """Read the data along one batch of templates, and refit them at each stage."""
+    def read(self, stack: Stack, templates: Templates) -> _Terms:
+        """Return the data along templates. They serve while the templates keep their anchors."""
+        return self._read_on_device(stack, TemplateArrays.of(templates))
+
+    def bins_in(self, band: FrequencyBand) -> np.ndarray:
+        """Return 1 for each bin that lies in a band, and 0 for the others."""
+        return _bins_in(self._family, band)[self._bins].astype(np.float32)
+
+    def dechirp(self, terms: _Terms, templates: Templates) -> BinSums:
+        """Return (d|h) and (h|h) of templates, in bins."""
+        coefficients = templates.coefficients.astype(np.float32)
+        real, imag = _dechirp_on_device(terms, coefficients, self._tables.basis)
+        return BinSums(real, imag, terms.binned_power)
+
+    def climb(self, sums: BinSums, start: Fits, stage: FrequencyBand) -> Fits:
+        """Search round the templates that gave ``sums``, in the bins of one stage."""
         family = self._family
         templates = start.templates
-        curvature = start.curvature
-        terms = self._read_on_device(stack, TemplateArrays.of(templates))
+        priors = templates.priors
+        peak = _search_in_bins(
+            sums,
+            self.bins_in(stage),
+            (templates.coefficients - family.prior_mean[priors]).astype(np.float32),
+            family.prior_precision[priors].astype(np.float32),
+            start.curvature,
+            self._tables,
+        )
+        return Fits(
+            replace(templates, coefficients=templates.coefficients + peak.step),
+            peak.trial_curvature,
+            peak.log_likelihood,
+            peak.log_evidence - peak.log_likelihood + family.log_prior_density[priors],
+        )
+
+    def refine(self, stack: Stack, fits: Fits, stages: Sequence[FrequencyBand]) -> Fits:
+        """Read the data along one batch of templates, and refit them at each stage."""
+        terms = self.read(stack, fits.templates)
         for stage in stages:
-            priors = templates.priors
-            used = _bins_in(family, stage)[self._bins].astype(np.float32)
-            offset = (templates.coefficients - family.prior_mean[priors]).astype(np.float32)
-            precision = family.prior_precision[priors].astype(np.float32)
-            coefficients = templates.coefficients.astype(np.float32)
-            peak = _fit_stage(
-                terms, used, coefficients, (offset, precision), curvature, self._tables
-            )
-            templates = replace(templates, coefficients=templates.coefficients + peak.step)
-            curvature = peak.trial_curvature
-        log_odds = peak.log_evidence - peak.log_likelihood + family.log_prior_density[priors]
-        return Fits(templates, curvature, peak.log_likelihood, log_odds)
+            fits = self.climb(self.dechirp(terms, fits.templates), fits, stage)
+        return fits
 
 
-_refiner = cache(_Refiner)
+refiner_of = cache(Refiner)
 
 
 def refine(
@@ -192,6 +223,6 @@ def refine(
 ) -> Fits:
     """Refit templates in each stage's band in turn. Only ``bands`` are read, if they are given."""
     family = start.templates.family
-    refiner = _refiner(family, bands or family.grid.sub_bands)
+    refiner = refiner_of(family, bands or family.grid.sub_bands)
     batches = [refiner.refine(stack, batch, stages) for batch in start.in_batches(batch_size)]
     return Fits.concatenate(batches)[: len(start)]

@@ -1,0 +1,89 @@
+"""When one template's signal arrives in each of several detectors.
+
+Shapes: ``n`` templates, ``D`` detectors, ``b`` bins. Delaying a template by t turns each bin of its
+(d|h) by 2 pi f t, so those bins give the SNR at every nearby arrival time.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pycbc_dlwave.finder.newton import LEAST_POWER
+
+TIME_STEP = 5e-4
+"""Seconds between trial arrivals: an eighth of the width of the SNR's peak."""
+COARSE_TIMING_SECONDS = 0.008
+"""A coarse template's time is good to one sample of its filter."""
+CLOCK_SECONDS = 1e-4
+"""Allowed beyond the light travel time, for the detectors' timing and calibration."""
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """The trial arrival times in a network, as shifts from where each template now lies."""
+
+    frequencies: np.ndarray
+    """Of the bins."""
+    travel_times: np.ndarray
+    """Light's seconds between each two detectors: (D, D)."""
+
+    @cached_property
+    def shifts(self) -> np.ndarray:
+        """In seconds. They reach across the whole range of delays from either of its ends."""
+        steps = int((2 * self.travel_times.max() + COARSE_TIMING_SECONDS) / TIME_STEP) + 1
+        return np.arange(-steps, steps + 1) * TIME_STEP
+
+    @cached_property
+    def _turns(self) -> np.ndarray:
+        return np.exp(2j * np.pi * np.outer(self.shifts, self.frequencies)).astype(np.complex64)
+
+    def snr_series(self, d_h: np.ndarray, h_h: np.ndarray) -> np.ndarray:
+        """Return the complex SNR at each of `shifts`, from bins of shape (..., b)."""
+        norm = np.sqrt(h_h.sum(axis=-1, keepdims=True) + LEAST_POWER)
+        # einsum, because BLAS threads would spin on the cores that the Keras backend needs next.
+        return np.einsum("...b,tb->...t", d_h.astype(np.complex64), self._turns) / norm
+
+    def delayed(self, d_h: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """Return the bins of (d|h) for templates that arrive that much later."""
+        return d_h * np.exp(2j * np.pi * shifts[..., None] * self.frequencies)
+
+    def allowed(self, delays: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the least and greatest shifts, (n, D), that keep within reach of the anchors."""
+        rows = np.arange(len(delays))
+        centres = delays[rows, anchors][:, None] - delays
+        reach = self.travel_times[anchors] + CLOCK_SECONDS
+        reach[rows, anchors] = 0
+        return centres - reach, centres + reach
+
+    def best_shifts(
+        self, d_h: np.ndarray, h_h: np.ndarray, delays: np.ndarray, *, is_rough: bool
+    ) -> np.ndarray:
+        """Return the shifts, (n, D), that bring each detector to its peak.
+
+        The loudest detector is the anchor, and the others keep within the light travel time of it.
+        It stays where it is, since the fit moves all detectors together, unless the templates'
+        times are still rough.
+        """
+        power = abs(self.snr_series(d_h, h_h)) ** 2
+        rows = np.arange(len(delays))
+        moved = np.zeros_like(delays)
+        if is_rough:
+            near = abs(self.shifts) <= self.travel_times.max() + COARSE_TIMING_SECONDS
+            anchors = (power * near).max(axis=2).argmax(axis=1)
+            moved[rows, anchors] = self.shifts[(power[rows, anchors] * near).argmax(axis=1)]
+        else:
+            anchors = power[..., len(self.shifts) // 2].argmax(axis=1)
+        least, most = self.allowed(delays + moved, anchors)
+        return self._peak_between(power, least + moved, most + moved)
+
+    def _peak_between(self, power: np.ndarray, least: np.ndarray, most: np.ndarray) -> np.ndarray:
+        outside = np.maximum(least[..., None] - self.shifts, self.shifts - most[..., None])
+        index = np.where(outside <= TIME_STEP / 2, power, -1).argmax(axis=2)
+        index = index.clip(1, len(self.shifts) - 2)
+        neighbours = np.take_along_axis(power, index[..., None] + np.arange(-1, 2), axis=2)
+        before, peak, after = np.moveaxis(neighbours, 2, 0)
+        # The vertex of the parabola through those three points.
+        bend = np.maximum(2 * peak - before - after, LEAST_POWER)
+        fraction = np.clip((after - before) / (2 * bend), -1, 1)
+        return np.clip(self.shifts[index] + fraction * TIME_STEP, least, most)
