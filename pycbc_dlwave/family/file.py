@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import PACKAGE_DATA, PathLike
+from pycbc_dlwave.common.files import PACKAGE_DATA, PathLike, require_file
 from pycbc_dlwave.common.hdf import (
     create_hdf,
     family_stamp_of,
+    kind_of,
     open_hdf,
     read_json,
+    reading_hdf,
     write_array,
     write_json,
 )
@@ -42,6 +44,24 @@ def load_family(family: FamilyLike = DEFAULT_FAMILY) -> Family:
             f"{family} is neither a family's file nor one of: {', '.join(SHIPPED_FAMILIES)}"
         )
     return _read_family(path.resolve(), path.stat().st_mtime_ns)
+
+
+def family_of(path: PathLike, family: FamilyLike | None = None) -> Family:
+    """Return the given family, or else the shipped one that the stamp of a file of ours names."""
+    if family is not None:
+        return load_family(family)
+    require_file(path)
+    if not kind_of(path):  # The file's own reader says what is wrong with it.
+        return load_family()
+    with reading_hdf(path) as file:
+        stamp = family_stamp_of(file)
+    name = stamp.rpartition(":")[0]
+    if name not in SHIPPED_FAMILIES:
+        raise InputError(
+            f"{path} was made with the waveform family {stamp}, which is not shipped; give that "
+            "family's file with --family (family in Python)"
+        )
+    return load_family(name)
 
 
 def write_family(path: PathLike, family: Family) -> None:
