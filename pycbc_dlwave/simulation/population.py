@@ -1,12 +1,15 @@
 """Binary neutron stars, and the populations that they are drawn from."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from pycbc_dlwave.bands.layout import WAVEFORM_SECONDS
 
 APPROXIMANT = "IMRPhenomD_NRTidal"
+BOTH_APPROXIMANTS = (APPROXIMANT, "IMRPhenomXAS_NRTidalv3")
+REFERENCE_HZ = 20
+"""The frequency at which spins, eccentricity and the phase are defined."""
 SNR_SECONDS = int(WAVEFORM_SECONDS)
 """An injection's SNR is that of this many seconds before its merger."""
 PARAMETERS = ("mass1", "mass2", "spin1z", "spin2z", "lambda1", "lambda2")
@@ -90,6 +93,20 @@ class Population:
         )
 
 
+@dataclass(frozen=True)
+class MixedPopulation(Population):
+    """A population with a limit on its mass ratio, shared equally between `BOTH_APPROXIMANTS`."""
+
+    max_mass_ratio: float = np.inf
+
+    def draw(self, rng: np.random.Generator) -> Source:
+        """Draw one source, with an isotropic orientation."""
+        source = super().draw(rng)
+        while source.mass1 > self.max_mass_ratio * source.mass2:
+            source = super().draw(rng)
+        return replace(source, approximant=str(rng.choice(BOTH_APPROXIMANTS)))
+
+
 POPULATIONS = {
     # Section II of the paper, which leaves the tides open.
     "paper": Population(),
@@ -103,6 +120,9 @@ POPULATIONS = {
     ),
     "precessing": Population(
         spin=(0, 0.3), in_plane_spin=(0.3, 0.7), approximant="IMRPhenomPv2_NRTidal"
+    ),
+    "family": MixedPopulation(
+        mass=(0.8, 15), spin=(-0.998, 0.998), tidal_deformability=(0, 5000), max_mass_ratio=6
     ),
 }
 

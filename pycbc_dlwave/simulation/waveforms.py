@@ -13,10 +13,8 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.quiet import quiet_lal
 from pycbc_dlwave.conditioning.whitening import ramp
 from pycbc_dlwave.family.post_newtonian import frequency_before_merger
-from pycbc_dlwave.simulation.population import SNR_SECONDS, Source
+from pycbc_dlwave.simulation.population import REFERENCE_HZ, SNR_SECONDS, Source
 
-REFERENCE_HZ = 20
-"""The frequency at which spins and the phase are defined."""
 WHOLE_SECONDS = SNR_SECONDS + 5
 """A waveform is whole from this long before its merger. The margin is for whitening filters, and
 for the error of the leading-order chirp time."""
