@@ -3,11 +3,18 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pycbc_dlwave.cli.program import MAX_SNR, new_parser, random_seed, run, within
 
+if TYPE_CHECKING:
+    from pycbc_dlwave.extraction.result import Extraction, Extractions
+    from pycbc_dlwave.types.strain import Strain
+
 CHANNEL = "E1:STRAIN"
 MERGER_SECONDS = 116.3
+NETWORK_MASSES = (3.1, 2.7)
+"""Stars of about 1.5 solar masses at a redshift of 0.9, which last half an hour from 5 Hz."""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -21,14 +28,26 @@ def _parser() -> argparse.ArgumentParser:
         help="of the injection; default: %(default)g",
     )
     add("--seed", type=random_seed, default=0, help="of the noise; default: %(default)s")
+    add(
+        "--detectors",
+        nargs="+",
+        metavar="IFO",
+        help="such as E1 E2 E3: show a whole signal in this network; the SNR is the network's",
+    )
     return parser
 
 
 def _demo(options: argparse.Namespace) -> None:
+    if options.detectors:
+        _demo_network(options)
+    else:
+        _demo_one_detector(options)
+
+
+def _demo_one_detector(options: argparse.Namespace) -> None:
     import numpy as np
 
     from pycbc_dlwave import extract
-    from pycbc_dlwave.io.frames import write_frame
     from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
     from pycbc_dlwave.simulation.injection import Simulator
     from pycbc_dlwave.simulation.population import Source
@@ -38,23 +57,66 @@ def _demo(options: argparse.Namespace) -> None:
     signal = simulator.signal(source, MERGER_SECONDS, options.snr)
     strain = simulator.strain(signal + simulator.noise(np.random.default_rng(options.seed)))
 
-    options.output_dir.mkdir(parents=True, exist_ok=True)
-    frame = options.output_dir / f"E-E1_DEMO-{strain.start_time:.0f}-{strain.duration:.0f}.gwf"
-    output = options.output_dir / "event.hdf"
-    plot = options.output_dir / "event.png"
-    write_frame(frame, {CHANNEL: strain})
-    print(
-        f"injected: merger at GPS {strain.start_time + MERGER_SECONDS:.4f}, "
-        f"chirp mass {source.chirp_mass:.4f}, SNR {options.snr:.1f}"
-    )
-
+    frame = _write_frame(options.output_dir, CHANNEL, strain)
+    _print_injection(strain.start_time + MERGER_SECONDS, source.chirp_mass, options.snr)
     result = extract(frame)
+    overlap = simulator.scores([result.series["waveform"]], signal, MERGER_SECONDS)[0].overlap
+    _report(options.output_dir, result, overlap, [frame])
+
+
+def _demo_network(options: argparse.Namespace) -> None:
+    import numpy as np
+
+    from pycbc_dlwave import extract
+    from pycbc_dlwave.evaluation.network import waveforms_of
+    from pycbc_dlwave.simulation.events import Event
+    from pycbc_dlwave.simulation.injector import NetworkInjector, design_curves
+    from pycbc_dlwave.simulation.population import Source
+
+    source = Source(*NETWORK_MASSES, spin1z=0.02, lambda1=300, lambda2=500, inclination=0.6)
+    event = Event(source, ra=4.0, dec=0.7, polarization=0.3)
+    injector = NetworkInjector(design_curves(options.detectors))
+    injection = injector.inject(event, options.snr, np.random.default_rng(options.seed))
+
+    frames = {
+        detector: _write_frame(options.output_dir, f"{detector}:STRAIN", strain)
+        for detector, strain in injection.strains.items()
+    }
+    _print_injection(injection.merger_time, source.chirp_mass, options.snr)
+    results = extract(frames, trigger_time=round(injection.merger_time))
+    overlap = injection.simulator.overlap(waveforms_of(results), injection.signals).overlap
+    _report(options.output_dir, results, overlap, list(frames.values()))
+
+
+def _write_frame(folder: Path, channel: str, strain: "Strain") -> Path:
+    from pycbc_dlwave.io.frames import write_frame
+    from pycbc_dlwave.types.strain import detector_of
+
+    folder.mkdir(parents=True, exist_ok=True)
+    detector = detector_of(channel)
+    frame = (
+        folder / f"{detector[0]}-{detector}_DEMO-{strain.start_time:.0f}-{strain.duration:.0f}.gwf"
+    )
+    write_frame(frame, {channel: strain})
+    return frame
+
+
+def _print_injection(merger_time: float, chirp_mass: float, snr: float) -> None:
+    print(f"injected: merger at GPS {merger_time:.4f}, chirp mass {chirp_mass:.4f}, SNR {snr:.1f}")
+
+
+def _report(
+    folder: Path, result: "Extraction | Extractions", overlap: float, frames: Sequence[Path]
+) -> None:
+    output = folder / "event.hdf"
+    plot = folder / "event.png"
     result.write(output)
     result.plot(plot)
     print(result)
-    overlap = simulator.scores([result.series["waveform"]], signal, MERGER_SECONDS)[0].overlap
     print(f"overlap with the injection: {overlap:.4f}")
-    print(f"frame: {frame}\nresult: {output}\nplot: {plot}")
+    for frame in frames:
+        print(f"frame: {frame}")
+    print(f"result: {output}\nplot: {plot}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

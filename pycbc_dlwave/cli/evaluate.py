@@ -3,7 +3,7 @@
 import argparse
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pycbc_dlwave.cli import inputs
+from pycbc_dlwave.cli.evaluate_network import (
+    add_network_options,
+    check_network_options,
+    network_trials,
+)
 from pycbc_dlwave.cli.evaluate_search import add_search_options, evaluate_search
 from pycbc_dlwave.cli.program import check_outputs, new_parser, random_seed, run, snr_range, within
 from pycbc_dlwave.common.errors import InputError
@@ -24,6 +29,7 @@ from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.networks.presets import PRESETS, model_path
+from pycbc_dlwave.simulation.events import EVENT_POPULATIONS
 from pycbc_dlwave.simulation.population import PARAMETERS, POPULATIONS, Source
 from pycbc_dlwave.training.dataset import Dataset, read_dataset
 from pycbc_dlwave.types.psd import Psd
@@ -31,6 +37,7 @@ from pycbc_dlwave.types.strain import StrainSource
 
 if TYPE_CHECKING:
     from pycbc_dlwave.evaluation.extraction import Bench, Injection
+    from pycbc_dlwave.networks.model import Model
     from pycbc_dlwave.simulation.injection import Simulator
 
 FORMAT = "pycbc_dlwave evaluation"
@@ -39,7 +46,7 @@ MAX_SOURCES = 100_000
 """Several hours' work for each table, and a file of about 100 MB."""
 
 Draw = Callable[[np.random.Generator], Source]
-Tables = dict[str, list[Trial]]
+Tables = Mapping[str, Sequence[Trial]]
 """The trials at each SNR or range of SNRs, under a name such as ``20`` or ``20-80``."""
 
 
@@ -60,7 +67,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--plot-dir", type=Path, help="gets histograms and example waveforms; implies --by-band")
 
     add = parser.add_argument_group("events").add_argument
-    add("--population", choices=POPULATIONS, default="paper", help="default: %(default)s")
+    add(
+        "--population",
+        choices=EVENT_POPULATIONS,
+        default="paper",
+        help="those that start with et need --detectors; default: %(default)s",
+    )
     add("--dataset-file", type=Path, help="take its test sources and its noise curve instead")
     add(
         "--snr",
@@ -80,13 +92,18 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-trigger-time", action="store_true", help="search each whole segment")
     add("--frame-files", nargs="+", metavar="[IFO:]FILE", help="real noise to inject into")
     add("--channel-name", help="default: the only strain channel")
+    add_network_options(parser)
     add_search_options(parser)
-    inputs.add_psd_options(parser, "the Einstein Telescope's; extractions estimate their own")
+    inputs.add_psd_options(
+        parser,
+        "the Einstein Telescope's, or each detector's design; extractions estimate their own",
+    )
     inputs.add_analysis_options(parser)
     return parser
 
 
 def _evaluate(options: argparse.Namespace) -> None:
+    check_network_options(options)
     family = load_family(options.family)
     settings = Settings(
         family,
@@ -96,43 +113,62 @@ def _evaluate(options: argparse.Namespace) -> None:
     )
     noise = open_strain(options.frame_files, options.channel_name) if options.frame_files else None
     dataset = read_dataset(options.dataset_file, family) if options.dataset_file else None
-    psd = inputs.psd_from_options(options, noise.detector if noise else "")
+    detectors = options.detectors or [noise.detector if noise else ""]
+    psds = {detector: inputs.psd_from_options(options, detector) for detector in detectors}
     names = options.classifier if options.search else options.model
     shipped = ["classifier"] if options.search else list(PRESETS)
-    models = [model_path(name, shipped) for name in names]
-    files = [*models, *inputs.input_files(options, noise), options.dataset_file, options.family]
+    paths = [model_path(name, shipped) for name in names]
+    files = [*paths, *inputs.input_files(options, noise), options.dataset_file, options.family]
     check_outputs([options.output_file], files)
 
-    from pycbc_dlwave.evaluation.extraction import Bench
     from pycbc_dlwave.networks.model import load_model
 
     models = {name: load_model(name, shipped, family) for name in names}
-    simulator = _make_simulator(options, settings, psd, noise, dataset)
-    draw = _draw_from_test_split(dataset) if dataset else POPULATIONS[options.population].draw
     if options.plot_dir:
         options.plot_dir.mkdir(parents=True, exist_ok=True)
-    if options.search:
-        from pycbc_dlwave.evaluation.search import SearchBench
-
-        search = SearchBench(simulator, settings, names, options.glitch_rate, noise)
-        figures = {"search": evaluate_search(options, search, draw)}
+    if options.detectors:
+        tables = network_trials(options, _name_ranges(options), psds, models, family)
+        figures = {"detectors": options.detectors, "snr": _report(options, tables)}
     else:
-        bench = Bench(
-            simulator,
-            settings,
-            models,
-            real_noise=noise,
-            with_trigger=not options.no_trigger_time,
-            by_band=options.by_band or bool(options.plot_dir),
-            fit=options.fit,
+        figures = _evaluate_one_detector(
+            options, settings, models, psds[detectors[0]], noise, dataset
         )
-        figures = {"snr": _evaluate_extraction(options, bench, draw)}
     if options.output_file:
         stamps = {"format": FORMAT, "format_version": FORMAT_VERSION, "family": family.stamp}
         hashes = {name: model.sha256 for name, model in models.items()}
         record = stamps | provenance(command=options.command, model_sha256=hashes) | figures
         with replacing(options.output_file) as scratch:
             scratch.write_text(json.dumps(record, indent=1))
+
+
+def _evaluate_one_detector(
+    options: argparse.Namespace,
+    settings: Settings,
+    models: Mapping[str, "Model"],
+    psd: Psd | None,
+    noise: StrainSource | None,
+    dataset: Dataset | None,
+) -> dict[str, Any]:
+    """Score the scan or the extraction in the paper's setting, and return the record."""
+    from pycbc_dlwave.evaluation.extraction import Bench
+
+    simulator = _make_simulator(options, settings, psd, noise, dataset)
+    draw = _draw_from_test_split(dataset) if dataset else POPULATIONS[options.population].draw
+    if options.search:
+        from pycbc_dlwave.evaluation.search import SearchBench
+
+        search = SearchBench(simulator, settings, options.classifier, options.glitch_rate, noise)
+        return {"search": evaluate_search(options, search, draw)}
+    bench = Bench(
+        simulator,
+        settings,
+        models,
+        real_noise=noise,
+        with_trigger=not options.no_trigger_time,
+        by_band=options.by_band or bool(options.plot_dir),
+        fit=options.fit,
+    )
+    return {"snr": _evaluate_extraction(options, bench, draw)}
 
 
 def _make_simulator(
@@ -171,17 +207,25 @@ def _evaluate_extraction(options: argparse.Namespace, bench: "Bench", draw: Draw
     from tqdm import tqdm
 
     rng = np.random.default_rng(options.seed)
-    ranges = {_name_range(*limits): limits for limits in options.snr}
-    tables: Tables = {name: [] for name in ranges}
+    ranges = _name_ranges(options)
+    tables: dict[str, list[Trial]] = {name: [] for name in ranges}
     for _ in tqdm(range(options.sources), unit="source", disable=None):
         injection = bench.inject(draw, rng, silent=not np.any(options.snr))
         for name, limits in ranges.items():
             tables[name].append(bench.run_trial(injection, rng.uniform(*limits)))
 
+    if options.plot_dir:
+        _save_examples(options.plot_dir, bench, bench.inject(draw, rng))
+    return _report(options, tables)
+
+
+def _report(options: argparse.Namespace, tables: Tables) -> dict[str, Any]:
+    """Print and draw the tables, and return their record."""
     for name, trials in tables.items():
         _print_table(name, trials)
     if options.plot_dir:
-        _save_plots(options.plot_dir, tables, bench, bench.inject(draw, rng))
+        _save_histograms(options.plot_dir, tables)
+        print(f"plots: {options.plot_dir}")
     return {
         name: {
             "summary": {method: each.describe() for method, each in summarise(trials).items()},
@@ -191,11 +235,13 @@ def _evaluate_extraction(options: argparse.Namespace, bench: "Bench", draw: Draw
     }
 
 
-def _name_range(low: float, high: float) -> str:
-    return f"{low:g}" if low == high else f"{low:g}-{high:g}"
+def _name_ranges(options: argparse.Namespace) -> dict[str, tuple[float, float]]:
+    return {
+        f"{low:g}" if low == high else f"{low:g}-{high:g}": (low, high) for low, high in options.snr
+    }
 
 
-def _print_table(snr: str, trials: list[Trial]) -> None:
+def _print_table(snr: str, trials: Sequence[Trial]) -> None:
     print(f"\nSNR {snr}: {sum(trial.detected for trial in trials)} of {len(trials)} detected")
     refusals = Counter(name for trial in trials for name in trial.refused)
     for name, count in refusals.items():
@@ -213,19 +259,24 @@ def _print_table(snr: str, trials: list[Trial]) -> None:
     print(f"  Overlaps are the median, and the share above {GOOD_OVERLAP}; a miss counts as 0.")
 
 
-def _save_plots(folder: Path, tables: Tables, bench: "Bench", example: "Injection") -> None:
+def _save_histograms(folder: Path, tables: Tables) -> None:
     from pycbc_dlwave.common.plotting import save_figure
-    from pycbc_dlwave.evaluation.plot import plot_examples, plot_histograms
+    from pycbc_dlwave.evaluation.plot import plot_histograms
 
     for snr, trials in tables.items():
         summaries = summarise(trials)
         if summaries:
             figure = plot_histograms(summaries, f"{counted(len(trials), 'source')} at SNR {snr}")
             save_figure(figure, folder / f"overlaps-snr-{snr}.png")
+
+
+def _save_examples(folder: Path, bench: "Bench", example: "Injection") -> None:
+    from pycbc_dlwave.common.plotting import save_figure
+    from pycbc_dlwave.evaluation.plot import plot_examples
+
     examples = dict(bench.make_examples(example))
     if examples:
         save_figure(plot_examples(examples), folder / "examples.png")
-    print(f"plots: {folder}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -16,7 +16,7 @@ from pycbc_dlwave.detection.detections import Detection
 from pycbc_dlwave.detection.event import condition_around, find_events
 from pycbc_dlwave.detection.selection import check_sample_rate
 from pycbc_dlwave.detection.settings import Settings
-from pycbc_dlwave.evaluation.trials import STITCHED, Trial
+from pycbc_dlwave.evaluation.trials import STITCHED, TRIGGER_ERROR_SECONDS, Trial
 from pycbc_dlwave.extraction.reconstruction.base import Reconstruction
 from pycbc_dlwave.extraction.reconstruction.steps import (
     STAGES,
@@ -41,8 +41,6 @@ EXAMPLE_SNRS = (20, 40, 60, 80)
 """Those of the paper's Figs. 9, 11 and 14."""
 TRIGGER_TIME = SEGMENT_SECONDS - SECONDS_AFTER_MERGER
 """In seconds from the start of each injection's segment."""
-TRIGGER_ERROR_SECONDS = 1.0
-"""A merger lies up to this far from its trigger time, which is all that `extract` asks for."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The figures of the paper's Section IV, and those of a search."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -9,10 +10,11 @@ from matplotlib.figure import Figure
 
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.common.plotting import DATA_COLOUR, house_style
-from pycbc_dlwave.evaluation.trials import GOOD_OVERLAP, STITCHED, Summary
+from pycbc_dlwave.evaluation.trials import GOOD_OVERLAP, Summary
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
 
+PANEL_INCHES = (5.5, 3.5)
 MISMATCH_DECADES = 5
 BINS_PER_DECADE = 10
 LEGEND_HEADROOM = 1.5
@@ -26,11 +28,16 @@ _ZOOMS = {
 
 
 def plot_histograms(summaries: Mapping[str, Summary], title: str) -> Figure:
-    """Draw the methods' overlaps, stitched and in each band, as in Figs. 10, 12, 13 and 16."""
-    parts = [STITCHED, *(band.name for band in BANDS)]
+    """Draw the methods' overlaps, stitched and in any bands, as in Figs. 10, 12, 13 and 16."""
+    parts = list(dict.fromkeys(part for each in summaries.values() for part in each.overlaps))
+    columns = min(len(parts), 2)
+    rows = math.ceil(len(parts) / columns)
+    size = (PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows)
     with house_style():
-        figure, axes = plt.subplots(2, 2, figsize=(11, 7), layout="constrained")
-        for panel, part in zip(axes.flat, parts, strict=True):
+        figure, axes = plt.subplots(
+            rows, columns, figsize=size, layout="constrained", squeeze=False
+        )
+        for panel, part in zip(axes.flat, parts, strict=False):
             _draw_histograms(panel, summaries, part)
         figure.suptitle(title, parse_math=False)
     return figure

@@ -1,13 +1,18 @@
 """What came of each injection, and the figures of many."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+
+from pycbc_dlwave.simulation.events import Event
 
 GOOD_OVERLAP = 0.9
 """The paper counts the share of overlaps above this."""
 STITCHED = "stitched"
 """The part of a waveform that is all of it. The other parts are the bands."""
+TRIGGER_ERROR_SECONDS = 1.0
+"""A merger lies up to this far from its trigger time, which is all that `extract` asks for."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,22 @@ class Trial:
 
     def overlap(self, method: str, part: str) -> float:
         """Return one overlap, or 0 for a miss."""
-        return self.overlaps[method][part] if self.overlaps else 0.0
+        return self.overlaps[method][part] if method in self.overlaps else 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkTrial(Trial):
+    """One injection into a network. Its SNRs and overlaps are the network's."""
+
+    event: Event | None
+    """There is none in noise alone."""
+    duration: int
+    """Of the data, in seconds."""
+    false_alarm_probability: float
+    cpu_seconds: float
+    """Spent in `extract`, which leaves its waveforms to be made when they are asked for."""
+    errors: dict[str, str] = field(default_factory=dict)
+    """By the model, what `extract` said if it refused the data. That counts as a miss."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +77,12 @@ class Summary:
         return row | {"amplitude": self.amplitude}
 
 
-def summarise(trials: list[Trial]) -> dict[str, Summary]:
+def summarise(trials: Sequence[Trial]) -> dict[str, Summary]:
     """Return each method's summary. If no signal was detected, there are none."""
-    scored = [trial for trial in trials if trial.overlaps]
-    if not scored:
-        return {}
+    methods = {method: parts for trial in trials for method, parts in trial.overlaps.items()}
     summaries = {}
-    for method, parts in scored[0].overlaps.items():
+    for method, parts in methods.items():
+        scored = [trial for trial in trials if method in trial.overlaps]
         overlaps = {part: [trial.overlap(method, part) for trial in trials] for part in parts}
         amplitude = float(np.mean([trial.amplitudes[method] for trial in scored]))
         summaries[method] = Summary(overlaps, amplitude)
