@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING
 
 from pycbc_dlwave.common.files import PathLike, require_file
 from pycbc_dlwave.common.hdf import kind_of
-from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
+from pycbc_dlwave.family.file import FamilyLike, family_of
 
 if TYPE_CHECKING:
-    from pycbc_dlwave import Alert, Extraction, Posterior, Triggers, WaveformSet
+    from pycbc_dlwave import Alert, Extraction, Extractions, Posterior, Triggers, WaveformSet
 
 
 def read(
-    path: PathLike, family: FamilyLike = DEFAULT_FAMILY
-) -> "Extraction | Triggers | list[Alert] | Posterior | WaveformSet":
+    path: PathLike, family: FamilyLike | None = None
+) -> "Extraction | Extractions | Triggers | list[Alert] | Posterior | WaveformSet":
     """Read a file that one of the public calls or executables wrote.
 
     Parameters
@@ -20,12 +20,13 @@ def read(
     path
         A result, triggers, alerts, a posterior or a waveform set, of this or an earlier release.
     family
-        The waveform family that it was made with.
+        The waveform family that it was made with. By default it is the shipped one that the file
+        names.
 
     Returns
     -------
-    Extraction, Triggers, list of Alert, Posterior or WaveformSet
-        All of the file's content.
+    Extraction, Extractions, Triggers, list of Alert, Posterior or WaveformSet
+        All of the file's content. The result of a network gives `Extractions`.
 
     Raises
     ------
@@ -33,7 +34,7 @@ def read(
         If the file is of another kind or family, or is damaged.
     """
     require_file(path)
-    family = load_family(family)
+    family = family_of(path, family)
     match kind_of(path):
         case "triggers":
             from pycbc_dlwave.search.file import read_triggers

@@ -1,5 +1,6 @@
 """Our executables as jobs of a ``pycbc.workflow``. examples/workflow.ini configures them."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TypeAlias
@@ -8,13 +9,18 @@ import igwn_segments
 import numpy as np
 from pycbc.workflow import Executable, File, Node
 
-from pycbc_dlwave.bands.layout import SEGMENT_SECONDS, segment_seconds
+from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
+from pycbc_dlwave.family.file import SHIPPED_FAMILIES, FamilyLike, load_family
+from pycbc_dlwave.family.post_newtonian import equal_mass, seconds_before_merger
 
 Segment: TypeAlias = igwn_segments.segment
 TAG_DECIMALS = 3
 """A trigger time in a file's name has at least this many."""
+EINSTEIN_TELESCOPE_START_HZ = 5.0
+"""The lowest frequency at which a band starts by default."""
+DURATION_MARGIN = 1.05
+"""Spins and the post-Newtonian terms lengthen a chirp by less than this."""
 _STAGED_OPTIONS = (
     "--model-file",
     "--initial-model-file",
@@ -28,7 +34,11 @@ _STAGED_OPTIONS = (
 )
 
 
-def data_segment(segment: Segment, family: FamilyLike = DEFAULT_FAMILY) -> Segment:
+def data_segment(
+    segment: Segment,
+    family: FamilyLike | None = None,
+    low_frequency_cutoff: float = EINSTEIN_TELESCOPE_START_HZ,
+) -> Segment:
     """Return the GPS times whose frames a job should be given.
 
     A job's segment bounds only merger times. The job reads the inspiral before the segment, and
@@ -38,21 +48,30 @@ def data_segment(segment: Segment, family: FamilyLike = DEFAULT_FAMILY) -> Segme
     ----------
     segment : igwn_segments.segment
         The job's merger times.
-    family : Family, str or Path
-        The job's waveform family.
+    family : Family, str or Path, optional
+        The job's waveform family. By default, any shipped one is allowed for.
+    low_frequency_cutoff : float
+        The start of the job's band, in Hz. The default is the Einstein Telescope's, from which
+        the lightest stars take hours; from 18 Hz they take ten minutes.
 
     Returns
     -------
     igwn_segments.segment
-        The segment, with the length of one analysis segment added at each end.
+        The segment, with the family's longest signal added before it, and the length of one
+        analysis segment at each end.
 
     Examples
     --------
     >>> frames = all_frames.find_all_output_in_range("E1", data_segment(tile))
     >>> job = scanner.create_node(frames, tile)
     """
-    margin = max(SEGMENT_SECONDS, segment_seconds(load_family(family).duration))
-    return Segment(segment[0] - margin, segment[1] + margin)
+    if not 0 < low_frequency_cutoff < math.inf:
+        raise InputError(f"the low frequency cutoff is {low_frequency_cutoff}; give one in Hz")
+    families = list(SHIPPED_FAMILIES) if family is None else [family]
+    lightest_star = min(load_family(each).mass_range[0] for each in families)
+    chirp_mass = lightest_star / equal_mass(1)
+    longest = math.ceil(DURATION_MARGIN * seconds_before_merger(chirp_mass, low_frequency_cutoff))
+    return Segment(segment[0] - longest - SEGMENT_SECONDS, segment[1] + SEGMENT_SECONDS)
 
 
 class _DLWaveExecutable(Executable):
@@ -110,7 +129,7 @@ class ScanExecutable(_DLWaveExecutable):
 
 
 class ExtractExecutable(_DLWaveExecutable):
-    """``pycbc_dlwave_extract``."""
+    """``pycbc_dlwave_extract``. With several ``ifos``, a job is one coherent fit to them all."""
 
     def create_node(
         self,
@@ -126,7 +145,7 @@ class ExtractExecutable(_DLWaveExecutable):
         Parameters
         ----------
         frame_files : list of pycbc.workflow.File
-            All the frames that there are in `data_segment` of the segment.
+            All the frames that there are in `data_segment` of the segment, of every detector.
         segment : igwn_segments.segment
             GPS merger times.
         trigger_time : float, optional

@@ -1,10 +1,11 @@
-"""Extract the waveform of a binary-neutron-star merger from strain."""
+"""Extract the waveform of a neutron-star merger from the strain of one or several detectors."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import (
     MAX_SNR,
@@ -17,13 +18,15 @@ from pycbc_dlwave.cli.program import (
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.detection.options import check_fit_option, make_settings
-from pycbc_dlwave.detection.selection import single_span
-from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.detection.selection import searched_spans
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.family.file import DEFAULT_FAMILY, load_family
 from pycbc_dlwave.networks.presets import model_path
+from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import StrainSource
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.extraction.result import Extraction
+    from pycbc_dlwave.extraction.result import Extraction, Extractions
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -60,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--output-dir", type=Path, help="gets a result for each; a rerun skips those done")
     inputs.add_model_option(parser)
-    inputs.add_family_option(parser)
+    inputs.add_family_option(parser, "the model's own")
     parser.add_argument(
         "--fit",
         nargs="?",
@@ -69,9 +72,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="APPROXIMANT",
         help="also store the best-fit physical waveform, by default of IMRPhenomD_NRTidal",
     )
-    inputs.add_strain_options(parser)
+    inputs.add_strain_options(parser, several=True)
     inputs.add_psd_options(parser, "estimated from the data")
-    inputs.add_analysis_options(parser)
+    inputs.add_analysis_options(parser, whole_signal=True)
     return parser
 
 
@@ -83,24 +86,32 @@ def _extract(options: argparse.Namespace) -> None:
     if not is_many and (not options.output_file or options.output_dir):
         raise InputError("give --output-file; or, for many events, trigger times and --output-dir")
     # Refuse what can be refused before Keras takes its seconds to load.
-    source = inputs.source_from_options(options)
-    keywords = vars(make_settings(source.detector, **inputs.analysis_keywords(options)))
+    sources = inputs.sources_from_options(options)
+    keywords = inputs.analysis_keywords(options)
+    for source in sources.values():
+        make_settings(source.detector, **keywords)
     model_path(options.model)
     check_fit_option(options.fit)
     if is_many:
-        _extract_many(options, source, keywords)
+        _extract_many(options, sources, keywords)
     else:
-        _extract_one(options, source, keywords)
+        _extract_one(options, sources, keywords)
+
+
+def _as_strain(sources: Mapping[str, StrainSource]) -> StrainSource | Mapping[str, StrainSource]:
+    """Return what gives a network's result for several detectors, and a plain one for one."""
+    return sources if len(sources) > 1 else next(iter(sources.values()))
 
 
 def _extract_one(
-    options: argparse.Namespace, source: StrainSource, keywords: dict[str, Any]
+    options: argparse.Namespace, sources: Mapping[str, StrainSource], keywords: dict[str, Any]
 ) -> None:
     time = inputs.trigger_time(options)
-    span = single_span(source, time, load_family(options.family))
+    searched = _find_searched_spans(sources, time, load_family(options.family or DEFAULT_FAMILY))
+    files = [name for source in sources.values() for name in inputs.input_files(options, source)]
     check_outputs(
         [options.output_file, options.output_frame_file, options.plot_file],
-        [*inputs.input_files(options, source), model_path(options.model)],
+        [*files, model_path(options.model)],
         [options.plot_file],
     )
     if options.output_file.suffix == ".gwf":
@@ -112,18 +123,36 @@ def _extract_one(
     from pycbc_dlwave.extraction.api import extract
 
     # One segment is done sooner than its graphs could be traced.
-    with untraced(wanted=span is not None):
-        _deliver(options, extract(source, time, model=options.model, fit=options.fit, **keywords))
+    with untraced(wanted=max(span.duration for span in searched) <= 2 * SEGMENT_SECONDS):
+        strain = _as_strain(sources)
+        _deliver(options, extract(strain, time, model=options.model, fit=options.fit, **keywords))
 
 
-def _deliver(options: argparse.Namespace, result: "Extraction") -> None:
+def _find_searched_spans(
+    sources: Mapping[str, StrainSource], time: float | None, family: Family
+) -> list[Span]:
+    """Return the merger times to search, or refuse them if no detector's strain can serve."""
+    spans: list[Span] = []
+    refusals = []
+    for source in sources.values():
+        try:
+            spans += searched_spans(source, time, family)
+        except InputError as error:
+            refusals.append(error)
+    if not spans:
+        raise refusals[0]
+    return spans
+
+
+def _deliver(options: argparse.Namespace, result: "Extraction | Extractions") -> None:
     result.write(options.output_file)
     print(result)
     for note in result.notes:
         print(f"note: {note}")
     if result.fitted:
         print(f"fit: {result.fitted}")
-    print(f"result: {options.output_file} (waveform over GPS {result.span})")
+    loudest = result.loudest if isinstance(result, Mapping) else result
+    print(f"result: {options.output_file} (waveform over GPS {loudest.span})")
     if options.output_frame_file:
         result.write(options.output_frame_file)
         print(f"frame: {options.output_frame_file}")
@@ -133,7 +162,7 @@ def _deliver(options: argparse.Namespace, result: "Extraction") -> None:
 
 
 def _extract_many(
-    options: argparse.Namespace, source: StrainSource, keywords: dict[str, Any]
+    options: argparse.Namespace, sources: Mapping[str, StrainSource], keywords: dict[str, Any]
 ) -> None:
     share_cores_among_jobs()
 
@@ -143,11 +172,11 @@ def _extract_many(
 
     triggers = many.read_triggers(
         options.trigger_file or dict.fromkeys(options.trigger_times),
-        source.detector,
-        keywords["family"],
+        [source.detector for source in sources.values()],
+        options.family,
         options.trigger_snr_threshold,
     )
-    requests = many.plan(source, triggers, **keywords)
+    requests = many.plan(_as_strain(sources), triggers, model=options.model, **keywords)
     failed = 0
     detected = 0
     earlier = 0

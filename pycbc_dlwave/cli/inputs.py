@@ -1,26 +1,26 @@
 """The options that name strain, noise curves and the analysis, under PyCBC's names."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pycbc_dlwave.bands.layout import segment_seconds
+from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.cli.program import MAX_SEED, random_seed, within
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.detection.settings import DEFAULT_BAND, NARROWEST_BAND, STRAIN_SCALE_RANGE
-from pycbc_dlwave.family.file import DEFAULT_FAMILY, load_family
+from pycbc_dlwave.family.file import DEFAULT_FAMILY
 from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.io import strain_options
 from pycbc_dlwave.io.choices import check_channel_name
 from pycbc_dlwave.io.detectors import as_network, open_event_network
+from pycbc_dlwave.io.injections import Injections
 from pycbc_dlwave.io.noise_curves import model_curve, read_psd
 from pycbc_dlwave.io.open_data import fetch_event_time
 from pycbc_dlwave.io.series import MAX_GPS_TIME, MAX_SAMPLE_RATE, seconds_from
 from pycbc_dlwave.io.strain_files import by_prefix, open_event, open_strain, split_prefix
-from pycbc_dlwave.io.trigger_times import list_trigger_detectors
 from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import StrainSource
@@ -29,9 +29,13 @@ ZERO_NOISE = "zeroNoise"
 DEFAULT_FAKE_OUTPUT_RATE = 4096
 FAKE_SECONDS_AFTER = 16
 """Fake strain runs on this long after the last merger time, as far as any analysis looks."""
-MAX_PAD_SECONDS = 4096.0
+MAX_PAD_SECONDS = 86_400.0
+LOWEST_CUTOFF_HZ = 3.0
+"""No band starts lower, so a high-pass or fake noise that starts by then leaves it free."""
 DISTANCE_SCALE_RANGE = (1e-9, 1e9)
 MAX_PSD_COLUMN = 1000
+_FOR_EACH_DETECTOR: dict[str, Any] = {"nargs": "+", "action": "extend"}
+"""A workflow repeats such an option, once from each detector's section of its INI file."""
 
 
 def gps_time(text: str) -> float:
@@ -63,8 +67,8 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
     add = group.add_argument
     add(
         "--channel-name",
-        nargs="+" if several else None,
-        help="a channel, or a detector such as H1; default: the only strain channel",
+        **(_FOR_EACH_DETECTOR if several else {}),
+        help="a channel, or a detector such as H1; default: each file's only strain channel",
     )
     add("--gps-start-time", type=gps_time, help="the first merger time, in GPS seconds or UTC")
     add("--gps-end-time", type=gps_time, help="the last; default: all that the files cover")
@@ -92,6 +96,7 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
     )
     add(
         "--gating-file",
+        **_FOR_EACH_DETECTOR,
         metavar="[IFO:]FILE",
         help="rows of GPS time, half-width and taper to take out",
     )
@@ -126,8 +131,9 @@ def add_psd_options(parser: argparse.ArgumentParser, default: str) -> None:
     group = parser.add_argument_group(f"noise curve (default: {default})")
     origin = group.add_mutually_exclusive_group().add_argument
     origin("--psd-model", metavar="MODEL", help="a PyCBC model, such as EinsteinTelescopeP1600143")
-    origin("--psd-file", nargs="+", metavar="[IFO:]FILE", help="text, .npy, HDF5 or LIGO_LW XML")
-    origin("--asd-file", nargs="+", metavar="[IFO:]FILE", help="the same, of amplitudes")
+    files = {**_FOR_EACH_DETECTOR, "metavar": "[IFO:]FILE"}
+    origin("--psd-file", **files, help="text, .npy, HDF5 or LIGO_LW XML")
+    origin("--asd-file", **files, help="the same, of amplitudes")
     origin("--psd-estimation", choices=["median"], help=argparse.SUPPRESS)
     group.add_argument(
         "--psd-column",
@@ -152,33 +158,43 @@ def add_model_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_family_option(parser: argparse.ArgumentParser) -> None:
-    """Add the option that names the waveform family."""
+def add_family_option(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+    """Add the option that names the waveform family.
+
+    ``default`` says in words where the family comes from, if leaving the option out gives None.
+    """
     parser.add_argument(
         "--family",
-        default=DEFAULT_FAMILY,
-        help="a waveform family's name or file; default: %(default)s",
+        default=None if default else DEFAULT_FAMILY,
+        help=f"a waveform family's name or file; default: {default or DEFAULT_FAMILY}",
     )
 
 
 def add_band_options(
-    parser: argparse.ArgumentParser, high: str = "1800 Hz, or 0.83 of Nyquist if less"
+    parser: argparse.ArgumentParser,
+    high: str = "1800 Hz, or 0.83 of Nyquist if less",
+    *,
+    whole_signal: bool = False,
 ) -> Callable[..., argparse.Action]:
-    """Add the options of the analysis band, and return the means to add to their group."""
+    """Add the options of the analysis band, and return the means to add to their group.
+
+    For an analysis of the ``whole_signal``, the band's start is None by default.
+    """
     add = parser.add_argument_group("analysis").add_argument
+    chosen = f"from {LOWEST_CUTOFF_HZ:g} Hz up; default: as low as the PSD and the data reward"
     add(
         "--low-frequency-cutoff",
         type=float,
-        default=DEFAULT_BAND.low,
-        help="default: %(default)g Hz",
+        default=None if whole_signal else DEFAULT_BAND.low,
+        help=chosen if whole_signal else "default: %(default)g Hz",
     )
     add("--high-frequency-cutoff", type=float, help=f"default: {high}")
     return add
 
 
-def add_analysis_options(parser: argparse.ArgumentParser) -> None:
+def add_analysis_options(parser: argparse.ArgumentParser, *, whole_signal: bool = False) -> None:
     """Add the options of the analysis band and the threshold."""
-    add = add_band_options(parser)
+    add = add_band_options(parser, whole_signal=whole_signal)
     add(
         "--false-alarm-probability",
         type=float,
@@ -194,15 +210,17 @@ def analysis_keywords(options: argparse.Namespace) -> dict[str, Any]:
         "psd": model_curve(options.psd_model) if options.psd_model else None,
         "psd_column": options.psd_column,
         "psd_detector": options.psd_detector,
-        "low_frequency_cutoff": _find_low_cutoff(options),
         "high_frequency_cutoff": options.high_frequency_cutoff,
     }
+    cutoff = _find_low_cutoff(options)
+    if cutoff is not None:
+        keywords["low_frequency_cutoff"] = cutoff
     if options.psd_file:
         keywords["psd"] = _sort_curves(options.psd_file)
     if options.asd_file:
         keywords["asd"] = _sort_curves(options.asd_file)
     if given.get("gating_file"):
-        keywords["gates"] = Path(split_prefix(options.gating_file)[1])
+        keywords["gates"] = _sort_files(options.gating_file, "gating files")
     if given.get("fake_strain") == ZERO_NOISE:
         keywords["noise_free"] = True
     for name in ("false_alarm_probability", "strain_scale", "family"):
@@ -211,24 +229,31 @@ def analysis_keywords(options: argparse.Namespace) -> dict[str, Any]:
     return keywords
 
 
-def _find_low_cutoff(options: argparse.Namespace) -> float:
+def _find_low_cutoff(options: argparse.Namespace) -> float | None:
     """Return the start of the band, which lies above any high-pass and within any fake noise."""
     given = vars(options)
-    cutoff = max(options.low_frequency_cutoff, given.get("strain_high_pass", 0))
+    least: float = given.get("strain_high_pass", 0)
     if given.get("fake_strain_from_file") or given.get("fake_strain") not in (None, ZERO_NOISE):
         # Below its noise, an injection would be loud enough to be gated as a glitch.
-        return max(cutoff, options.fake_strain_flow)
-    return cutoff
+        least = max(least, options.fake_strain_flow)
+    if options.low_frequency_cutoff is None:
+        return least if least > LOWEST_CUTOFF_HZ else None
+    return max(options.low_frequency_cutoff, least)
 
 
 def _sort_curves(names: Sequence[str]) -> Path | dict[str, Path]:
+    return _sort_files(names, "noise curves")
+
+
+def _sort_files(names: Sequence[str], what: str) -> Path | dict[str, Path]:
     """Return the one file for all detectors, or each detector's own."""
+    names = list(dict.fromkeys(names))
     by_detector, shared = by_prefix(names)
     if len(names) == 1 and shared:
         return Path(shared[0])
     if len(by_detector) < len(names):
         raise InputError(
-            f"the noise curves are {' '.join(names)}; give one file, or one for each detector, as "
+            f"the {what} are {' '.join(names)}; give one file, or one for each detector, as "
             "in H1:FILE L1:FILE"
         )
     return {detector: Path(files[0]) for detector, files in by_detector.items()}
@@ -263,34 +288,19 @@ def trigger_time(options: argparse.Namespace) -> float | None:
 
 
 def source_from_options(options: argparse.Namespace) -> StrainSource:
-    """Return the strain that the options describe, without yet reading it."""
-    channel = options.channel_name or _find_trigger_detector(options)
-    if options.event:
-        source = open_event(options.event, channel)
-    elif options.frame_files:
-        source = open_strain(options.frame_files, channel)
-    else:
-        source = _make_fake_source(options, channel or "", options.fake_strain_seed)
+    """Return the strain of the one detector that the options describe, without yet reading it."""
+    source = _open_one(options, options.channel_name)
+    _check_gated_detectors(options, [source])
     return _apply_options(options, source)
-
-
-def _find_trigger_detector(options: argparse.Namespace) -> str | None:
-    """Return the one detector on offer that a trigger file has, if there is a choice to make."""
-    trigger_file = vars(options).get("trigger_file")
-    by_detector, _ = by_prefix(options.frame_files or ())
-    if not trigger_file or not (options.event or len(by_detector) > 1):
-        return None
-    detectors = list_trigger_detectors(trigger_file)
-    if by_detector:
-        detectors = [detector for detector in detectors if detector in by_detector]
-    return detectors[0] if len(detectors) == 1 else None
 
 
 def sources_from_options(options: argparse.Namespace) -> dict[str, StrainSource]:
     """Return each detector's strain. Fake noise takes the next seed for each."""
-    channels = options.channel_name or []
+    channels = list(dict.fromkeys(options.channel_name or ()))
     seed = options.fake_strain_seed
-    if options.event:
+    if len(channels) == 1:
+        sources = as_network(_open_one(options, channels[0]))
+    elif options.event:
         sources = open_event_network(options.event, channels)
     elif options.frame_files:
         sources = as_network(options.frame_files, channels)
@@ -301,8 +311,28 @@ def sources_from_options(options: argparse.Namespace) -> dict[str, StrainSource]
         }
         sources = as_network(fakes, channels)
     else:
-        sources = as_network(_make_fake_source(options, "", seed))
+        sources = as_network(_open_one(options, None))
+    _check_gated_detectors(options, sources.values())
     return {detector: _apply_options(options, source) for detector, source in sources.items()}
+
+
+def _open_one(options: argparse.Namespace, channel: str | None) -> StrainSource:
+    if options.event:
+        return open_event(options.event, channel)
+    if options.frame_files:
+        return open_strain(options.frame_files, channel)
+    return _make_fake_source(options, channel or "", options.fake_strain_seed)
+
+
+def _check_gated_detectors(options: argparse.Namespace, sources: Iterable[StrainSource]) -> None:
+    """Refuse gating files that are all named for other detectors than the strain's."""
+    gated, _ = by_prefix(options.gating_file or ())
+    detectors = [source.detector for source in sources]
+    if gated and all(detectors) and not gated.keys() & set(detectors):
+        raise InputError(
+            f"the gates are for {', '.join(gated)}, which the strain is not of; give one file "
+            f"with no such prefix if they also apply to {', '.join(detectors)}"
+        )
 
 
 def _apply_options(options: argparse.Namespace, source: StrainSource) -> StrainSource:
@@ -325,28 +355,22 @@ def _apply_options(options: argparse.Namespace, source: StrainSource) -> StrainS
             options.injection_scale_factor,
             noise_free=options.fake_strain == ZERO_NOISE,
         )
-    files = list(source.files)
-    if options.gating_file:
-        detector, gating_file = split_prefix(options.gating_file)
-        if detector and source.detector not in ("", detector):
-            raise InputError(
-                f"the gates are for {detector}, but they would also apply to {source.detector}; "
-                f"drop '{detector}:' to gate every detector"
-            )
-        files.append(gating_file)
+    files = [*source.files, *(split_prefix(name)[1] for name in options.gating_file or ())]
     if options.fake_strain_from_file:
         files.append(str(options.fake_strain_from_file))
     return replace(source, files=tuple(files))
 
 
 def _make_fake_source(options: argparse.Namespace, channel: str, seed: int) -> StrainSource:
-    """Return noise that starts early enough to hold the whole inspiral of the first merger."""
+    """Return noise that starts early enough to hold all of each injection that merges in it."""
     start = options.gps_start_time
     end = options.gps_end_time
     if start is None or end is None or start >= end:
         raise InputError("fake strain needs --gps-start-time and a later --gps-end-time")
-    family = load_family(vars(options).get("family", DEFAULT_FAMILY))
-    before = max(options.pad_data, segment_seconds(family.duration))
+    first = start - max(options.pad_data, SEGMENT_SECONDS)
+    if options.injection_file:
+        inspirals = Injections(options.injection_file).first_time(Span(start, end))
+        first = min(first, inspirals - options.pad_data)
     after = max(options.pad_data, FAKE_SECONDS_AFTER)
     psd = None
     if options.fake_strain_from_file:
@@ -356,7 +380,7 @@ def _make_fake_source(options: argparse.Namespace, channel: str, seed: int) -> S
     check_channel_name(channel)
     source = strain_options.fake_source(
         psd,
-        Span(start - before, end + after),
+        Span(first, end + after),
         options.fake_strain_sample_rate,
         seed,
         options.fake_strain_flow,

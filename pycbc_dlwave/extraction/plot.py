@@ -1,148 +1,177 @@
-"""The one-page plot of a result."""
+"""The one-page plots of a result and of a network's."""
 
-import math
+import textwrap
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
-from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
-from scipy import fft
+from scipy import fft, signal
 
 from pycbc_dlwave.common.plotting import DATA_COLOUR, SIGNAL_COLOUR, house_style
+from pycbc_dlwave.extraction.spectrogram import draw_spectrogram, seconds_before, splice
+from pycbc_dlwave.extraction.whole import EARLY
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.extraction.result import Extraction
+    from pycbc_dlwave.extraction.result import Extraction, Extractions
 
 MERGER_VIEW = Span(-0.1, 0.02)
-NEAREST_SECONDS = 0.01
-"""The logarithmic axis of time ends this long before the merger."""
-HIGHEST_HZ = 1000
-ROWS = 130
-COLUMNS = 500
-BRIGHTEST_POWER = 12
-"""Over the noise's. Noise alone reaches about this once in a picture."""
-TYPICAL_CHIRP_RATE = 9.5
-"""Hz per second at 100 Hz, for two stars of 1.4 solar masses."""
-LEAST_QUALITY = 6
-"""A row's frequency is at least this many times its window's width."""
-WINDOW_SIGMAS = 4
 TRACK_MARGIN = 1.25
 """The track is drawn this factor above and below its frequency, so that it hides nothing."""
 OUTLINE_POINTS = 1500
-LOWEST_OUTLINE_HZ = 16
-"""Each point of the waveform's outline spans at least a cycle at this frequency."""
+HEADING_CHARACTERS = 150
+MAX_HEADING_NOTES = 5
+DETECTOR_COLOURS = {"H1": "#d55e00", "L1": "#0b8fd6", "V1": "#9b59b6", "K1": "#e69f00"}
+"""Near the observatories' customary ones."""
+OTHER_COLOURS = (SIGNAL_COLOUR, "#c2185b", "#009e73", "#8c564b", "#555555", "#b5a100")
+_TIME_BEFORE = "Time before the merger (s)"
+_POWER = "Power over the noise's"
 
 
-def _power_at(strain: Strain, spectrum: np.ndarray, frequency: float) -> np.ndarray:
-    """Return the power over the noise's in a Gaussian window matched to a chirp, evenly in time."""
-    chirp_rate = TYPICAL_CHIRP_RATE * (frequency / 100) ** (11 / 3)
-    width_hz = min(math.sqrt(chirp_rate / (2 * math.pi)), frequency / LEAST_QUALITY)
-    width = width_hz * strain.duration
-    centre = frequency * strain.duration
-    first = max(int(centre - WINDOW_SIGMAS * width), 0)
-    stop = min(int(centre + WINDOW_SIGMAS * width), len(spectrum))
-    window = np.exp(-0.5 * ((np.arange(first, stop) - centre) / width) ** 2)
-    size = fft.next_fast_len(2 * len(window))
-    series = fft.ifft(spectrum[first:stop] * window, size, norm="forward")
-    return abs(series) ** 2 / (len(strain.samples) * (window @ window))
-
-
-def _spectrogram(strain: Strain, times: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """Return power over the noise's: (frequencies, times)."""
-    spectrum = fft.rfft(strain.samples)
-    positions = (times - strain.start_time) / strain.duration
-    widths = abs(np.gradient(positions))
-    rows = []
-    for frequency in frequencies:
-        energy = np.cumsum(_power_at(strain, spectrum, frequency))
-        # Averaging over each column keeps the short windows of high rows from aliasing.
-        indices = np.arange(len(energy))
-        centres = positions * len(energy)
-        steps = np.maximum(widths * len(energy), 1)
-        late = np.interp(centres + steps / 2, indices, energy)
-        early = np.interp(centres - steps / 2, indices, energy)
-        rows.append((late - early) / steps)
-    return np.array(rows)
-
-
-def _draw_spectrogram(axes: Axes, strain: Strain, result: "Extraction", title: str) -> QuadMesh:
-    band = result.provenance.frequency_band
-    frequencies = np.geomspace(band.low, min(band.high, HIGHEST_HZ), ROWS)
-    if result.detected:
-        x = np.geomspace(result.merger_time - result.span.start, NEAREST_SECONDS, COLUMNS)
-        times = result.merger_time - x
-        axes.set(xscale="log", xlabel="Time before the merger (s)")
-    else:
-        x = np.linspace(0, strain.duration, COLUMNS)
-        times = strain.start_time + x
-        axes.set(xlabel=f"Time from GPS {strain.start_time:.2f} (s)")
-    power = _spectrogram(strain, times, frequencies)
-    image = axes.pcolormesh(
-        x, frequencies, power, vmin=0, vmax=BRIGHTEST_POWER, cmap="magma", rasterized=True
-    )
-    for hole in result.provenance.gates + result.provenance.gaps:
-        start, end = np.interp(hole, times, x)
-        axes.axvspan(start, end, color="white", alpha=0.35, linewidth=0)
-    axes.set(xlim=x[[0, -1]], yscale="log", ylim=frequencies[[0, -1]])
-    axes.set(ylabel="Frequency (Hz)", title=title)
-    ticks = [tick for tick in (5, 10, 20, 50, 100, 200, 500) if tick >= band.low]
-    axes.set_yticks(ticks, map(str, ticks))
-    axes.tick_params(axis="y", which="minor", labelleft=False)
-    return image
-
-
-def _draw_track(axes: Axes, result: "Extraction") -> None:
+def _draw_track(axes: Axes, result: "Extraction", *, legend: bool = True) -> None:
     times, frequencies = result.track.T
     sides = np.outer(frequencies, [TRACK_MARGIN, 1 / TRACK_MARGIN])
     lines = axes.plot(-times, sides, color="cyan", linewidth=0.7, linestyle="--")
-    axes.legend(lines[:1], ["either side of the fitted track"], loc="upper left")
+    if legend:
+        axes.legend(lines[:1], ["either side of the fitted track"], loc="upper left")
+
+
+def _sample(strain: Strain, values: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return values that lie on a series' samples, at GPS times."""
+    index = np.rint((times - strain.start_time) * strain.sample_rate).astype(int)
+    return np.asarray(values.take(index, mode="clip"))
+
+
+def _amplitude(result: "Extraction", times: np.ndarray) -> np.ndarray:
+    """Return the envelope of the whole waveform at GPS times."""
+
+    def envelope(strain: Strain) -> np.ndarray:
+        size = fft.next_fast_len(len(strain.samples) + strain.sample_rate)
+        analytic = signal.hilbert(strain.samples, size)[: len(strain.samples)]
+        return _sample(strain, abs(analytic), times)
+
+    late = result.series["waveform"]
+    if EARLY + "waveform" not in result.series:
+        return envelope(late)
+    return splice(envelope(result.series[EARLY + "waveform"]), envelope(late), times, late)
+
+
+def _squared_snr(result: "Extraction", times: np.ndarray) -> np.ndarray:
+    """Return the squared SNR that the waveform has gathered by each GPS time."""
+    late = result.series["whitened"]
+    gathered = _sample(late, np.cumsum(late.samples**2, dtype=float), times)
+    if EARLY + "whitened" not in result.series:
+        return gathered
+    early = result.series[EARLY + "whitened"]
+    early_times = np.minimum(times, late.start_time)
+    return gathered + _sample(early, np.cumsum(early.samples**2, dtype=float), early_times)
 
 
 def _draw_outline(axes: Axes, result: "Extraction") -> None:
-    waveform = result.series["waveform"]
-    size = len(waveform.samples)
-    step = max(size // OUTLINE_POINTS, waveform.sample_rate // LOWEST_OUTLINE_HZ)
-    starts = np.arange(0, size, step)
-    times = waveform.start_time - result.merger_time + starts / waveform.sample_rate
-    low = np.minimum.reduceat(waveform.samples, starts)
-    high = np.maximum.reduceat(waveform.samples, starts)
-    axes.fill_between(times, low, high, color=SIGNAL_COLOUR, linewidth=0, step="post")
-    axes.set(xlabel="Time from the merger (s)", ylabel="Strain", title="Extracted waveform")
+    before = seconds_before(result, OUTLINE_POINTS)
+    amplitude = _amplitude(result, result.merger_time - before)
+    axes.fill_between(before, -amplitude, amplitude, color=SIGNAL_COLOUR, linewidth=0)
+    axes.set(xscale="log", xlim=before[[0, -1]], xlabel=_TIME_BEFORE)
+    axes.set(ylabel="Strain", title="Extracted waveform")
+
+
+def _draw_near_merger(axes: Axes, strain: Strain, merger: float, colour: str, label: str) -> None:
+    kept = strain.indices(MERGER_VIEW.shifted(merger))
+    times = np.arange(kept.start, kept.stop) / strain.sample_rate
+    milliseconds = 1000 * (times + (strain.start_time - merger))
+    axes.plot(milliseconds, strain.samples[kept], color=colour, linewidth=0.9, label=label)
+    axes.set(xlabel="Time from the merger (ms)", title="Near the merger")
     axes.margins(x=0)
 
 
 def _draw_merger(axes: Axes, result: "Extraction") -> None:
-    for name, colour, label in (
-        ("whitened_strain", DATA_COLOUR, "data"),
-        ("whitened", SIGNAL_COLOUR, "waveform"),
-    ):
-        strain = result.series[name]
-        kept = strain.indices(MERGER_VIEW.shifted(result.merger_time))
-        times = np.arange(kept.start, kept.stop) / strain.sample_rate
-        milliseconds = 1000 * (times + (strain.start_time - result.merger_time))
-        axes.plot(milliseconds, strain.samples[kept], color=colour, linewidth=0.9, label=label)
-    axes.set(xlabel="Time from the merger (ms)", ylabel="Whitened strain", title="Near the merger")
-    axes.margins(x=0)
+    merger = result.merger_time
+    _draw_near_merger(axes, result.series["whitened_strain"], merger, DATA_COLOUR, "data")
+    _draw_near_merger(axes, result.series["whitened"], merger, SIGNAL_COLOUR, "waveform")
+    axes.set(ylabel="Whitened strain")
     axes.legend(loc="upper left", ncols=2)
+
+
+def _write_heading(figure: Figure, lines: list[str], notes: tuple[str, ...]) -> None:
+    lines = [*filter(None, lines), *notes[:MAX_HEADING_NOTES]]
+    if len(notes) > MAX_HEADING_NOTES:
+        lines.append(f"(and {len(notes) - MAX_HEADING_NOTES} more in the result's notes)")
+    wrapped = [textwrap.fill(line, HEADING_CHARACTERS) for line in lines]
+    figure.suptitle("\n".join(wrapped), parse_math=False, fontsize=10)
 
 
 def plot_extraction(result: "Extraction") -> Figure:
     """Draw the data with the track, the waveform whole and near merger, and the residual."""
-    data = result.series["whitened_strain"]
     layout = "dr;wm" if result.detected else "d"
     with house_style():
         figure, axes = plt.subplot_mosaic(layout, figsize=(11, 7), layout="constrained")
-        heading = f"{result.channel}\n{result}".strip()
-        figure.suptitle("\n".join([heading, *result.notes]), parse_math=False, fontsize=10)
-        image = _draw_spectrogram(axes["d"], data, result, "Whitened data")
+        _write_heading(figure, [result.channel, str(result)], result.notes)
+        image = draw_spectrogram(axes["d"], result, "Whitened data")
         if result.detected:
             _draw_track(axes["d"], result)
-            _draw_spectrogram(axes["r"], result.whitened_residual(), result, "Residual")
+            draw_spectrogram(axes["r"], result, "Residual", residual=True)
             _draw_outline(axes["w"], result)
             _draw_merger(axes["m"], result)
-        figure.colorbar(image, ax=axes.get("r", axes["d"]), label="Power over the noise's")
+        figure.colorbar(image, ax=axes.get("r", axes["d"]), label=_POWER)
+    return figure
+
+
+def _choose_colours(results: "Extractions") -> dict[str, str]:
+    return {
+        key: DETECTOR_COLOURS.get(str(key)[:2], OTHER_COLOURS[index % len(OTHER_COLOURS)])
+        for index, key in enumerate(results)
+    }
+
+
+def _draw_waveforms(axes: Mapping[str, Axes], results: "Extractions") -> None:
+    """Draw each detector's amplitude, the SNR as it grows, and the last cycles, on one clock."""
+    found = {key: result for key, result in results.items() if result.detected}
+    longest = max(found.values(), key=lambda result: result.span.duration)
+    before = seconds_before(longest, OUTLINE_POINTS)
+    merger = results.merger_time
+    colours = _choose_colours(results)
+    network = np.zeros(len(before))
+    for key, result in found.items():
+        times = result.merger_time - before
+        amplitude = np.where(times < result.span.start, np.nan, _amplitude(result, times))
+        squared_snr = _squared_snr(result, times)
+        network += squared_snr
+        axes["amplitude"].plot(before, amplitude, color=colours[key])
+        axes["snr"].plot(before, np.sqrt(squared_snr), color=colours[key], label=str(key))
+        _draw_near_merger(axes["merger"], result.series["waveform"], merger, colours[key], str(key))
+    axes["snr"].plot(before, np.sqrt(network), color="black", linewidth=2, label="network")
+
+    for name in ("amplitude", "snr"):
+        axes[name].set(xscale="log", xlim=before[[0, -1]], xlabel=_TIME_BEFORE, ylim=(0, None))
+    axes["amplitude"].set(ylabel="Strain", title="Amplitude of the extracted waveforms")
+    axes["snr"].set(ylabel="SNR of the waveform", title="SNR gathered so far")
+    for text in axes["snr"].legend(loc="lower right", ncols=2).get_texts():
+        text.set_parse_math(False)
+    axes["merger"].set(ylabel="Strain")
+
+
+def plot_network(results: "Extractions") -> Figure:
+    """Draw each detector's data with the track, above the waveforms and the SNR that they hold."""
+    with house_style():
+        figure = plt.figure(figsize=(12.8, 7.2), layout="constrained")
+        _write_heading(figure, [str(results)], results.notes)
+        rows = figure.add_gridspec(2 if results.detected else 1)
+        columns = rows[0].subgridspec(1, len(results))
+        panels = [figure.add_subplot(columns[index]) for index in range(len(results))]
+        for axes, (key, result) in zip(panels, results.items(), strict=True):
+            image = draw_spectrogram(axes, result, f"{key}: whitened data, SNR {result.snr:.1f}")
+            if result.detected:
+                _draw_track(axes, result, legend=axes is panels[0])
+            if axes is not panels[0]:
+                axes.set(ylabel="")
+        figure.colorbar(image, ax=panels[-1], label=_POWER)
+        if results.detected:
+            names = ["amplitude", "snr", "merger"]
+            columns = rows[1].subgridspec(1, len(names))
+            lower = {name: figure.add_subplot(columns[index]) for index, name in enumerate(names)}
+            _draw_waveforms(lower, results)
     return figure

@@ -1,7 +1,7 @@
 """What an extraction returns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.plain import PlainData
 from pycbc_dlwave.extraction.provenance import Provenance
-from pycbc_dlwave.extraction.series import BAND_NAMES, IN_STRAIN_UNITS
+from pycbc_dlwave.extraction.whole import EARLY, is_whitened, whole_series
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.io.series import Series, SeriesStyle
@@ -21,7 +21,7 @@ from pycbc_dlwave.simulation.population import APPROXIMANT
 from pycbc_dlwave.templates.fit import Fit
 from pycbc_dlwave.templates.template import TimeDomainTemplate
 from pycbc_dlwave.types.span import Span
-from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, HardwareInjection, Strain, detector_of
+from pycbc_dlwave.types.strain import HardwareInjection, Strain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,13 +68,14 @@ class Extraction(PlainData):
     notes : tuple of str
         What a reader of the result should know, in words.
     significance_source : str
-        Empty, unless the false-alarm probability is that of a scan's trigger. It then names that.
+        Empty, unless these data are too quiet to be a detection by themselves. It then names the
+        network or the scan's trigger whose false-alarm probability this is.
     hardware_injections : tuple of HardwareInjection
         Those that the strain's masks flag at the merger.
     outside_family : bool
         Whether a merger was found whose masses are outside the family's, and so not extracted.
     span : Span
-        GPS times of the waveform: 96.5 s before the merger to 1.5 s after, within the data.
+        GPS times of the whole waveform, from the signal's start to 1.5 s after the merger.
     sample_rate : int
         Of the strain and of the waveform, in Hz.
     track : numpy.ndarray
@@ -88,7 +89,9 @@ class Extraction(PlainData):
     provenance : Provenance
         The input, the settings and the software.
     series : mapping
-        Each series as a plain array with its rate and start, by name.
+        Each series of the last segment as a plain array with its rate and start, by name. A
+        longer signal adds its earlier hours at a low rate, under names that start with ``early/``.
+        `whole` joins the two.
     path : pathlib.Path or None
         The file that it was read from or is kept in.
     """
@@ -117,40 +120,53 @@ class Extraction(PlainData):
     style: SeriesStyle = field(default_factory=SeriesStyle)
     path: Path | None = None
 
+    def whole(self, name: str) -> Strain:
+        """Return the ``waveform`` or the ``whitened`` waveform over `span`, as a plain array."""
+        return whole_series(self.series, name)
+
     def _styled(self, name: str) -> Series:
-        return self.style.series(self.series[name], whitened=name not in IN_STRAIN_UNITS)
+        return self.style.series(self.series[name], whitened=is_whitened(name))
+
+    def _styled_whole(self, name: str) -> Series:
+        # Hours that were just joined belong to no one else, and a copy would take as long again.
+        is_new = EARLY + name in self.series
+        return self.style.series(self.whole(name), whitened=is_whitened(name), copy=not is_new)
 
     @cached_property
     def waveform(self) -> Series:
         """The stitched waveform in strain units, over `span`, at the rate that came in."""
-        return self._styled("waveform")
+        return self._styled_whole("waveform")
 
     @cached_property
     def whitened(self) -> Series:
         """The waveform, whitened so that its squares sum to its squared SNR."""
-        return self._styled("whitened")
+        return self._styled_whole("whitened")
 
     @cached_property
     def whitened_strain(self) -> Series:
-        """The analysed segment, gated and whitened on the same scale."""
+        """The last segment, gated and whitened on the same scale."""
         return self._styled("whitened_strain")
 
     @cached_property
     def residual(self) -> Series:
-        """The analysed segment as it came, less the waveform."""
+        """The last segment as it came, less the waveform."""
         return self._styled("residual")
 
     @cached_property
     def bands(self) -> Bands:
-        """The networks' output in each band."""
-        return Bands(*map(self._styled, BAND_NAMES))
+        """The networks' output in each of the paper's bands."""
+        return Bands(*(self._styled(f"bands/{name}") for name in Bands._fields))
 
-    def whitened_residual(self) -> Strain:
-        """Return the whitened strain less the whitened waveform, outside gates and gaps."""
-        data = self.series["whitened_strain"]
-        waveform = self.series["whitened"]
+    def whitened_residual(self, *, early: bool = False) -> Strain:
+        """Return the whitened strain less the whitened waveform, outside gates and gaps.
+
+        It is that of the last segment, or of the ``early`` part of a longer signal.
+        """
+        part = EARLY if early else ""
+        data = self.series[part + "whitened_strain"]
+        waveform = self.series[part + "whitened"]
         left = data.samples.copy()
-        left[data.indices(waveform.span)] -= waveform.samples
+        left[data.indices(waveform.span)] -= waveform.samples[waveform.indices(data.span)]
         for hole in self.provenance.gates + self.provenance.gaps:
             left[data.indices(hole)] = 0
         return data.starting_at(0, left)
@@ -213,8 +229,8 @@ class Extraction(PlainData):
         from pycbc_dlwave.templates.fitting import fitted_waveform
 
         if math.isnan(self.strain_scale):
-            return fitted_waveform(self._fit_summary_data(approximant), self.series["waveform"])
-        fitted = fitted_waveform(self.fit(approximant), self.series["waveform"])
+            return fitted_waveform(self._fit_summary_data(approximant), self.whole("waveform"))
+        fitted = fitted_waveform(self.fit(approximant), self.whole("waveform"))
         return fitted.starting_at(0, fitted.samples * self.strain_scale)
 
     def as_template(
@@ -225,7 +241,7 @@ class Extraction(PlainData):
             raise InputError(f"the template is {kind!r}; choose from {', '.join(TEMPLATE_KINDS)}")
         if not self.detected:
             raise InputError("no signal was detected, so there is no template")
-        strain = self._fitted_strain(approximant) if kind == "fitted" else self.series["waveform"]
+        strain = self._fitted_strain(approximant) if kind == "fitted" else self.whole("waveform")
         event = self.fit(approximant) if kind == "fitted" else self
         strain = replace(strain, start_time=strain.start_time - event.merger_time)
         return TimeDomainTemplate(strain, event.effective_distance / self.strain_scale, self.track)
@@ -291,38 +307,14 @@ class Extraction(PlainData):
     def write(self, path: PathLike) -> None:
         """Write the result, replacing any earlier file only once the new one is whole.
 
-        A name that ends in ``.gwf`` gets a frame of the waveform and the residual. Any other gets
-        the whole result, as HDF5.
+        A name that ends in ``.gwf`` gets a frame of the waveform and the residual over the last
+        segment. Any other gets the whole result, as HDF5.
         """
-        from pycbc_dlwave.extraction.file import write_result
-
-        if Path(path).suffix == ".gwf":
-            self._write_frame(path)
-        else:
-            write_result(path, self)
-
-    def _write_frame(self, path: PathLike) -> None:
-        from pycbc_dlwave.io.frames import write_frame
-
-        residual = self.series["residual"]
-        padded = np.zeros(len(residual.samples))
-        padded[residual.indices(self.span)] = self.series["waveform"].samples
-        prefix = f"{detector_of(self.channel) or UNKNOWN_DETECTOR}:DLWAVE"
-        channels = {
-            f"{prefix}_WAVEFORM": residual.starting_at(0, padded),
-            f"{prefix}_RESIDUAL": residual,
-        }
-        write_frame(path, channels, self.provenance.input_files)
+        _write(path, self)
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw the one-page summary, save it if a path is given, and return the figure."""
-        from pycbc_dlwave.common.plotting import save_figure
-        from pycbc_dlwave.extraction.plot import plot_extraction
-
-        figure = plot_extraction(self)
-        if path is not None:
-            save_figure(figure, path, self.provenance.input_files)
-        return figure
+        return _plot(path, self)
 
     def __str__(self) -> str:
         test = (
@@ -349,7 +341,75 @@ class Extraction(PlainData):
 
 
 class Extractions(dict[str, Extraction]):
-    """The results for a dictionary of strain, under the same keys."""
+    """The result of one coherent fit to several detectors: an `Extraction` for each.
+
+    Its keys are those of the dictionary of strain, or else the detectors. The members share the
+    verdict and the chirp mass, and each has its own SNR, arrival time and waveform. Members that
+    could not be fitted together are separate fits, and a note says so.
+
+    Examples
+    --------
+    >>> results = extract({"H1": hanford, "L1": livingston}, trigger_time)
+    >>> results.snr, results["H1"].snr, results["H1"].waveform
+    >>> results.write("event.hdf")
+    """
+
+    @property
+    def detected(self) -> bool:
+        """Whether a signal was found."""
+        return any(result.detected for result in self.values())
+
+    @property
+    def loudest_key(self) -> str:
+        """The key of `loudest`."""
+        return max(self, key=lambda key: (self[key].detected, self[key].snr))
+
+    @property
+    def loudest(self) -> Extraction:
+        """The member of the highest SNR, among those that hold a signal if any do."""
+        return self[self.loudest_key]
+
+    @property
+    def snr(self) -> float:
+        """The network SNR: the root of the summed squares of the SNRs that hold the signal."""
+        return math.hypot(*(each.snr for each in self.values() if each.detected == self.detected))
+
+    @property
+    def false_alarm_probability(self) -> float:
+        """Chance of such a signal in Gaussian noise, over the merger times searched."""
+        return self.loudest.false_alarm_probability
+
+    @property
+    def chirp_mass(self) -> float:
+        """In solar masses, in the detectors' frame. NaN with no detection."""
+        return self.loudest.chirp_mass
+
+    @property
+    def merger_time(self) -> float:
+        """GPS arrival time at the loudest detector. NaN with no detection."""
+        return self.loudest.merger_time
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The members' notes, each once, after the keys of those that have it unless all do."""
+        keys_of: dict[str, list[str]] = {}
+        for key, result in self.items():
+            for note in result.notes:
+                keys_of.setdefault(note, []).append(str(key))
+        return tuple(
+            note if len(keys) == len(self) else f"{', '.join(keys)}: {note}"
+            for note, keys in keys_of.items()
+        )
+
+    @property
+    def fitted(self) -> Fit | None:
+        """The fit that is stored in the loudest member."""
+        return self.loudest.fitted
+
+    @property
+    def path(self) -> Path | None:
+        """The file that it was read from or is kept in."""
+        return self.loudest.path
 
     def _gather(self, name: str) -> Mapping[str, Series]:
         series = {key: getattr(result, name) for key, result in self.items()}
@@ -361,10 +421,97 @@ class Extractions(dict[str, Extraction]):
 
     @property
     def waveform(self) -> Mapping[str, Series]:
-        """Every detector's waveform, as a ``TimeSeriesDict`` if gwpy series came in."""
+        """Every detector's whole waveform, as a ``TimeSeriesDict`` if gwpy series came in."""
         return self._gather("waveform")
 
     @property
+    def whitened(self) -> Mapping[str, Series]:
+        """Every detector's whitened waveform, in the same form."""
+        return self._gather("whitened")
+
+    @property
     def residual(self) -> Mapping[str, Series]:
-        """Every detector's residual, in the same form."""
+        """Every detector's residual over its last segment, in the same form."""
         return self._gather("residual")
+
+    def fit(self, approximant: str | None = None) -> Fit:
+        """Return `Extraction.fit` of the loudest member."""
+        return self.loudest.fit(approximant)
+
+    def with_fit(self, approximant: bool | str = True) -> "Extractions":
+        """Return the results with a fit stored in each member that holds a signal."""
+        return Extractions({key: result.with_fit(approximant) for key, result in self.items()})
+
+    def write(self, path: PathLike) -> None:
+        """Write one file for all the detectors, replacing any earlier one only once it is whole.
+
+        A name that ends in ``.gwf`` gets one frame of the waveforms and the residuals over the
+        last segment. Any other gets HDF5, with a group for each detector.
+        """
+        _write(path, self)
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """Draw one page for the network, save it if a path is given, and return the figure."""
+        return _plot(path, self)
+
+    def __str__(self) -> str:
+        if not self:
+            return "no detectors"
+        snrs = ", ".join(f"{key} {result.snr:.1f}" for key, result in self.items())
+        test = (
+            f"network SNR {self.snr:.1f} ({snrs}), false-alarm probability "
+            f"{self.false_alarm_probability:.2g}"
+        )
+        outside = [result for result in self.values() if result.outside_family]
+        if self.detected:
+            signal = f"merger at GPS {self.merger_time:.4f}, chirp mass {self.chirp_mass:.4f}"
+            line = f"detected: {signal}, {test}"
+        elif outside:
+            return str(outside[0])
+        else:
+            line = f"no signal detected, so the waveforms are zeros (best candidate: {test})"
+        is_flagged = any(result.hardware_injections for result in self.values())
+        return f"{line}; at a flagged hardware injection" if is_flagged else line
+
+    def __repr__(self) -> str:
+        return f"<Extractions: {self}>"
+
+
+def members_of(result: Extraction | Extractions) -> list[Extraction]:
+    """Return each detector's result. One detector is a network of one."""
+    return list(result.values()) if isinstance(result, Extractions) else [result]
+
+
+def map_members(
+    result: Extraction | Extractions, change: Callable[[Extraction], Extraction]
+) -> Extraction | Extractions:
+    """Return a result of the same kind, with each detector's changed."""
+    if isinstance(result, Extractions):
+        return Extractions({key: change(member) for key, member in result.items()})
+    return change(result)
+
+
+def input_files_of(result: Extraction | Extractions) -> list[str]:
+    """Return the files that a result was made from, which no output may replace."""
+    return [name for member in members_of(result) for name in member.provenance.input_files]
+
+
+def _write(path: PathLike, result: Extraction | Extractions) -> None:
+    if Path(path).suffix == ".gwf":
+        from pycbc_dlwave.extraction.frame import write_result_frame
+
+        write_result_frame(path, result)
+    else:
+        from pycbc_dlwave.extraction.file import write_result
+
+        write_result(path, result)
+
+
+def _plot(path: PathLike | None, result: Extraction | Extractions) -> "Figure":
+    from pycbc_dlwave.common.plotting import save_figure
+    from pycbc_dlwave.extraction.plot import plot_extraction, plot_network
+
+    figure = plot_network(result) if isinstance(result, Extractions) else plot_extraction(result)
+    if path is not None:
+        save_figure(figure, path, input_files_of(result))
+    return figure

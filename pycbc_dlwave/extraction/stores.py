@@ -1,7 +1,7 @@
 """The requests of a batch, and where their results are kept so that memory does not grow."""
 
 import pickle
-from collections.abc import ItemsView, Sequence
+from collections.abc import ItemsView, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -16,11 +16,10 @@ from pycbc_dlwave.detection.event import Trigger, time_of
 from pycbc_dlwave.detection.hints import Hint
 from pycbc_dlwave.detection.selection import searched_spans, single_span
 from pycbc_dlwave.detection.settings import Settings
-from pycbc_dlwave.extraction.file import open_result, read_result, read_searched_span
+from pycbc_dlwave.extraction.file import KeptSeries, open_results, read_result, read_searched_span
 from pycbc_dlwave.extraction.report import fingerprint
-from pycbc_dlwave.extraction.result import Extraction
-from pycbc_dlwave.extraction.series import ResultSeries
-from pycbc_dlwave.io.series import SeriesStyle
+from pycbc_dlwave.extraction.result import Extraction, Extractions, members_of
+from pycbc_dlwave.io.detectors import OpenedStrain
 from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, Strain, StrainSource
@@ -28,34 +27,50 @@ from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, Strain, StrainSource
 
 @dataclass(frozen=True)
 class Request:
-    """One extraction to be made."""
+    """One extraction to be made, of one detector or of a network."""
 
-    source: StrainSource
+    opened: OpenedStrain
+    is_network: bool
     trigger: Trigger
-    settings: Settings
-    style: SeriesStyle
+    settings: Mapping[str, Settings]
+    """Under the keys of `opened`."""
+    keywords: Mapping[str, Any]
+    """Those of `extract` that give these settings."""
     path: Path | None = None
     """Where its result is written, if it is."""
 
     @property
-    def searched_span(self) -> Span:
-        """The first and last merger times that it searches."""
-        spans = searched_spans(self.source, time_of(self.trigger), self.settings.family)
-        return Span(spans[0].start, spans[-1].end)
+    def sources(self) -> dict[str, StrainSource]:
+        """The strain under each key."""
+        return {key: source for key, (source, _) in self.opened.items()}
+
+    @property
+    def searched_span(self) -> Span | None:
+        """The first and last merger times that it searches; None if no detector can serve."""
+        spans: list[Span] = []
+        for key, source in self.sources.items():
+            with suppress(InputError):  # The extraction says why.
+                spans += searched_spans(source, time_of(self.trigger), self.settings[key].family)
+        if not spans:
+            return None
+        return Span(min(span.start for span in spans), max(span.end for span in spans))
 
     @property
     def stem(self) -> str:
         """The name of its result, which another within a millisecond would share."""
-        time = self.source.start_time if self.trigger is None else float(self.trigger)
-        return f"{self.source.detector or UNKNOWN_DETECTOR}-DLWAVE-{time:.3f}"
+        sources = self.sources.values()
+        start = min(source.start_time for source in sources)
+        time = start if self.trigger is None else float(self.trigger)
+        detectors = sorted({source.detector or UNKNOWN_DETECTOR for source in sources})
+        return f"{''.join(detectors)}-DLWAVE-{time:.3f}"
 
     def repeats(self, other: "Request") -> bool:
         """Say whether two requests are for the very same extraction."""
+        if self.opened is not other.opened:
+            return False
         if isinstance(self.trigger, Hint) and isinstance(other.trigger, Hint):
-            return (
-                self.source is other.source and self.trigger.describe() == other.trigger.describe()
-            )
-        return self.source is other.source and self.trigger == other.trigger
+            return self.trigger.describe() == other.trigger.describe()
+        return self.trigger == other.trigger
 
 
 def assign_files(requests: Sequence[Request], folder: Path) -> list[Request]:
@@ -76,28 +91,44 @@ def assign_files(requests: Sequence[Request], folder: Path) -> list[Request]:
 
 def _holds_another_event(path: Path, request: Request) -> bool:
     with suppress(InputError):  # A damaged result is made again.
-        return path.exists() and read_searched_span(path) != request.searched_span
+        return path.exists() and request.searched_span not in (None, read_searched_span(path))
     return False
 
 
-def find_earlier(request: Request, model: Model) -> Extraction | None:
+def _fingerprints(request: Request, model: Model) -> set[str]:
+    """Return the fingerprints that the members of a request's result would have."""
+    found = set()
+    time = time_of(request.trigger)
+    for key, source in request.sources.items():
+        settings = request.settings[key]
+        span = single_span(source, time, settings.family)
+        if span is not None:
+            spans = searched_spans(source, time, settings.family)
+            searched = Span(spans[0].start, spans[-1].end)
+            found.add(fingerprint(source.read(span), searched, request.trigger, settings, model))
+    return found
+
+
+def find_earlier(request: Request, model: Model) -> Extraction | Extractions | None:
     """Return a request's result, if an earlier run made it from the same input and it is whole."""
     if request.path is None or not request.path.exists():
         return None
-    settings = request.settings
-    span = single_span(request.source, time_of(request.trigger), settings.family)
-    if span is None:
-        return None
-    strain = request.source.read(span)
-    wanted = fingerprint(strain, request.searched_span, request.trigger, settings, model)
+    wanted = _fingerprints(request, model)
+    family = next(iter(request.settings.values())).family
     with suppress(InputError):
-        if open_result(request.path, settings.family).provenance.fingerprint == wanted:
-            return read_result(request.path, settings.family)  # This checks every checksum.
+        earlier = open_results(request.path, family)
+        is_same = all(each.provenance.fingerprint in wanted for each in members_of(earlier))
+        if isinstance(earlier, Extractions):
+            is_same &= request.is_network and earlier.keys() <= set(map(str, request.opened))
+        else:
+            is_same &= not request.is_network
+        if is_same:
+            return read_result(request.path, family)  # This checks every checksum.
     return None
 
 
 @dataclass(frozen=True, eq=False)
-class SpooledSeries(ResultSeries):
+class SpooledSeries(KeptSeries):
     """A result's series, kept in a scratch file. It pickles as the series themselves."""
 
     spool: Spool
@@ -110,10 +141,10 @@ class SpooledSeries(ResultSeries):
         pickled = pickle.dumps(result.series, pickle.HIGHEST_PROTOCOL)
         words = np.frombuffer(pickled + bytes(-len(pickled) % np.dtype(float).itemsize))
         first = spool.append(words)
-        return cls(spool, first, first + len(words))
+        return cls(tuple(result.series), spool, first, first + len(words))
 
-    def _load(self) -> ResultSeries:
-        series: ResultSeries = pickle.loads(self.spool.fetch(self.first, self.stop).data)
+    def _load(self) -> Mapping[str, Strain]:
+        series: Mapping[str, Strain] = pickle.loads(self.spool.fetch(self.first, self.stop).data)
         return series
 
     def __getitem__(self, name: str) -> Strain:

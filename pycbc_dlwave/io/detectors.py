@@ -89,6 +89,17 @@ def open_event_network(name: str, channels: Sequence[str]) -> dict[str, StrainSo
     return as_network(fetch_event(name, detectors or list_event_detectors(name)).files, channels)
 
 
+def find_key(channels: Mapping[str, str], wanted: str, what: str) -> str:
+    """Return the key that is ``wanted``, or else the one whose channel or detector is."""
+    if wanted in channels:
+        return wanted
+    keys = [key for key, channel in channels.items() if _is_named_by(channel, wanted)]
+    if len(keys) != 1:
+        held = ", ".join(channel or key or "unnamed strain" for key, channel in channels.items())
+        raise InputError(f"{what} has no one detector {wanted}; it holds {held}")
+    return keys[0]
+
+
 def _list_channels(channel: Channels) -> list[str]:
     channels = [channel] if isinstance(channel, str) else list(channel or ())
     for name in channels:
@@ -147,14 +158,16 @@ def _wrap_mapping(strain: Mapping[str, object], channels: Sequence[str]) -> list
 
 def _open_files(paths: Iterable[PathLike], channels: Sequence[str]) -> Iterator[StrainSource]:
     by_detector, shared = by_prefix(paths)
+    wanted = {detector_of(channel) for channel in channels} - {""}
     for detector, own_files in by_detector.items():
-        yield _wrap_named(own_files, detector, channels)
+        if detector in wanted or not wanted:
+            yield _wrap_named(own_files, detector, channels)
     if not shared:
         return
     remaining: list[str | None] = [
         channel for channel in channels if detector_of(channel) not in by_detector
     ]
-    for channel in remaining or [None]:
+    for channel in remaining if channels else [None]:
         parts = open_parts(shared, channel)
         for detector in dict.fromkeys(part.detector for part in parts):
             yield join([part for part in parts if part.detector == detector])

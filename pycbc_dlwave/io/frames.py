@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import lal
 import lalframe
@@ -27,6 +27,8 @@ from pycbc_dlwave.types.strain import Strain, StrainSource, detector_of
 
 MAX_FRAME_SAMPLES = 2**27
 """A frame's channel is unpacked whole. This is 1 GiB, or 8192 s at 16384 Hz."""
+TAIL_SECONDS = 128
+"""The end of the frame before the last is kept too, for blocks that overlap across the seam."""
 _STRAIN_READERS = {
     lal.D_TYPE_CODE: lalframe.FrFileReadREAL8TimeSeries,
     lal.S_TYPE_CODE: lalframe.FrFileReadREAL4TimeSeries,
@@ -130,6 +132,16 @@ def _read_mask(path: Path, channel: str, position: int) -> Mask:
     return Mask(series.data.data, float(series.epoch), series.deltaT, flags)
 
 
+class _Unpacked(NamedTuple):
+    """A frame's channel, or its end."""
+
+    frame: tuple[Path, str, int]
+    """The file, the channel and the frame's position in the file."""
+    samples: np.ndarray
+    offset: int
+    """Of the first of them, in samples from the frame's start. A channel may fill only part."""
+
+
 class FrameReader:
     """Opens one channel of a set of frame files. It keeps the last frame that it read."""
 
@@ -137,7 +149,8 @@ class FrameReader:
         self._paths = paths
         self._wanted = channel
         self._rates: dict[str, int] = {}
-        self._read = lru_cache(maxsize=1)(_read_strain)
+        self._last: _Unpacked | None = None
+        self._tail: _Unpacked | None = None
 
     def open(self, path: Path) -> list[StrainSource]:
         """Return a source for each frame in a file. Masks are read now, and strain later."""
@@ -186,27 +199,45 @@ class FrameReader:
     def _fetch(
         self, path: Path, channel: str, position: int, start: float, first: int, stop: int
     ) -> np.ndarray:
-        strain = self._read(path, channel, position)
-        rate = self._rates[channel]
-        if strain.sample_rate != rate:
-            raise InputError(f"{path} is at {strain.sample_rate} Hz, and other frames at {rate} Hz")
-        # A channel may fill only part of its frame.
-        offset = round((strain.start_time - start) * rate)
-        held = strain.samples[max(first - offset, 0) : max(stop - offset, 0)]
+        _, samples, offset = self._unpack((path, channel, position), start, first)
+        held = samples[max(first - offset, 0) : max(stop - offset, 0)]
         before = min(max(offset - first, 0), stop - first)
         after = stop - first - before - len(held)
         return np.pad(held, (before, after), constant_values=np.nan)
 
+    def _unpack(self, frame: tuple[Path, str, int], start: float, first: int) -> _Unpacked:
+        """Return a frame's samples from the index ``first`` or earlier, unpacking it if need be."""
+        path, channel, _ = frame
+        rate = self._rates[channel]
+        last = self._last
+        tail = self._tail
+        if last and last.frame == frame:
+            return last
+        if tail and tail.frame == frame and first >= tail.offset:
+            return tail
+        if last:
+            cut = max(len(last.samples) - TAIL_SECONDS * rate, 0)
+            self._tail = _Unpacked(last.frame, last.samples[cut:].copy(), last.offset + cut)
+        self._last = last = None  # So that two whole frames are never held at once.
+
+        strain = _read_strain(*frame)
+        if strain.sample_rate != rate:
+            raise InputError(f"{path} is at {strain.sample_rate} Hz, and other frames at {rate} Hz")
+        unpacked = _Unpacked(frame, strain.samples, round((strain.start_time - start) * rate))
+        self._last = unpacked
+        return unpacked
+
 
 def write_frame(path: PathLike, channels: dict[str, Strain], inputs: tuple[str, ...] = ()) -> None:
-    """Write channels of one span as a single frame."""
+    """Write channels as a single frame, which spans them all."""
     for name in channels:
         check_channel_name(name)
-    first = next(iter(channels.values()))
-    epoch = lal.LIGOTimeGPS(first.start_time)
+    start = min(strain.start_time for strain in channels.values())
+    duration = max(strain.start_time - start + strain.duration for strain in channels.values())
     with replacing(path, inputs) as scratch, _reporting(f"cannot write {path}"):
-        frame = lalframe.FrameNew(epoch, first.duration, "pycbc_dlwave", 0, 0, 0)
+        frame = lalframe.FrameNew(lal.LIGOTimeGPS(start), duration, "pycbc_dlwave", 0, 0, 0)
         for name, strain in channels.items():
+            epoch = lal.LIGOTimeGPS(strain.start_time)
             series = lal.CreateREAL8TimeSeries(
                 name, epoch, 0, 1 / strain.sample_rate, lal.StrainUnit, len(strain.samples)
             )

@@ -2,15 +2,22 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import overload
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, require_file
+from pycbc_dlwave.io.choices import choose_entry
 from pycbc_dlwave.io.formats import identify_format, wrong_format
 from pycbc_dlwave.io.segments import TimePair, spans_from_pairs
 from pycbc_dlwave.io.time_tables import MAX_BYTES, Row, TimeTable, read_time_table
 from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, detector_of
+
+GateList = PathLike | Iterable[TimePair]
+"""The start and end of each gate, or a PyCBC gating file."""
+Gates = tuple[Span, ...]
 
 COLUMNS = ("time", "half-width", "taper")
 MAX_HALF_WIDTH_SECONDS = 86_400
@@ -19,16 +26,47 @@ _LAYOUT = "a gating file has the GPS time, half-width and taper of each gate"
 _MISLEADING_HEADER = re.compile(r"\b(taper|pad)\b.*\b(half|window)|full.?width", re.IGNORECASE)
 
 
-def read_gates(gates: PathLike | Iterable[TimePair]) -> tuple[Span, ...]:
+@overload
+def read_gates(gates: GateList | Mapping[str, GateList], detector: str) -> Gates: ...
+
+
+@overload
+def read_gates(gates: Mapping[str, GateList]) -> dict[str, Gates]: ...  # type: ignore[overload-overlap]
+
+
+@overload
+def read_gates(gates: GateList) -> Gates: ...
+
+
+def read_gates(
+    gates: GateList | Mapping[str, GateList], detector: str | None = None
+) -> Gates | dict[str, Gates]:
     """Return gates as spans of GPS time, in the order given.
 
     Parameters
     ----------
     gates
         Pairs of start and end times, or the path of a PyCBC gating file, whose rows are a time, a
-        half-width and a taper. Such a gate takes in half of the taper on each side.
+        half-width and a taper. Such a gate takes in half of the taper on each side. A dictionary
+        gives either for each detector, and a detector that it leaves out has no gates.
+    detector
+        The detector whose gates are wanted. Without it, a dictionary gives a dictionary.
 
     """
+    if not isinstance(gates, Mapping):
+        return _read_list(gates)
+    for key in gates:
+        if not detector_of(str(key)):
+            raise InputError(f"the gates are for {key!r}; key them by detector, such as 'H1'")
+    if detector is None:
+        return {key: _read_list(own) for key, own in gates.items()}
+    is_named = detector not in ("", UNKNOWN_DETECTOR)
+    if not gates or (is_named and detector not in map(detector_of, map(str, gates))):
+        return ()
+    return _read_list(choose_entry(gates, detector, "gates"))
+
+
+def _read_list(gates: GateList) -> Gates:
     if not isinstance(gates, str | os.PathLike):
         return tuple(spans_from_pairs(gates, "gates"))
     path = Path(gates)

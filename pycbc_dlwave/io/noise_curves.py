@@ -26,7 +26,10 @@ PsdLike: TypeAlias = (
 
 EINSTEIN_TELESCOPE = "EinsteinTelescopeP1600143"
 MODEL_DELTA_F = 1 / 16
-MODEL_BAND = FrequencyBand(5.0, 8192.0)
+MODEL_BAND = FrequencyBand(2.0, 8192.0)
+SEISMIC_WALL_HZ = 20.0
+MAX_FALL_BELOW_WALL = 1e4
+"""No detector's PSD falls by this factor from its peak under that frequency down to 2 Hz."""
 MIN_BEST_ASD = 1e-28
 MAX_BEST_ASD = 1e-17
 """Every detector's least ASD lies between these, and so its least PSD lies far below both."""
@@ -93,7 +96,7 @@ def read_psd(
 
 @cache
 def model_curve(name: str) -> Psd:
-    """Return one of PyCBC's named PSD models, from 5 to 8192 Hz."""
+    """Return one of PyCBC's named PSD models, from 2 Hz or the start of its table to 8192 Hz."""
     import pycbc.psd
 
     names = pycbc.psd.get_psd_model_list()
@@ -104,7 +107,14 @@ def model_curve(name: str) -> Psd:
         psd = pycbc.psd.from_string(name, length, MODEL_DELTA_F, MODEL_BAND.low)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"PyCBC cannot make {name} for a ground-based band: {error}") from None
-    return Psd(psd.sample_frequencies.numpy(), psd.numpy(), name)
+    frequencies = psd.sample_frequencies.numpy()
+    values = psd.numpy()
+    # LAL extrapolates a table by its first two rows, which for some models leads steeply down.
+    first, stop = np.searchsorted(frequencies, [MODEL_BAND.low, SEISMIC_WALL_HZ])
+    peak = first + np.argmax(values[first:stop])
+    if values[peak] > MAX_FALL_BELOW_WALL * values[first]:
+        values[:peak] = 0
+    return Psd(frequencies, values, name)
 
 
 def _sort_by_frequency(

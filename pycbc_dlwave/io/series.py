@@ -119,13 +119,15 @@ class SeriesStyle:
     channel: "Channel | None" = None
     unit: "UnitBase | str" = "strain"
 
-    def series(self, strain: Strain, *, whitened: bool = False) -> Series:
-        """Return a copy of ``strain`` as a plain series of this style."""
+    def series(self, strain: Strain, *, whitened: bool = False, copy: bool = True) -> Series:
+        """Return ``strain`` as a plain series of this style, by default with its own samples."""
         delta_t = 1 / strain.sample_rate
         if self.library == "pycbc":
             import pycbc.types
 
-            return pycbc.types.TimeSeries(strain.samples, delta_t, epoch=strain.start_time)
+            return pycbc.types.TimeSeries(
+                strain.samples, delta_t, epoch=strain.start_time, copy=copy
+            )
         import gwpy.timeseries
 
         return gwpy.timeseries.TimeSeries(
@@ -135,7 +137,7 @@ class SeriesStyle:
             name=self.name,
             channel=self.channel,
             unit="" if whitened else self.unit,
-            copy=True,
+            copy=copy,
         )
 
 

@@ -4,23 +4,19 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.files import require_file
-from pycbc_dlwave.common.hdf import reading_hdf
-from pycbc_dlwave.io.limits import check_hdf_size, check_unpacked_size
+from pycbc_dlwave.io.injections import Injections
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.span import Span, common_spans
-from pycbc_dlwave.types.strain import StrainSource
+from pycbc_dlwave.types.strain import Strain, StrainSource
 
 FAKE_FILTER_SECONDS = 128
 """PyCBC's default, so that a seed gives the noise that it gives there."""
 MAX_FAKE_SECONDS = 366 * 86_400
 MAX_FAKE_SAMPLE_RATE = 32768
 """PyCBC makes 256 s more than it is asked for, in several copies."""
-MAX_INJECTION_FILE_BYTES = 2**28
 MAX_RESAMPLING_FACTOR = 512
 RESAMPLING_CUTOFF = 0.96
 """Where the anti-aliasing filter's gain is a half, as a share of the new Nyquist frequency."""
@@ -133,43 +129,16 @@ def injected(
     source: StrainSource, path: Path, distance_scale: float, *, noise_free: bool
 ) -> StrainSource:
     """Add the signals of a PyCBC injection file, as the source's detector sees them."""
-    _check_injection_file(path)
-
-    import pycbc.types
-    from astropy.utils import iers
-    from pycbc.inject import InjectionSet
-
+    injections = Injections(path)
     if not source.detector:
         raise InputError("an injection needs a detector; give --channel-name, such as E1:STRAIN")
-    try:
-        injections = InjectionSet(str(path))
-    except Exception as error:
-        raise InputError(f"{path} is not a PyCBC injection file: {error}") from error
 
     def fetch(first: int, stop: int) -> np.ndarray:
         samples = np.asarray(source.fetch(first, stop), dtype=float)
-        epoch = source.start_time + first / source.sample_rate
-        signals = pycbc.types.TimeSeries(
-            np.zeros(len(samples)), 1 / source.sample_rate, epoch=epoch
-        )
-        try:
-            with iers.conf.set_temp("auto_download", False):
-                injections.apply(signals, source.detector, distance_scale=distance_scale)
-        except Exception as error:
-            raise InputError(f"PyCBC cannot make the injections of {path}: {error}") from error
+        block = Strain(samples, source.sample_rate, source.start_time + first / source.sample_rate)
+        signals = injections.signals_in(block, source.detector, distance_scale)
         # Zero fill stays as it is, so that it is still seen to be a gap.
         has_data = noise_free | (samples != 0)
-        return np.where(has_data, samples + signals.numpy(), samples)
+        return np.where(has_data, samples + signals, samples)
 
     return replace(source, fetch=fetch, files=(*source.files, str(path)))
-
-
-def _check_injection_file(path: Path) -> None:
-    """Refuse a file that PyCBC, which reads it whole, could not hold in memory."""
-    require_file(path, MAX_INJECTION_FILE_BYTES)
-    if h5py.is_hdf5(path):
-        with reading_hdf(path) as file:
-            columns = [item for item in file.values() if isinstance(item, h5py.Dataset)]
-            check_hdf_size(columns, path, MAX_INJECTION_FILE_BYTES)
-    else:
-        check_unpacked_size(path, "an injection file", MAX_INJECTION_FILE_BYTES)

@@ -1,6 +1,7 @@
 """The times in other people's trigger files: PyCBC's HDF5, GraceDB's coinc.xml, and text."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +34,9 @@ class _Triggers(NamedTuple):
     """What tells the better of two triggers, if not the SNR."""
 
 
-def read_trigger_times(path: PathLike, detector: str, least_snr: float = 0.0) -> list[float]:
+def read_trigger_times(
+    path: PathLike, detector: str | Sequence[str], least_snr: float = 0.0
+) -> list[float]:
     """Return the GPS times of a file's triggers, keeping the best of those within a second.
 
     Parameters
@@ -44,7 +47,8 @@ def read_trigger_times(path: PathLike, detector: str, least_snr: float = 0.0) ->
         kept, however near its neighbour.
     detector
         The detector whose times are wanted, or "" if it is unknown. A coincidence in which it
-        took no part gives the time in the other detectors.
+        took no part gives the time in the other detectors. For a network, the triggers of all
+        its detectors that the file has are taken together.
     least_snr
         Quieter triggers are left out. For a coincidence this is the network SNR. A statmap file
         has no SNRs, so it is refused with a threshold.
@@ -53,9 +57,9 @@ def read_trigger_times(path: PathLike, detector: str, least_snr: float = 0.0) ->
     require_file(path, may_be_empty=True)
     found = formats.identify_format(path)
     if found == formats.HDF5:
-        triggers = _read_hdf(path, detector)
+        triggers = _pool([_read_hdf(path, name) for name in _held_detectors(path, detector)])
     elif found == formats.LIGO_LW:
-        triggers = _read_xml(path, detector)
+        triggers = _pool([_read_xml(path, name) for name in _held_detectors(path, detector)])
     elif not found:
         triggers = _read_text(path)
     else:
@@ -93,6 +97,29 @@ def list_trigger_detectors(path: PathLike) -> list[str]:
     else:
         return []
     return sorted({name for name in names if detector_of(name) and name != UNKNOWN_DETECTOR})
+
+
+def _held_detectors(path: Path, wanted: str | Sequence[str]) -> list[str]:
+    """Return the wanted detectors that a file has; or else the first, which its reader judges."""
+    if isinstance(wanted, str):
+        return [wanted]
+    held = list_trigger_detectors(path) if len(wanted) > 1 else []
+    return [detector for detector in wanted if detector in held] or [wanted[0]]
+
+
+def _pool(parts: list[_Triggers]) -> _Triggers:
+    """Put several detectors' triggers together."""
+    parts = [part for part in parts if len(part.times)] or parts[:1]
+
+    def joined(columns: list[np.ndarray | None]) -> np.ndarray | None:
+        held = [column for column in columns if column is not None]
+        return np.concatenate(held) if len(held) == len(columns) else None
+
+    return _Triggers(
+        np.concatenate([part.times for part in parts]),
+        joined([part.snrs for part in parts]),
+        joined([part.rankings for part in parts]),
+    )
 
 
 def _cluster(times: np.ndarray, rankings: np.ndarray) -> list[float]:

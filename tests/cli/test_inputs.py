@@ -1,7 +1,5 @@
 import argparse
-from pathlib import Path
 
-import h5py
 import numpy as np
 import pycbc.psd
 import pycbc.types
@@ -27,14 +25,13 @@ FAKE = ["--fake-strain", MODEL, "--gps-start-time", START, "--gps-end-time", STA
 def parse(*words, several=False):
     parser = argparse.ArgumentParser()
     parser.add_argument("--trigger-time", type=inputs.gps_time)
-    parser.add_argument("--trigger-file", type=Path)
     inputs.add_strain_options(parser, several=several)
     inputs.add_psd_options(parser, "")
     inputs.add_family_option(parser)
     if several:
         inputs.add_band_options(parser)
     else:
-        inputs.add_analysis_options(parser)
+        inputs.add_analysis_options(parser, whole_signal=True)
     return parser.parse_args(map(str, words))
 
 
@@ -117,7 +114,7 @@ def test_an_option_past_its_limit_is_refused_as_it_is_parsed(capsys, words):
     [
         (("--gps-end-time", START - 1), "a later --gps-end-time"),
         (("--gps-start-time", 0), "the limit is 31622400 s"),
-        (("--fake-strain-sample-rate", 8), "above its Nyquist frequency"),
+        (("--fake-strain-sample-rate", 4), "above its Nyquist frequency"),
         (("--sample-rate", 1), "the limit is 512 times"),
         (("--channel-name", "H1:A\0B"), "printable"),
         (("--channel-name", "H1", "--gating-file", "L1:gates.txt"), "also apply to H1"),
@@ -134,12 +131,11 @@ def test_fake_noise_needs_a_curve_that_is_not_all_zero(tmp_path):
         source("--fake-strain-from-file", tmp_path / "asd.txt", *FAKE[2:])
 
 
-def test_a_channel_or_a_trigger_file_chooses_among_named_files(files, tmp_path):
+def test_channels_choose_among_named_files(files):
     both = ["--frame-files", f"H1:{files['H1']}", f"L1:{files['L1']}"]
-    with h5py.File(tmp_path / "triggers.hdf", "w") as file:
-        file["L1/end_time"] = [MERGER]
     assert_holds(source(*both, "--channel-name", "H1"), "H1")
-    assert_holds(source(*both, "--trigger-file", tmp_path / "triggers.hdf"), "L1")
+    repeated = f"G1:{files['G1']}", "--channel-name", "L1", "--channel-name", "G1"
+    assert list(inputs.sources_from_options(parse(*both, *repeated, several=True))) == ["G1", "L1"]
     with pytest.raises(InputError, match=r"of H1, L1; .* --channel-name"):
         source(*both)
     network = inputs.sources_from_options(parse(*both, several=True))
@@ -168,6 +164,7 @@ def test_the_keywords_give_each_detector_its_curve_and_the_gates(tmp_path):
 def test_the_band_starts_no_lower_than_fake_noise():
     keywords = inputs.analysis_keywords(parse(*FAKE, "--fake-strain-flow", 30))
     assert keywords["low_frequency_cutoff"] == 30
+    assert "low_frequency_cutoff" not in inputs.analysis_keywords(parse(*FAKE))
 
 
 def test_a_parser_with_no_threshold_gives_no_keyword_for_it():

@@ -5,7 +5,8 @@ import h5py
 import numpy as np
 import pytest
 
-from pycbc_dlwave import Failure, InputError, extract, extract_many, read
+from pycbc_dlwave import Failure, InputError, extract, extract_many, read, scan
+from pycbc_dlwave.extraction.many import read_triggers
 
 
 def test_a_batch_gives_what_single_calls_give_and_survives_a_bad_event(event):
@@ -123,3 +124,14 @@ def test_a_pycbc_trigger_file_is_clustered(program, event, frame_file, tmp_path)
     )
     names = sorted(path.name for path in (tmp_path / "out").iterdir())
     assert names == ["E1-DLWAVE-1400000086.300.hdf", "E1-DLWAVE-1400000116.300.hdf"]
+
+
+def test_a_network_takes_each_trigger_from_its_loudest_detector(make_event):
+    short = {"duration": 32, "merger": 28, "sample_rate": 2048}
+    strain = {
+        name: make_event(snr, snr, **short).series() for name, snr in [("H1", 20), ("L1", 30)]
+    }
+    triggers = scan(strain, progress=False)
+    (hint,) = read_triggers(triggers, ["H1", "L1", "V1"])
+    assert hint.candidate["snr"] == triggers.detectors["L1"]["snr"]
+    assert read_triggers(triggers, ["H1", "L1"], least_snr=50) == []

@@ -223,3 +223,12 @@ def test_a_single_periodogram_gives_the_snr_of_gw170817(real_data):
     strain = real_data / "strain" / "H-H1_GWOSC_4KHZ_R1-1187008867-32.hdf5"
     result = pycbc_dlwave.extract(strain, asd=real_data / "reports" / "rough-asd.txt.gz")
     assert result.snr == pytest.approx(17.9, abs=0.3)
+
+
+def test_a_model_reaches_2_hz_unless_its_table_starts_later():
+    def start(name):
+        psd = read_psd(name)
+        return psd.frequencies[psd.values > 0][0]
+
+    assert start("EinsteinTelescopeP1600143") == 2
+    assert start("aLIGOaLIGOO3LowT1800545") == pytest.approx(9, abs=0.2)

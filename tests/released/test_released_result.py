@@ -1,10 +1,11 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pycbc_dlwave
-from pycbc_dlwave.family.file import DEFAULT_FAMILY, load_family
+from pycbc_dlwave.family.file import load_family
 
 HERE = Path(__file__).parent
 
@@ -23,6 +24,15 @@ def test_a_result_opens_whole_and_serves_later_features(version, release, tmp_pa
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_another_family_is_refused(version):
-    family = load_family(DEFAULT_FAMILY)
+    family = load_family("bns-v1")
     with pytest.raises(pycbc_dlwave.InputError, match="was made with the waveform family"):
         pycbc_dlwave.read(HERE / f"result-{version}.hdf", replace(family, phases=-family.phases))
+
+
+def test_a_network_of_whole_signals_opens():
+    results = pycbc_dlwave.read(HERE / "network-result-2.hdf")
+    assert list(results) == ["E1:STRAIN", "E2"]
+    assert results.snr == pytest.approx(50)
+    for key, snr in zip(results, (30, 40), strict=True):
+        assert len(results.waveform[key]) == 42 * 2048
+        assert np.linalg.norm(results.whitened[key].numpy()) == pytest.approx(snr, rel=1e-3)
