@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import TypeAlias
 
 import igwn_segments
@@ -13,6 +14,7 @@ from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.family.file import SHIPPED_FAMILIES, FamilyLike, load_family
 from pycbc_dlwave.family.post_newtonian import equal_mass, seconds_before_merger
+from pycbc_dlwave.types.strain import detector_of
 
 Segment: TypeAlias = igwn_segments.segment
 TAG_DECIMALS = 3
@@ -168,9 +170,20 @@ class ExtractExecutable(_DLWaveExecutable):
             tags = [*tags, time.replace(".", "_")]
             node = self._new_strain_node(frame_files, segment, tags)
             node.add_opt("--trigger-time", time)
+        self._ask_for_every_detector(node)
         if plot:
             node.new_output_file_opt(segment, ".png", "--plot-file", tags=list(tags))
         return node
+
+    def _ask_for_every_detector(self, node: Node) -> None:
+        """Add the detectors whose channels the INI file leaves open, so that none is left out."""
+        if len(self.ifo_list or ()) < 2:
+            return
+        values = dict(pairwise(map(str, self.common_options)))
+        named = {detector_of(channel) for channel in values.get("--channel-name", "").split()}
+        missing = [detector for detector in self.ifo_list if detector not in named]
+        if missing:
+            node.add_opt("--channel-name", " ".join(missing), check_existing_options=False)
 
 
 class EstimateExecutable(ExtractExecutable):

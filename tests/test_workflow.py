@@ -104,19 +104,18 @@ def test_a_tile_that_starts_just_before_a_merger_loses_no_snr(run, event, result
     assert events["snr"] == pytest.approx([result.snr], rel=0.02)
 
 
-def test_one_job_fits_the_detectors_whose_sections_name_their_channels(run, make_event):
+def test_one_job_fits_all_its_detectors_whichever_channels_are_named(run, make_event):
     frames = []
-    overrides = []
+    overrides = [("dlwave_extract-h1", "channel-name", "H1:TWO")]
     for seed, detector in enumerate(("H1", "L1")):
         event = make_event(30, seed, duration=32, merger=28, sample_rate=2048)
         strain = event.simulator.strain(event.samples)
-        write_frame(f"{detector}.gwf", {f"{detector}:ONE": strain, f"{detector}:TWO": strain})
+        write_frame(f"{detector}.gwf", {f"{detector}:STRAIN": strain, f"{detector}:TWO": strain})
         frames.append(pycbc.workflow.resolve_url_to_file(f"{detector}.gwf"))
-        overrides.append((f"dlwave_extract-{detector.lower()}", "channel-name", f"{detector}:TWO"))
     config = pycbc.workflow.WorkflowConfigParser([str(EXAMPLE)], overrides)
     extractor = ExtractExecutable(config, "dlwave_extract", ifos=["H1", "L1"], out_dir=".")
     job = extractor.create_node(frames, segment(1400000000, 1400000032), event.time)
-    assert [result.channel for result in read(run(job)).values()] == ["H1:TWO", "L1:TWO"]
+    assert [result.channel for result in read(run(job)).values()] == ["H1:TWO", "L1:STRAIN"]
 
 
 def test_a_job_is_given_the_frames_of_the_longest_signal():

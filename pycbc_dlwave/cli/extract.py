@@ -16,11 +16,13 @@ from pycbc_dlwave.cli.program import (
     within,
 )
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.hdf import kind_of
 from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.detection.options import check_fit_option, make_settings
 from pycbc_dlwave.detection.selection import searched_spans
+from pycbc_dlwave.detection.settings import DEFAULT_BAND
 from pycbc_dlwave.family.basis import Family
-from pycbc_dlwave.family.file import DEFAULT_FAMILY, load_family
+from pycbc_dlwave.family.file import WHOLE_SIGNAL_FAMILY, family_of
 from pycbc_dlwave.networks.presets import model_path
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import StrainSource
@@ -87,15 +89,23 @@ def _extract(options: argparse.Namespace) -> None:
         raise InputError("give --output-file; or, for many events, trigger times and --output-dir")
     # Refuse what can be refused before Keras takes its seconds to load.
     sources = inputs.sources_from_options(options)
-    keywords = inputs.analysis_keywords(options)
+    family = _expected_family(options)
+    is_whole_signal = family.lowest_frequency <= inputs.LOWEST_CUTOFF_HZ
+    lowest_default = inputs.LOWEST_CUTOFF_HZ if is_whole_signal else DEFAULT_BAND.low
+    keywords = inputs.analysis_keywords(options, lowest_default)
     for source in sources.values():
-        make_settings(source.detector, **keywords)
-    model_path(options.model)
+        make_settings(source.detector, **keywords | {"family": family})
     check_fit_option(options.fit)
     if is_many:
         _extract_many(options, sources, keywords)
     else:
         _extract_one(options, sources, keywords)
+
+
+def _expected_family(options: argparse.Namespace) -> Family:
+    """Return the family that the extraction will use, as far as it can be told without Keras."""
+    path = model_path(options.model)
+    return family_of(path, options.family or (None if kind_of(path) else WHOLE_SIGNAL_FAMILY))
 
 
 def _as_strain(sources: Mapping[str, StrainSource]) -> StrainSource | Mapping[str, StrainSource]:
@@ -107,7 +117,7 @@ def _extract_one(
     options: argparse.Namespace, sources: Mapping[str, StrainSource], keywords: dict[str, Any]
 ) -> None:
     time = inputs.trigger_time(options)
-    searched = _find_searched_spans(sources, time, load_family(options.family or DEFAULT_FAMILY))
+    searched = _find_searched_spans(sources, time, _expected_family(options))
     files = [name for source in sources.values() for name in inputs.input_files(options, source)]
     check_outputs(
         [options.output_file, options.output_frame_file, options.plot_file],

@@ -31,11 +31,8 @@ FAKE_SECONDS_AFTER = 16
 """Fake strain runs on this long after the last merger time, as far as any analysis looks."""
 MAX_PAD_SECONDS = 86_400.0
 LOWEST_CUTOFF_HZ = 3.0
-"""No band starts lower, so a high-pass or fake noise that starts by then leaves it free."""
 DISTANCE_SCALE_RANGE = (1e-9, 1e9)
 MAX_PSD_COLUMN = 1000
-_FOR_EACH_DETECTOR: dict[str, Any] = {"nargs": "+", "action": "extend"}
-"""A workflow repeats such an option, once from each detector's section of its INI file."""
 
 
 def gps_time(text: str) -> float:
@@ -67,7 +64,8 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
     add = group.add_argument
     add(
         "--channel-name",
-        **(_FOR_EACH_DETECTOR if several else {}),
+        nargs="+" if several else None,
+        action="extend" if several else "store",  # A workflow's job may repeat the option.
         help="a channel, or a detector such as H1; default: each file's only strain channel",
     )
     add("--gps-start-time", type=gps_time, help="the first merger time, in GPS seconds or UTC")
@@ -96,7 +94,7 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
     )
     add(
         "--gating-file",
-        **_FOR_EACH_DETECTOR,
+        nargs="+",
         metavar="[IFO:]FILE",
         help="rows of GPS time, half-width and taper to take out",
     )
@@ -131,9 +129,8 @@ def add_psd_options(parser: argparse.ArgumentParser, default: str) -> None:
     group = parser.add_argument_group(f"noise curve (default: {default})")
     origin = group.add_mutually_exclusive_group().add_argument
     origin("--psd-model", metavar="MODEL", help="a PyCBC model, such as EinsteinTelescopeP1600143")
-    files = {**_FOR_EACH_DETECTOR, "metavar": "[IFO:]FILE"}
-    origin("--psd-file", **files, help="text, .npy, HDF5 or LIGO_LW XML")
-    origin("--asd-file", **files, help="the same, of amplitudes")
+    origin("--psd-file", nargs="+", metavar="[IFO:]FILE", help="text, .npy, HDF5 or LIGO_LW XML")
+    origin("--asd-file", nargs="+", metavar="[IFO:]FILE", help="the same, of amplitudes")
     origin("--psd-estimation", choices=["median"], help=argparse.SUPPRESS)
     group.add_argument(
         "--psd-column",
@@ -203,8 +200,13 @@ def add_analysis_options(parser: argparse.ArgumentParser, *, whole_signal: bool 
     )
 
 
-def analysis_keywords(options: argparse.Namespace) -> dict[str, Any]:
-    """Return the keywords of the public calls, for those options that the parser has."""
+def analysis_keywords(
+    options: argparse.Namespace, lowest_default: float = LOWEST_CUTOFF_HZ
+) -> dict[str, Any]:
+    """Return the keywords of the public calls, for those options that the parser has.
+
+    With no cutoff given, the call starts its band at ``lowest_default`` Hz or above.
+    """
     given = vars(options)
     keywords = {
         "psd": model_curve(options.psd_model) if options.psd_model else None,
@@ -212,7 +214,7 @@ def analysis_keywords(options: argparse.Namespace) -> dict[str, Any]:
         "psd_detector": options.psd_detector,
         "high_frequency_cutoff": options.high_frequency_cutoff,
     }
-    cutoff = _find_low_cutoff(options)
+    cutoff = _find_low_cutoff(options, lowest_default)
     if cutoff is not None:
         keywords["low_frequency_cutoff"] = cutoff
     if options.psd_file:
@@ -229,7 +231,7 @@ def analysis_keywords(options: argparse.Namespace) -> dict[str, Any]:
     return keywords
 
 
-def _find_low_cutoff(options: argparse.Namespace) -> float | None:
+def _find_low_cutoff(options: argparse.Namespace, lowest_default: float) -> float | None:
     """Return the start of the band, which lies above any high-pass and within any fake noise."""
     given = vars(options)
     least: float = given.get("strain_high_pass", 0)
@@ -237,7 +239,7 @@ def _find_low_cutoff(options: argparse.Namespace) -> float | None:
         # Below its noise, an injection would be loud enough to be gated as a glitch.
         least = max(least, options.fake_strain_flow)
     if options.low_frequency_cutoff is None:
-        return least if least > LOWEST_CUTOFF_HZ else None
+        return least if least > lowest_default else None
     return max(options.low_frequency_cutoff, least)
 
 
@@ -247,7 +249,6 @@ def _sort_curves(names: Sequence[str]) -> Path | dict[str, Path]:
 
 def _sort_files(names: Sequence[str], what: str) -> Path | dict[str, Path]:
     """Return the one file for all detectors, or each detector's own."""
-    names = list(dict.fromkeys(names))
     by_detector, shared = by_prefix(names)
     if len(names) == 1 and shared:
         return Path(shared[0])

@@ -91,8 +91,10 @@ def test_one_frame_holds_detectors_of_different_rates_and_spans(network, tmp_pat
     for member in network.values():
         prefix = member.channel.removesuffix("STRAIN")
         residual = TimeSeries.read(path, f"{prefix}DLWAVE_RESIDUAL")
-        assert residual.t0.value == pytest.approx(member.series["residual"].start_time, abs=1e-6)
-        np.testing.assert_array_equal(residual.value, member.residual.numpy())
+        assert residual.duration.value == pytest.approx(12)
+        missing, held = np.split(residual.value, [len(residual) - len(member.residual)])
+        assert np.isnan(missing).all()
+        np.testing.assert_array_equal(held, member.residual.numpy())
     waveform = pycbc.frame.read_frame(str(path), "H1:DLWAVE_WAVEFORM").numpy()
     np.testing.assert_array_equal(waveform, network["H1:STRAIN"].series["waveform"].samples)
 

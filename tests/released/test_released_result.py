@@ -34,5 +34,5 @@ def test_a_network_of_whole_signals_opens():
     assert list(results) == ["E1:STRAIN", "E2"]
     assert results.snr == pytest.approx(50)
     for key, snr in zip(results, (30, 40), strict=True):
-        assert len(results.waveform[key]) == 42 * 2048
+        assert len(results.waveform[key]) == 62 * 2048
         assert np.linalg.norm(results.whitened[key].numpy()) == pytest.approx(snr, rel=1e-3)
