@@ -5,12 +5,14 @@ Shapes: ``n`` templates, on a grid of ``g`` rising frequencies. A template's pie
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.bands.layout import BANDS
+from pycbc_dlwave.bands.layout import PAPER_SPANS
 from pycbc_dlwave.common.backend import Tensor, pick
+from pycbc_dlwave.types.span import Span
 
 PIECES = 128
 BEFORE_BAND = -1
@@ -29,15 +31,16 @@ def _first_true(flags: Tensor) -> Tensor:
     return ops.min(ops.where(flags, np.arange(size, dtype="int32"), size), axis=-1)
 
 
-def _band_limits(times: Tensor, power: Tensor, data_starts: Tensor) -> tuple[Tensor, Tensor]:
+def _band_limits(
+    times: Tensor, power: Tensor, data_starts: Tensor, spans: Sequence[Span]
+) -> tuple[Tensor, Tensor]:
     """Return each band's first frequency, and the one after its last, as indices: (n, bands, 1)."""
     sounding = power[:, None, None] > 0
     lowest = _first_true(sounding)
     stops = np.arange(power.shape[-1], dtype="int32") + 1
     highest = ops.max(ops.where(sounding, stops, 0), axis=-1)
-    spans = np.array([band.span for band in BANDS], "float32")
-    spans = ops.maximum(spans, data_starts[:, None, None])
-    crossings = _first_true(times[:, None, None] >= spans[..., None])
+    ends = ops.maximum(np.array(spans, "float32"), data_starts[:, None, None])
+    crossings = _first_true(times[:, None, None] >= ends[..., None])
     limits = ops.minimum(ops.maximum(crossings, lowest), highest)
     return limits[..., :1], limits[..., 1:]
 
@@ -52,13 +55,17 @@ def _progress(measure: Tensor, first: Tensor, stop: Tensor) -> Tensor:
 
 
 def cut_into_pieces(
-    frequencies: np.ndarray, times: Tensor, power: Tensor, data_starts: Tensor
+    frequencies: np.ndarray,
+    times: Tensor,
+    power: Tensor,
+    data_starts: Tensor,
+    spans: Sequence[Span] = PAPER_SPANS,
 ) -> Tensor:
     """Cut each band's window into pieces, spaced half by power and half by log frequency.
 
-    ``times``, (n, g), and ``data_starts``, (n,), are in seconds from the merger.
+    ``times``, (n, g), ``data_starts``, (n,), and the bands' ``spans`` are in seconds from the merger.
     """
-    first, stop = _band_limits(times, power, data_starts)
+    first, stop = _band_limits(times, power, data_starts, spans)
     log_frequencies = ops.broadcast_to(np.log(frequencies, dtype="float32"), power.shape)
     by_power = _progress(ops.cumsum(power, axis=1), first, stop)
     by_frequency = _progress(log_frequencies, first, stop)
@@ -74,14 +81,15 @@ def cut_into_pieces(
 def piece_sums(pieces: Tensor, values: Tensor) -> Tensor:
     """Sum (n, g, channels) over each piece, giving (n, bands, `PIECES`, channels)."""
     channels = values.shape[-1]
+    bands = pieces.shape[1]
     rows = math.prod(pieces.shape[:2])
     # Each band of each template has a row of slots: its pieces, between two for what lies outside.
     slots = PIECES + 2
-    row_starts = np.arange(rows, dtype="int32").reshape(-1, len(BANDS), 1) * slots
+    row_starts = np.arange(rows, dtype="int32").reshape(-1, bands, 1) * slots
     slot = ops.reshape(pieces + (row_starts - BEFORE_BAND), (-1,))
-    for_each_band = ops.reshape(ops.stack([values] * len(BANDS), axis=1), (-1, channels))
+    for_each_band = ops.reshape(ops.stack([values] * bands, axis=1), (-1, channels))
     sums = ops.segment_sum(for_each_band, slot, rows * slots)
-    return ops.reshape(sums, (-1, len(BANDS), slots, channels))[:, :, 1:-1]
+    return ops.reshape(sums, (-1, bands, slots, channels))[:, :, 1:-1]
 
 
 def project(

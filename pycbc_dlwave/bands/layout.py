@@ -43,8 +43,26 @@ WAVEFORM_SPAN = Span(BANDS[0].span.start, BANDS[-1].span.end)
 """What the three bands cover together, in seconds from the merger."""
 WAVEFORM_SECONDS = -WAVEFORM_SPAN.start
 """From the start of the first band to the merger. Every other length of a signal follows it."""
+PAPER_SPANS = tuple(band.span for band in BANDS)
+EARLIER_FACTOR = 4
+"""Each of the paper's bands lasts this many times as long as the next, and so do earlier ones."""
 SECONDS_AFTER_MERGER = 12
 """A segment of strain runs on this long after the merger that it was chosen for."""
+
+
+def band_spans(signal_seconds: float) -> tuple[Span, ...]:
+    """Return the paper's bands, after as many earlier ones as a signal that long needs.
+
+    The first runs back to the signal's start, which may make it up to twice its usual length.
+    """
+    spans = list(PAPER_SPANS)
+    while signal_seconds > -2 * spans[0].start:
+        later = spans[0]
+        overlap = later.duration / EARLIER_FACTOR
+        end = later.start + overlap
+        spans.insert(0, Span(end - EARLIER_FACTOR * later.duration, end))
+    spans[0] = Span(min(spans[0].start, -signal_seconds), spans[0].end)
+    return tuple(spans)
 
 
 def segment_seconds(signal_seconds: float) -> int:

@@ -1,7 +1,7 @@
 """Find what steady Gaussian noise and the known signals do not explain: glitches, and drift."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -104,7 +104,7 @@ class _Monitor:
         gain = data.weighting.window(band) * data.whitener.roll_off[bins]
         density = data.weighting.power[bins] * gain**2
         total = density.sum()
-        if total == 0:
+        if total == 0 or band.high <= data.whitener.band.low:
             return None
         rate = min(band.rate, FINEST_TILE_RATE)
         blocks = int(data.strain.duration * BLOCKS_PER_SECOND)
@@ -186,8 +186,13 @@ def _run_and_core(tiles: np.ndarray, first: int, step: float) -> Iterator[Transi
     yield Transient(Span((first + core[0]) * step, (first + core[-1] + 2) * step), peak)
 
 
-def find_excess(data: Conditioned, signals: np.ndarray | None = None) -> Excess:
-    """Look for glitches and drift, allowing for the whitened spectrum of known ``signals``."""
+def find_excess(
+    data: Conditioned, signals: np.ndarray | None = None, bands: Sequence[SubBand] = ()
+) -> Excess:
+    """Look for glitches and drift, allowing for the whitened spectrum of known ``signals``.
+
+    Only ``bands`` are looked at, if they are given.
+    """
     strain = data.strain
     edges = np.arange(int(strain.duration * BLOCKS_PER_SECOND) + 1) / BLOCKS_PER_SECOND
     starts = (edges * strain.sample_rate).astype(int)
@@ -195,7 +200,7 @@ def find_excess(data: Conditioned, signals: np.ndarray | None = None) -> Excess:
 
     transients = []
     variations = {}
-    for band in (*data.grid.sub_bands, data.grid.coarse_band):
+    for band in bands or (*data.grid.sub_bands, data.grid.coarse_band):
         monitor = _Monitor.of(data, band)
         if monitor is None:
             continue

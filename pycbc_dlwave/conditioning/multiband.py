@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
+from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.common.plain import PlainData
 from pycbc_dlwave.conditioning.whitening import Whitened, Whitener, ramp
-from pycbc_dlwave.types.grid import MultibandGrid, SubBand
+from pycbc_dlwave.types.grid import LongBand, MultibandGrid, SubBand
+from pycbc_dlwave.types.span import Span, common_spans
 from pycbc_dlwave.types.strain import Strain
 
 
@@ -17,12 +19,20 @@ class Weighting(PlainData):
     """The matched filter for a chirp of amplitude ``f ** (-7 / 6)``, but for its phase."""
 
     whitener: Whitener
+    unit: float | None = None
+    """The chirp's `strain_at_1_hz`. By default it is what gives an SNR of 1 over the band."""
+
+    def on(self, whitener: Whitener) -> "Weighting":
+        """Return the filter for the very same chirp, in other data."""
+        return Weighting(whitener, self.strain_at_1_hz)
 
     @cached_property
     def amplitude(self) -> np.ndarray:
-        """That chirp's amplitude in strain, scaled to an SNR of 1 over the whole band."""
+        """That chirp's amplitude in strain."""
         whitener = self.whitener
         shape = whitener.frequencies ** (-7 / 6)
+        if self.unit is not None:
+            return shape * (self.unit * whitener.sample_rate)
         whitened = shape * whitener.gain
         return shape * np.sqrt(whitener.size / 2 / np.einsum("i,i", whitened, whitened))
 
@@ -101,6 +111,8 @@ class Conditioned:
     """The data over the strain, or NaN if that is not known."""
     psd_variation: dict[SubBand, PsdVariation] = field(default_factory=dict)
     """For the sub-bands whose noise drifts; the finder trusts louder times less."""
+    early: "Conditioned | None" = None
+    """The low frequencies of the hours up to the merger, filtered for the same chirp."""
 
     @classmethod
     def from_whitened(
@@ -119,6 +131,25 @@ class Conditioned:
         """The filter that whitened it."""
         return self.whitened.whitener
 
+    @property
+    def early_seconds(self) -> float:
+        """How long before the strain any early data start."""
+        return max(self.strain.start_time - (self.early or self).strain.start_time, 0)
+
+    @property
+    def all_gates(self) -> tuple[Span, ...]:
+        """The gates, after any of the early data's."""
+        return (*self._before_strain((self.early or self).whitened.gates), *self.whitened.gates)
+
+    @property
+    def all_gaps(self) -> tuple[Span, ...]:
+        """The gaps, after any of the early data's."""
+        return (*self._before_strain((self.early or self).whitened.gaps), *self.whitened.gaps)
+
+    def _before_strain(self, spans: tuple[Span, ...]) -> list[Span]:
+        start = self.strain.start_time
+        return common_spans(spans, [Span(start - self.early_seconds, start)]) if self.early else []
+
     @cached_property
     def _series(self) -> dict[SubBand, np.ndarray]:
         return {}
@@ -134,6 +165,44 @@ class Conditioned:
     def power(self) -> np.ndarray:
         """Each grid point's share of the squared SNR, in steady noise with no gates."""
         return self.weighting.power_at(self.grid.frequencies, self.grid.widths)
+
+    def power_on(self, grid: MultibandGrid) -> np.ndarray:
+        """Return `power` on another grid. Its long bands come from any early data."""
+        if grid == self.grid:
+            return self.power
+        power = self.weighting.power_at(grid.frequencies, grid.widths)
+        if grid.long_bands and self.early:
+            long = slice(0, np.searchsorted(grid.frequencies, grid.long_bands[-1].high))
+            power[long] = self.early.weighting.power_at(grid.frequencies[long], grid.widths[long])
+        return power
+
+    def steadied_series(self, band: SubBand) -> np.ndarray:
+        """Return `series` over its PSD variation."""
+        series = self.series(band)
+        if band not in self.psd_variation:
+            return series
+        return series / self.psd_variation[band].at(np.arange(len(series)) / band.rate)
+
+    def long_spectrum(self, band: LongBand) -> np.ndarray:
+        """Return the filtered data at a long band's points, with time zero at the strain's start."""
+        data = self.early or self
+        carrier = band.carrier
+        size = band.seconds * carrier.rate
+        stop = round(data.strain.duration * carrier.rate)
+        samples = np.zeros(size, np.complex64)
+        held = data.steadied_series(carrier)[max(stop - size, 0) : stop]
+        samples[size - len(held) :] = held
+        slice_start = (stop - size) / carrier.rate
+        lead = self.strain.start_time - data.strain.start_time
+        cycles = band.frequencies * (lead - slice_start) + carrier.shift * slice_start
+        return fft.fft(samples, norm="forward")[band.points] * phasor(2 * np.pi * cycles)
+
+    def weights_at(self, band: SubBand, times: np.ndarray, least: float) -> np.ndarray:
+        """Return the share of a signal's squared SNR that is left at each time, in a sub-band."""
+        weights = np.maximum(self.mask_at(times), least).astype(np.float32)
+        if band in self.psd_variation:
+            weights /= self.psd_variation[band].at(times)
+        return weights
 
     def power_in(self, band: SubBand) -> float:
         """Return a sub-band's share of the squared SNR."""

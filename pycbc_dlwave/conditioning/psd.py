@@ -1,6 +1,7 @@
 """Estimate the PSD from the data, and check a given one against them."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import fft, ndimage
@@ -22,14 +23,18 @@ MAX_ASD_RATIO = 2.0
 
 
 def estimate_psd(
-    samples: np.ndarray, usable: np.ndarray, sample_rate: int, band: FrequencyBand
+    samples: np.ndarray,
+    usable: np.ndarray,
+    sample_rate: int,
+    band: FrequencyBand,
+    welch_seconds: Sequence[int] = WELCH_SECONDS,
 ) -> Psd:
     """Estimate the PSD by median Welch over the usable samples, smoothed between its lines.
 
     The median keeps a loud chirp out of the estimate. Smoothing removes the estimate's own
     scatter, which would cost 3% of the squared SNR from 128 s of data and 12% from 32 s.
     """
-    seconds, starts = _welch_segments(usable, sample_rate)
+    seconds, starts = _welch_segments(usable, sample_rate, welch_seconds)
     length = seconds * sample_rate
     hann = np.sin(np.pi * np.arange(length) / length) ** 2
     segments = np.lib.stride_tricks.sliding_window_view(samples, length)[starts] * hann
@@ -53,9 +58,11 @@ def estimate_psd(
     return Psd(frequencies, smoothed, "estimated from the data")
 
 
-def _welch_segments(usable: np.ndarray, sample_rate: int) -> tuple[int, list[int]]:
+def _welch_segments(
+    usable: np.ndarray, sample_rate: int, lengths: Sequence[int]
+) -> tuple[int, list[int]]:
     """Return the segments' length in seconds, and the first sample of each. They half overlap."""
-    for seconds in WELCH_SECONDS:
+    for seconds in lengths:
         length = seconds * sample_rate
         starts = [
             start

@@ -63,19 +63,20 @@ def mark_missing(strain: Strain, *, noise_free: bool) -> Strain:
     return replace(strain, samples=np.where(missing, np.nan, samples))
 
 
-class _Outline(NamedTuple):
+class Outline(NamedTuple):
     """A PSD's median in steps of a sixth of an octave, which leaves its lines out."""
 
     frequencies: np.ndarray
     levels: np.ndarray
 
 
-def _outline(measured: Psd, band: FrequencyBand) -> _Outline:
+def outline(measured: Psd, band: FrequencyBand) -> Outline:
+    """Return the outline of a PSD that was measured in a band."""
     count = int(np.log2(band.high / band.low) * _STEPS_PER_OCTAVE)
     edges = np.searchsorted(measured.frequencies, np.geomspace(*band, count + 1)[1:-1])
     frequencies = [np.mean(part) for part in np.split(measured.frequencies, edges)]
     levels = [np.sort(part)[len(part) // 2] for part in np.split(measured.values, edges)]
-    return _Outline(np.array(frequencies), np.array(levels))
+    return Outline(np.array(frequencies), np.array(levels))
 
 
 def unfiltered_band(measured: Psd, band: FrequencyBand) -> FrequencyBand:
@@ -83,7 +84,7 @@ def unfiltered_band(measured: Psd, band: FrequencyBand) -> FrequencyBand:
 
     A stop band looks like a very quiet detector, and would draw all of the filter's weight.
     """
-    frequencies, levels = _outline(measured, band)
+    frequencies, levels = outline(measured, band)
     in_bucket = (frequencies > BUCKET.low) & (frequencies < BUCKET.high)
     floor = STOP_BAND_PSD_RATIO * np.median(levels[in_bucket])
     low, high = band
@@ -106,7 +107,7 @@ def looks_whitened(measured: Psd, band: FrequencyBand) -> bool:
     """
     if is_strain(measured):
         return False
-    frequencies, levels = _outline(measured, band)
+    frequencies, levels = outline(measured, band)
     top = levels.max()
     bucket = levels[(frequencies > BUCKET.low) & (frequencies < BUCKET.high)]
     if np.median(bucket) > top / LEAST_BUCKET_DEPTH:
@@ -119,7 +120,7 @@ def looks_whitened(measured: Psd, band: FrequencyBand) -> bool:
 def refuse_whitened(measured: Psd, band: FrequencyBand) -> None:
     """Refuse data that look whitened. ``band`` must be as wide as they allow."""
     if looks_whitened(measured, band):
-        levels = _outline(measured, band).levels
+        levels = outline(measured, band).levels
         plateau = levels[levels > levels.max() / LEAST_BUCKET_DEPTH]
         raise InputError(
             f"the data are already whitened: their spectrum is flat at "

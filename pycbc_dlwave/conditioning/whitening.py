@@ -10,7 +10,7 @@ from scipy import fft, linalg, signal
 
 from pycbc_dlwave.common.errors import InputError, MissingDataError
 from pycbc_dlwave.common.plain import PlainData
-from pycbc_dlwave.conditioning.psd import check_fit, estimate_psd
+from pycbc_dlwave.conditioning.psd import WELCH_SECONDS, check_fit, estimate_psd
 from pycbc_dlwave.conditioning.screening import (
     looks_whitened,
     refuse_whitened,
@@ -26,6 +26,8 @@ HIGH_PASS_FRACTION = 0.7
 """The high-pass corner over the band's lower end, where it leaves a gain of 0.997."""
 EDGE_SECONDS = 0.5
 """Taper at each end of the data, of a gap and of a long gate."""
+EDGE_CYCLES = 6
+"""Or this many cycles at the band's lower end, if they are longer."""
 MIN_RUN_SECONDS = 2.0
 """A shorter run of data between two gaps is dropped, since the filters would not settle in it."""
 MAX_INPAINT_SAMPLES = 8192
@@ -42,6 +44,9 @@ DURATION_STEP_SECONDS = 16
 MAX_NOISE_FREE_SNR = 1e8
 """Strain with no noise that is louder than this is not in the units of its PSD."""
 LOW_ROLL_OFF_HZ = 1.0
+DEEP_HZ = 12
+DEEP_ROLL_OFF_HZ = 0.25
+"""A band that starts below `DEEP_HZ` has much of a signal in its first hertz, and rises in this."""
 HIGH_ROLL_OFF_FRACTION = 0.02
 
 
@@ -86,8 +91,16 @@ class Whitener(PlainData):
     @cached_property
     def roll_off(self) -> np.ndarray:
         """1 inside the band, falling to 0 at its two ends."""
+        return self._roll_off(DEEP_ROLL_OFF_HZ if self.band.low < DEEP_HZ else LOW_ROLL_OFF_HZ)
+
+    @cached_property
+    def waveform_roll_off(self) -> np.ndarray:
+        """The same for a waveform. At the foot of a deep band a chirp is too slow to ring."""
+        return self._roll_off(0) if self.band.low < DEEP_HZ else self.roll_off
+
+    def _roll_off(self, low_width: float) -> np.ndarray:
         gain = np.ones(len(self.frequencies))
-        low = round(LOW_ROLL_OFF_HZ * self.duration)
+        low = round(low_width * self.duration)
         high = round(HIGH_ROLL_OFF_FRACTION * self.band.high * self.duration)
         gain[:low] = ramp(np.arange(low) / low)
         gain[-high:] = ramp(np.arange(high)[::-1] / high)
@@ -147,6 +160,60 @@ def whiten(
 
     A PSD is checked against the data, unless they are a simulation with no noise.
     """
+
+    def choose_psd(cleared: Cleared) -> tuple[Psd, FrequencyBand]:
+        if psd is not None and noise_free:
+            return psd, band
+        measured = cleared.measure(band)
+        if looks_whitened(measured, band):
+            # A detector's own noise can be flat in a narrow band, so the widest one decides.
+            wide = widest_band(strain.sample_rate)
+            refuse_whitened(clear(strain, wide, gates).measure(wide), wide)
+        if psd is None:
+            return measured, unfiltered_band(measured, band)
+        check_fit(psd, measured, band)
+        return psd, band
+
+    cleared = clear(strain, band, gates)
+    whitened = cleared.whiten(*choose_psd(cleared))
+    if noise_free:
+        _check_loudness(whitened.spectrum, whitened.whitener)
+    return whitened
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """Strain that has been high-passed, and tapered at its ends, its gaps and its long gates."""
+
+    strain: Strain
+    samples: np.ndarray
+    mask: np.ndarray
+    gates: tuple[Span, ...]
+    gaps: tuple[Span, ...]
+    holes: tuple[slice, ...]
+
+    def measure(self, band: FrequencyBand, welch_seconds: Sequence[int] = WELCH_SECONDS) -> Psd:
+        """Estimate its PSD. Welch's own window covers the tapers."""
+        rate = self.strain.sample_rate
+        try:
+            return estimate_psd(self.samples, self.mask > 0, rate, band, welch_seconds)
+        except MissingDataError as error:
+            lost = describe_spans(merge_spans(self.gaps + self.gates))
+            raise MissingDataError(
+                f"{error}: it is missing, filled or gated at GPS {lost}"
+            ) from None
+
+    def whiten(self, psd: Psd, band: FrequencyBand) -> Whitened:
+        """Whiten it, and inpaint its holes."""
+        strain = self.strain
+        whitener = Whitener(psd, band, strain.sample_rate, padded_duration(strain.duration))
+        spectrum = whitener.to_spectrum(self.samples) * whitener.gain
+        spectrum = _inpaint(spectrum, whitener, self.holes)
+        return Whitened(strain, whitener, spectrum, self.mask, self.gates, self.gaps, self.holes)
+
+
+def clear(strain: Strain, band: FrequencyBand, gates: tuple[Span, ...]) -> Cleared:
+    """Do all that comes before whitening, for which no PSD is needed."""
     if strain.duration < MIN_RUN_SECONDS:
         raise MissingDataError(
             f"the strain lasts {strain.duration:.3g} s, and filters need {MIN_RUN_SECONDS:g} s to "
@@ -167,31 +234,7 @@ def whiten(
     samples, mask = _high_pass(strain.samples, missing, rate, band)
     for hole in holes:
         mask[hole] = 0
-    if psd is None or not noise_free:
-        try:
-            # Welch's own window covers the tapers.
-            measured = estimate_psd(samples, mask > 0, rate, band)
-        except MissingDataError as error:
-            lost = describe_spans(merge_spans(gaps + gates))
-            raise MissingDataError(
-                f"{error}: it is missing, filled or gated at GPS {lost}"
-            ) from None
-        if looks_whitened(measured, band):
-            # A detector's own noise can be flat in a narrow band, so the widest one decides.
-            wide = widest_band(rate)
-            in_wide, _ = _high_pass(strain.samples, missing, rate, wide)
-            refuse_whitened(estimate_psd(in_wide, mask > 0, rate, wide), wide)
-        if psd is None:
-            psd = measured
-            band = unfiltered_band(measured, band)
-        else:
-            check_fit(psd, measured, band)
-
-    whitener = Whitener(psd, band, rate, padded_duration(strain.duration))
-    spectrum = _inpaint(whitener.to_spectrum(samples) * whitener.gain, whitener, holes)
-    if noise_free:
-        _check_loudness(spectrum, whitener)
-    return Whitened(strain, whitener, spectrum, mask, gates, gaps, tuple(holes))
+    return Cleared(strain, samples, mask, gates, gaps, tuple(holes))
 
 
 def _check_loudness(spectrum: np.ndarray, whitener: Whitener) -> None:
@@ -218,12 +261,12 @@ def _high_pass(
     sections = signal.butter(
         HIGH_PASS_ORDER, HIGH_PASS_FRACTION * band.low, "highpass", fs=rate, output="sos"
     )
-    edge = round(EDGE_SECONDS * rate)
+    edge = round(max(EDGE_SECONDS, EDGE_CYCLES / band.low) * rate)
     rise = ramp((np.arange(edge) + 0.5) / edge)
     filtered = np.zeros(len(samples))
     taper = np.zeros(len(samples))
     for first, stop in runs(~missing):
-        if stop - first < MIN_RUN_SECONDS * rate:
+        if stop - first < max(MIN_RUN_SECONDS * rate, 2 * edge):
             continue
         taper[first:stop] = 1
         taper[first : first + edge] = rise

@@ -12,6 +12,7 @@ from pycbc_dlwave.finder.significance import (
     NOISE_CHI_SQUARED,
     Significance,
     false_alarm_probability,
+    log_bayes_factor,
 )
 
 EDGE_SECONDS = 0.15
@@ -33,24 +34,33 @@ class Detection(MatchedSignal):
         return self.significance.detected
 
 
-def chance_in_noise(segment: Segment, snr: float) -> float:
-    """Return the false-alarm probability of an SNR, over all the times of the search."""
+def chance_in_noise(segment: Segment, log_bayes: float) -> float:
+    """Return the false-alarm probability of that evidence, over all the times of the search."""
     seconds = sum(span.duration for span in segment.searched)
-    return false_alarm_probability(segment.family, snr, seconds)
+    return false_alarm_probability(segment.family, log_bayes, seconds)
+
+
+def judge(
+    segment: Segment, snr: float, chi_squared: float, merger_time: float, log_bayes: float
+) -> Significance:
+    """Return the verdict on a match that merges that many seconds into a segment."""
+    mergers = segment.mergers.shifted(-segment.strain.start_time)
+    from_edge = min(merger_time - mergers.start, mergers.end - merger_time)
+    return Significance(
+        float(snr),
+        float(chi_squared),
+        chance_in_noise(segment, log_bayes),
+        segment.settings.false_alarm_probability,
+        cut_short=bool(from_edge < EDGE_SECONDS and chi_squared > NOISE_CHI_SQUARED),
+    )
 
 
 def best_match(detector: str, segment: Segment) -> Detection:
     """Find and judge the best template that merges in a segment's times, with no gating."""
     mergers = segment.mergers.shifted(-segment.strain.start_time)
     match = find_match(segment.family, segment.data, mergers)
-    from_edge = min(match.merger_time - mergers.start, mergers.end - match.merger_time)
-    significance = Significance(
-        match.snr,
-        match.chi_squared,
-        chance_in_noise(segment, match.snr),
-        segment.settings.false_alarm_probability,
-        cut_short=from_edge < EDGE_SECONDS and match.chi_squared > NOISE_CHI_SQUARED,
-    )
+    log_bayes = log_bayes_factor(match.snr, match.log_odds)
+    significance = judge(segment, match.snr, match.chi_squared, match.merger_time, log_bayes)
     return Detection(detector, segment.data, match, significance)
 
 

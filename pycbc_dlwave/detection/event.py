@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from pycbc_dlwave.common.errors import MissingDataError
+from pycbc_dlwave.common.errors import InputError, MissingDataError
+from pycbc_dlwave.conditioning.low_frequency import rough_psd, worthwhile_low
 from pycbc_dlwave.detection.detections import Detection, detect
 from pycbc_dlwave.detection.following import follow_hint
 from pycbc_dlwave.detection.hints import Hint
 from pycbc_dlwave.detection.overlaps import GatedSignals, QuieterSignals
 from pycbc_dlwave.detection.segments import Segment, condition
 from pycbc_dlwave.detection.selection import (
+    RINGING_SECONDS,
     around,
     chunks,
     read_around,
@@ -21,8 +23,9 @@ from pycbc_dlwave.detection.selection import (
 )
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.detection.signals import SignalSet, find_and_subtract
+from pycbc_dlwave.family.post_newtonian import frequency_before_merger
 from pycbc_dlwave.types.span import Span
-from pycbc_dlwave.types.strain import StrainSource
+from pycbc_dlwave.types.strain import Strain, StrainSource
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +47,9 @@ class Event:
     others: tuple[Detection, ...]
     """The overlapping signals, which were subtracted before that one was fitted."""
     trigger: Trigger
+    network: tuple[str, ...] = ()
+    """The detectors that were fitted together, if several were."""
+    notes: tuple[str, ...] = ()
 
 
 def time_of(trigger: Trigger) -> float | None:
@@ -51,33 +57,84 @@ def time_of(trigger: Trigger) -> float | None:
     return None if trigger is None else float(trigger)
 
 
-def condition_around(source: StrainSource, trigger: Trigger, settings: Settings) -> Segment:
-    """Read and condition the segment that holds the trigger, or else the loudest signal."""
+def condition_around(
+    sources: Mapping[str, StrainSource], trigger: Trigger, settings: Mapping[str, Settings]
+) -> tuple[dict[str, Segment], dict[str, InputError]]:
+    """Read and condition each detector's segment that holds the trigger, or else the loudest signal.
+
+    A detector that has no data there is left out, with its error, unless all are.
+    """
     time = time_of(trigger)
-    searched = searched_spans(source, time, settings.family)
-    span = single_span(source, time, settings.family)
-    if span is not None:
+    segments = {}
+    errors: dict[str, InputError] = {}
+    merger = _loudest_merger(sources, settings) if time is None else None
+    for key, source in sources.items():
+        try:
+            segments[key] = _condition_one(source, time, merger, settings[key])
+        except MissingDataError as error:
+            errors[key] = error
+    if not segments:
+        raise next(iter(errors.values()))
+    return segments, errors
+
+
+def _condition_one(
+    source: StrainSource, time: float | None, merger: float | None, settings: Settings
+) -> Segment:
+    """Condition the segment round a trigger's time, or round a merger that a long search found."""
+    family = settings.family
+    searched = searched_spans(source, time, family)
+    span = single_span(source, time, family)
+    if merger is None and span is not None:
+        strain = source.read(span)
         mergers = Span(searched[0].start, searched[-1].end)
-        return condition(source.read(span), mergers, settings, searched)
-    merger = _loudest_merger(source, searched, settings)
-    strain = read_around(source, merger, settings.family)
-    return condition(strain, around(merger), settings, searched)
+    elif merger is not None and source.span.start < merger < source.span.end + RINGING_SECONDS:
+        strain = read_around(source, merger, family)
+        mergers = around(merger)
+    else:
+        raise MissingDataError(f"the strain covers GPS {source.span}, and the merger lies outside")
+    seconds = mergers.end - source.span.start
+    return condition(strain, mergers, choose_band(settings, strain, seconds), searched)
 
 
-def _loudest_merger(source: StrainSource, searched: tuple[Span, ...], settings: Settings) -> float:
-    settings = settings.for_survey(source.sample_rate)
+def choose_band(settings: Settings, strain: Strain, seconds: float) -> Settings:
+    """Start the default band where the noise, and that many seconds of data, make it worth while."""
+    family = settings.family
+    if settings.low_frequency_cutoff is not None or not family.holds_whole_signals:
+        return settings
+    _, heaviest = family.chirp_mass_range
+    least = frequency_before_merger(heaviest, max(seconds, 1))
+    given, _ = replace(settings, default_low=family.lowest_frequency).psd_and_band(
+        strain.sample_rate
+    )
+    measured = None if settings.noise_free else rough_psd(strain)
+    return replace(settings, default_low=worthwhile_low(measured, given, least))
+
+
+def _loudest_merger(
+    sources: Mapping[str, StrainSource], settings: Mapping[str, Settings]
+) -> float | None:
+    """Return when any detector's loudest signal merges; None if one segment holds all the strain."""
+    if all(single_span(source, None, settings[key].family) for key, source in sources.items()):
+        return None
     ranked = []
     failure = MissingDataError()
-    for chunk in chunks(source, searched, signal_margins(settings.family)):
-        logger.info("searching GPS %s", chunk.mergers)
-        try:
-            segment = condition(source.read(chunk.span), chunk.mergers, settings, searched)
-            best = find_events({source.detector: segment}, None)[source.detector].signal
-        except MissingDataError as error:
-            logger.warning("skipped GPS %s: %s", chunk.mergers, error)
-            failure = error
-            continue
-        ranked.append((best.detected, best.match.snr, best.merger_time))
+    for key, source in sources.items():
+        survey = settings[key].for_survey(source.sample_rate)
+        searched = searched_spans(source, None, survey.family)
+        for chunk in chunks(source, searched, signal_margins(survey.family)):
+            logger.info("searching GPS %s", chunk.mergers)
+            try:
+                strain = source.read(chunk.span)
+                own = choose_band(survey, strain, survey.family.duration)
+                segment = condition(strain, chunk.mergers, own, searched)
+                best = find_events({key: segment}, None)[key].signal
+            except MissingDataError as error:
+                logger.warning("skipped GPS %s: %s", chunk.mergers, error)
+                failure = error
+                continue
+            rarity = -best.significance.false_alarm_probability
+            ranked.append((best.detected, rarity, best.match.snr, best.merger_time))
     if not ranked:
         raise failure
     return max(ranked)[-1]

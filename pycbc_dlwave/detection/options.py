@@ -7,7 +7,7 @@ from typing import SupportsFloat, TypeAlias, TypedDict, Union, Unpack
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.detection.settings import DEFAULT_BAND, Settings
+from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
 from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.io import noise_curves
@@ -34,7 +34,7 @@ class AnalysisOptions(TypedDict, total=False):
     asd: PsdLike | None
     psd_column: int | None
     psd_detector: str | None
-    low_frequency_cutoff: float
+    low_frequency_cutoff: float | None
     high_frequency_cutoff: float | None
     false_alarm_probability: float
     gates: GatesLike
@@ -76,7 +76,7 @@ def make_settings(
     return Settings(
         family=load_family(options["family"]),
         psd=curve,
-        low_frequency_cutoff=options.get("low_frequency_cutoff", DEFAULT_BAND.low),
+        low_frequency_cutoff=options.get("low_frequency_cutoff"),
         high_frequency_cutoff=options.get("high_frequency_cutoff"),
         false_alarm_probability=options.get(
             "false_alarm_probability", DEFAULT_FALSE_ALARM_PROBABILITY

@@ -5,6 +5,7 @@ with a k-th of its masses. So the same family searches other masses in strain th
 with another sample rate.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,13 +14,17 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.detection.detections import detect
 from pycbc_dlwave.detection.event import Event
 from pycbc_dlwave.detection.segments import Segment, condition
-from pycbc_dlwave.detection.settings import WIDEST_BAND
+from pycbc_dlwave.detection.settings import HIGHEST_HZ
 from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
 
 SPEEDS = (2.0, 0.5, 4.0)
 """Together these reach from half the family's least mass to four times its greatest."""
+BLIP_MASS = 10
+"""The last speed is not tried on a family heavier than this, since it would fit blip glitches."""
+SUSPECT_SHARE = 0.7
+"""Of the family's greatest chirp mass. A heavier binary's best template lies above this."""
 LEAST_GAIN = 1.05
 """The rescaled search must beat the plain one's SNR by this factor."""
 
@@ -38,8 +43,26 @@ def find_outside_family(event: Event) -> OutsideFamily | None:
     segment = event.segment
     if signal.detected or not (signal.significance.loud or segment.excess):
         return None
+    return _search_rescaled(
+        event, SPEEDS if segment.family.mass_range[1] < BLIP_MASS else SPEEDS[:2]
+    )
+
+
+def is_heavier_than_family(event: Event) -> bool:
+    """Say whether a detected signal is only the part of a heavier binary's that the family fits."""
+    _, heaviest = event.segment.family.chirp_mass_range
+    is_suspect = event.signal.match.chirp_mass > SUSPECT_SHARE * heaviest
+    if not is_suspect or not event.segment.family.holds_whole_signals:
+        return False
+    other = _search_rescaled(event, SPEEDS[:1])
+    return other is not None and other.chirp_mass > heaviest
+
+
+def _search_rescaled(event: Event, speeds: Sequence[float]) -> OutsideFamily | None:
+    signal = event.signal
+    segment = event.segment
     found = []
-    for speed in SPEEDS:
+    for speed in speeds:
         # Faster strain is shorter, and slower strain has a narrower band, than may be analysed.
         with suppress(InputError):
             other = detect(signal.detector, _played_at(speed, event))
@@ -63,8 +86,8 @@ def _played_at(speed: float, event: Event) -> Segment:
     settings = replace(
         segment.settings,
         psd=Psd(psd.frequencies * speed, psd.values / speed, psd.origin),
-        low_frequency_cutoff=max(band.low * speed, WIDEST_BAND.low),
-        high_frequency_cutoff=min(band.high * speed, WIDEST_BAND.high),
+        low_frequency_cutoff=max(band.low * speed, segment.family.lowest_frequency),
+        high_frequency_cutoff=min(band.high * speed, HIGHEST_HZ),
         gates=tuple(map(rescale, segment.settings.gates)),
         strain_scale=None,
     )

@@ -9,8 +9,13 @@ from pycbc_dlwave.detection.segments import Segment
 from pycbc_dlwave.detection.selection import around
 from pycbc_dlwave.detection.signals import SignalSet
 from pycbc_dlwave.finder.finder import coarse_snr, find_match
+from pycbc_dlwave.finder.matches import Match
 from pycbc_dlwave.finder.ranking import SAME_SIGNAL
-from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY, penalised_snr
+from pycbc_dlwave.finder.significance import (
+    DEFAULT_FALSE_ALARM_PROBABILITY,
+    log_bayes_factor,
+    penalised_snr,
+)
 
 MAX_OVERLAPPING = 3
 MAX_SUSPECT_GATES = 6
@@ -68,19 +73,20 @@ class QuieterSignals:
         if coarse_snr(segment.family, residual, mergers) < COARSE_SCREEN_SNR:
             return signals
         match = find_match(segment.family, residual, mergers)
-        if not self._is_rare(segment, match.snr, match.chi_squared):
+        if not self._is_rare(segment, match):
             return signals
         other = detect(detector, signals.residual_segment(detector))
         # What the family leaves of a loud signal merges with it, or is not spread as a chirp is.
         is_leftover = any(_same_merger(other, member) for member in known)
-        is_rare = self._is_rare(segment, other.match.snr, other.match.chi_squared)
+        is_rare = self._is_rare(segment, other.match)
         return signals.add(other) if other.detected and is_rare and not is_leftover else signals
 
     @staticmethod
-    def _is_rare(segment: Segment, snr: float, chi_squared: float) -> bool:
+    def _is_rare(segment: Segment, match: Match) -> bool:
         # A lax threshold asks for the best candidate, and must not turn noise into a second one.
         threshold = min(segment.settings.false_alarm_probability, DEFAULT_FALSE_ALARM_PROBABILITY)
-        return chance_in_noise(segment, float(penalised_snr(snr, chi_squared))) <= threshold
+        snr = float(penalised_snr(match.snr, match.chi_squared))
+        return chance_in_noise(segment, log_bayes_factor(snr, match.log_odds)) <= threshold
 
 
 def _same_merger(one: Detection, other: Detection) -> bool:

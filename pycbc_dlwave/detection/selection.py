@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pycbc_dlwave.bands.layout import SECONDS_AFTER_MERGER, segment_seconds
-from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.errors import InputError, MissingDataError
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.types.span import Span, common_spans, describe_spans, merge_spans
 from pycbc_dlwave.types.strain import Strain, StrainSource
@@ -77,7 +77,9 @@ def searched_spans(
     if trigger_time is not None:
         if not wanted.start <= trigger_time <= wanted.end:
             what = "the times asked for" if source.core else "the data"
-            raise InputError(f"the trigger time {trigger_time:.2f} is outside {what}, GPS {wanted}")
+            raise MissingDataError(
+                f"the trigger time {trigger_time:.2f} is outside {what}, GPS {wanted}"
+            )
         return (around(trigger_time),)
     held = islands(source, family)
     spans = tuple(common_spans(held, [wanted]))

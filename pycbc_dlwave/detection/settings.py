@@ -19,7 +19,7 @@ from pycbc_dlwave.types.span import Span, describe_spans
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
 DEFAULT_BAND = FrequencyBand(18.0, 1800.0)
-WIDEST_BAND = FrequencyBand(12.0, 2048.0)
+HIGHEST_HZ = 2048.0
 NARROWEST_BAND = FrequencyBand(80.0, 250.0)
 USABLE_SHARE_OF_NYQUIST = 0.83
 """Resampled data have lost their gain above this."""
@@ -35,19 +35,23 @@ class Settings:
 
     family: Family
     psd: Psd | None = None
-    low_frequency_cutoff: float = DEFAULT_BAND.low
+    low_frequency_cutoff: float | None = None
     high_frequency_cutoff: float | None = None
     false_alarm_probability: float = DEFAULT_FALSE_ALARM_PROBABILITY
     gates: tuple[Span, ...] = ()
     noise_free: bool = False
     strain_scale: float | None = None
+    default_low: float = DEFAULT_BAND.low
+    """Where the band starts with no cutoff. An extraction chooses it from the data."""
 
     def __post_init__(self) -> None:
         low = self.low_frequency_cutoff
         high = self.high_frequency_cutoff
-        _check_range("low frequency cutoff", low, WIDEST_BAND.low, NARROWEST_BAND.low)
+        if low is not None:
+            lowest = self.family.lowest_frequency
+            _check_range("low frequency cutoff", low, lowest, NARROWEST_BAND.low)
         if high is not None:
-            _check_range("high frequency cutoff", high, NARROWEST_BAND.high, WIDEST_BAND.high)
+            _check_range("high frequency cutoff", high, NARROWEST_BAND.high, HIGHEST_HZ)
         _check_range("false-alarm probability", self.false_alarm_probability, 0, 1)
         if self.strain_scale is not None:
             _check_range("strain scale", self.strain_scale, *STRAIN_SCALE_RANGE)
@@ -59,7 +63,7 @@ class Settings:
 
     def fingerprint(self, strain: Strain, *choices: object) -> str:
         """Return a hash of the strain, the settings, the release and any other plain choices."""
-        own = vars(self) | {"psd": None, "family": self.family.fingerprint}
+        own = vars(self) | {"psd": None, "default_low": None, "family": self.family.fingerprint}
         text = json.dumps([own, choices, strain.span, __version__], default=float)
         digest = hashlib.sha256(text.encode())
         digest.update(np.ascontiguousarray(strain.samples).data)
@@ -94,7 +98,7 @@ class Settings:
                 f"the high frequency cutoff, {high:g} Hz, is above the strain's Nyquist "
                 f"frequency, {nyquist:g} Hz; lower it"
             )
-        return FrequencyBand(self.low_frequency_cutoff, high)
+        return FrequencyBand(self.low_frequency_cutoff or self.default_low, high)
 
     def for_survey(self, sample_rate: int) -> "Settings":
         """Return the settings of a pass that only finds signals."""

@@ -10,14 +10,13 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.detection.options import AnalysisOptions
 from pycbc_dlwave.evaluation.trials import STITCHED, TRIGGER_ERROR_SECONDS, NetworkTrial
 from pycbc_dlwave.extraction import api
+from pycbc_dlwave.extraction.reconstruction.steps import REFERENCE
 from pycbc_dlwave.extraction.result import Extractions
 from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.simulation.events import EventPopulation
 from pycbc_dlwave.simulation.injector import NetworkInjection, NetworkInjector
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
-REFERENCE = "reference"
-"""The stage that is the finder's template alone, and so the same for every model."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class NetworkBench:
         errors = {}
         for name, model in self.models.items():
             try:
-                if self.by_stage and hasattr(api, "extract_stages"):
+                if self.by_stage:
                     stages = api.extract_stages(strain, trigger, model=model, **self.options)
                 else:
                     stages = {"both": api.extract(strain, trigger, model=model, **self.options)}

@@ -1,13 +1,12 @@
 """The main job: strain in, a stitched waveform out."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Unpack, overload
 
-from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.detection.event import Trigger, condition_around, find_events
+from pycbc_dlwave.detection.event import Trigger
 from pycbc_dlwave.detection.hints import Hint
+from pycbc_dlwave.detection.joint import JointEvent, find_joint_events
 from pycbc_dlwave.detection.options import (
     AnalysisOptions,
     GatesLike,
@@ -18,17 +17,23 @@ from pycbc_dlwave.detection.options import (
     make_settings,
     read_once,
 )
-from pycbc_dlwave.detection.settings import DEFAULT_BAND
-from pycbc_dlwave.extraction.reconstruction.steps import check_domain, denoise, split_bands, stitch
-from pycbc_dlwave.extraction.report import report
+from pycbc_dlwave.extraction.reconstruction.steps import (
+    REFERENCE,
+    STAGES,
+    check_domain,
+    denoise,
+    reconstruct_stages,
+    split_bands,
+    stitch,
+)
+from pycbc_dlwave.extraction.report import report_each
 from pycbc_dlwave.extraction.result import Extraction, Extractions
-from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
+from pycbc_dlwave.family.file import FamilyLike
 from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
+from pycbc_dlwave.io.detectors import Channels, OpenedStrain, is_network, open_network
 from pycbc_dlwave.io.open_data import fetch_event_time, is_event_name
-from pycbc_dlwave.io.series import SeriesStyle, seconds_from
-from pycbc_dlwave.io.strain_files import as_source
-from pycbc_dlwave.networks.model import Model, load_model
-from pycbc_dlwave.types.strain import StrainSource
+from pycbc_dlwave.io.series import seconds_from
+from pycbc_dlwave.networks.model import Model, load_with_family
 
 
 @overload
@@ -66,14 +71,14 @@ def extract(
     asd: PsdLike | None = None,
     psd_column: int | None = None,
     psd_detector: str | None = None,
-    channel: str | None = None,
-    low_frequency_cutoff: float = DEFAULT_BAND.low,
+    channel: Channels = None,
+    low_frequency_cutoff: float | None = None,
     high_frequency_cutoff: float | None = None,
     false_alarm_probability: float = DEFAULT_FALSE_ALARM_PROBABILITY,
     gates: GatesLike = (),
     noise_free: bool = False,
     strain_scale: float | None = None,
-    family: FamilyLike = DEFAULT_FAMILY,
+    family: FamilyLike | None = None,
     fit: bool | str = False,
 ) -> Extraction | Extractions:
     """Extract the binary-neutron-star waveform buried in ``strain``.
@@ -131,6 +136,7 @@ def extract(
     >>> result = extract("data.gwf", trigger_time=1400000116)
     >>> result.write("event.hdf")
     """
+    networks, family = load_with_family(model, family)
     options = read_once(
         AnalysisOptions(
             asd=asd,
@@ -146,28 +152,53 @@ def extract(
         )
     )
     check_fit_option(fit)
-    trigger = read_trigger(trigger_time, strain)
-    opened = _open_each(strain, channel)
-    networks = load_model(model, family=load_family(options["family"]))
-
-    segments = {
-        name: condition_around(source, trigger, make_settings(source.detector, psd, **options))
-        for name, (source, _) in opened.items()
-    }
+    opened = open_network(strain, channel)
     results = Extractions()
-    for name, event in find_events(segments, trigger).items():
-        signal = event.signal
+    for joint in _find(opened, read_trigger(trigger_time, strain), psd, networks, options):
+        signal = joint.signal
         waveform = None
         if signal.detected:  # Noise never reaches the networks.
             check_domain(networks, signal)
             bands = denoise(networks, split_bands(networks, signal), signal.match.snr)
             waveform = stitch(networks, signal, bands)
-        source, style = opened[name]
-        result = report(event, waveform, source, networks)
-        results[name] = replace(result, style=style).with_fit(fit)
+        results |= report_each(joint, waveform, opened, networks)
+    results = results.with_fit(fit)
+    return results if is_network(strain, channel, opened) else results.loudest
 
-    is_several = isinstance(strain, Mapping) and channel is None
-    return results if is_several else next(iter(results.values()))
+
+def extract_stages(
+    strain: StrainLike | Mapping[str, StrainLike],
+    trigger_time: TimeLike | None = None,
+    psd: PsdLike | None = None,
+    model: PathLike | Model = "aligned",
+    **options: Unpack[AnalysisOptions],
+) -> dict[str, Extractions]:
+    """Return what `extract` makes of one search after each stage, to show what each adds.
+
+    The stages are the finder's template (``reference``), the ``denoiser``, and ``both`` networks.
+    """
+    networks, options["family"] = load_with_family(model, options.get("family"))
+    opened = open_network(strain)
+    stages = {stage: Extractions() for stage in (REFERENCE, *STAGES)}
+    for joint in _find(opened, read_trigger(trigger_time), psd, networks, read_once(options)):
+        waveforms = reconstruct_stages(networks, joint.signal) if joint.signal.detected else {}
+        for stage, results in stages.items():
+            results |= report_each(joint, waveforms.get(stage), opened, networks)
+    return stages
+
+
+def _find(
+    opened: OpenedStrain,
+    trigger: Trigger,
+    psd: PsdLike | None,
+    model: Model,
+    options: AnalysisOptions,
+) -> list[JointEvent]:
+    """Condition the strain, and find the signal that answers the trigger."""
+    sources = {key: source for key, (source, _) in opened.items()}
+    settings = {key: make_settings(each.detector, psd, **options) for key, each in sources.items()}
+    reason = "a bank-free model takes one at a time" if model.preset.is_bank_free else ""
+    return find_joint_events(sources, trigger, settings, apart_because=reason)
 
 
 def read_trigger(trigger_time: TimeLike | None, strain: object = None) -> Trigger:
@@ -177,17 +208,3 @@ def read_trigger(trigger_time: TimeLike | None, strain: object = None) -> Trigge
     if trigger_time is not None:
         return seconds_from(trigger_time)
     return fetch_event_time(str(strain)) if is_event_name(strain) else None
-
-
-def _open_each(
-    strain: StrainLike | Mapping[str, StrainLike], channel: str | None
-) -> dict[str, tuple[StrainSource, SeriesStyle]]:
-    """Return each detector's source, and the type of series that it came as."""
-    if not isinstance(strain, Mapping):
-        return {"": as_source(strain, channel)}
-    if channel is None:
-        return {key: as_source(series, str(key)) for key, series in strain.items()}
-    named = {str(key): series for key, series in strain.items()}
-    if channel not in named:
-        raise InputError(f"there is no channel {channel}; choose from {', '.join(named)}")
-    return {channel: as_source(named[channel], channel)}

@@ -25,6 +25,7 @@ def write_notes(
         f"the strain's masks flag a {kind} hardware injection at GPS {span}"
         for span, kind in injections
     ]
+    notes += event.notes
     notes += _on_data(event, source)
     notes += [
         f"another signal, of SNR {other.match.snr:.0f} and chirp mass "
@@ -48,14 +49,14 @@ def _on_data(event: Event, source: StrainSource) -> Iterator[str]:
             "the data are not in units of strain, so there is no distance; for one, give the "
             "factor that they were multiplied by, as strain_scale or --strain-scale"
         )
-    if data.whitened.gaps:
-        yield f"data are missing at GPS {describe_spans(data.whitened.gaps)}"
-    if data.whitened.gates:
-        yield f"gated at GPS {describe_spans(data.whitened.gates)}"
+    if data.all_gaps:
+        yield f"data are missing at GPS {describe_spans(data.all_gaps)}"
+    if data.all_gates:
+        yield f"gated at GPS {describe_spans(data.all_gates)}"
     idle_gates = settings.idle_gates_note(source.span)
     if idle_gates:
         yield idle_gates
-    if data.psd_variation:
+    if data.psd_variation or (data.early and data.early.psd_variation):
         yield "the noise level drifts or departs from the curve; the filter is weighted to suit"
 
 
@@ -83,7 +84,9 @@ def _on_no_signal(event: Event, outside: OutsideFamily | None) -> Iterator[str]:
 
 def _on_signal(event: Event) -> Iterator[str]:
     signal = event.signal
-    if signal.significance_source:
+    if signal.match.onset:
+        yield f"the signal starts at {signal.match.onset:.1f} Hz, as a simulated one may"
+    if signal.significance_source and not event.network:
         yield (
             "these data alone hold no detectable signal; the template and the false-alarm "
             f"probability are those of {signal.significance_source}, and only the amplitude and "

@@ -32,6 +32,12 @@ class Provenance:
     gates: tuple[Span, ...]
     gaps: tuple[Span, ...]
     psd: Psd
+    network: tuple[str, ...] = ()
+    """The detectors that were fitted together, if several were."""
+    early_span: Span | None = None
+    """The strain that was read at a low rate, if any was."""
+    early_digest: str = ""
+    """A hash of those slow samples."""
 
     def plain(self) -> dict[str, Any]:
         """Return all but the PSD's values, as JSON takes it."""
@@ -46,4 +52,7 @@ class Provenance:
         values["frequency_band"] = FrequencyBand(*values["frequency_band"])
         values["input_files"] = tuple(values["input_files"])
         values["psd"] = psd
+        values["network"] = tuple(values.get("network", ()))
+        if values.get("early_span"):
+            values["early_span"] = Span(*values["early_span"])
         return cls(**values)

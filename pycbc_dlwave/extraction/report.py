@@ -1,13 +1,17 @@
 """Gather an event and its waveform into a result."""
 
+import hashlib
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from pycbc_dlwave.common.provenance import command_line, versions
+from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.detection.detections import Detection
 from pycbc_dlwave.detection.event import Event, Trigger
 from pycbc_dlwave.detection.hints import Hint
+from pycbc_dlwave.detection.joint import JointEvent
 from pycbc_dlwave.detection.outside_family import find_outside_family
 from pycbc_dlwave.detection.selection import around
 from pycbc_dlwave.detection.settings import Settings
@@ -15,10 +19,11 @@ from pycbc_dlwave.extraction.notes import write_notes
 from pycbc_dlwave.extraction.provenance import Provenance
 from pycbc_dlwave.extraction.reconstruction.base import Reconstruction
 from pycbc_dlwave.extraction.result import Extraction
-from pycbc_dlwave.extraction.series import SynthesisedSeries
+from pycbc_dlwave.extraction.series import EarlyStrain, SynthesisedSeries
 from pycbc_dlwave.family.post_newtonian import effective_distance
 from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.finder.significance import CHI_SQUARED_DEGREES
+from pycbc_dlwave.io.detectors import OpenedStrain
 from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain, StrainSource
@@ -33,6 +38,25 @@ def fingerprint(
     """Return a hash of everything that decides a result."""
     hint = trigger.describe() if isinstance(trigger, Hint) else None
     return settings.fingerprint(strain, searched, hint, model.sha256)
+
+
+def digest_of(early: Strain) -> str:
+    """Return a hash of slow strain. Its last digits depend on the blocks that it was read in."""
+    scaled = early.samples / np.nanmax(abs(early.samples), initial=np.finfo(float).tiny)
+    return hashlib.sha256(np.nan_to_num(scaled).astype(np.float16).data).hexdigest()
+
+
+def report_each(
+    joint: JointEvent, waveform: Reconstruction | None, opened: OpenedStrain, model: Model
+) -> dict[str, Extraction]:
+    """Return the result of each detector of a fit, with its own share of the waveform."""
+    results = {}
+    for key, event in joint.events.items():
+        source, style = opened[key]
+        share = joint.shares[key]
+        own = waveform.seen_in(event.signal, share) if waveform and share is not None else waveform
+        results[key] = replace(report(event, own, source, model), style=style)
+    return results
 
 
 def report(
@@ -55,6 +79,7 @@ def report(
         whitened_spectrum=data.whitened.spectrum.astype(np.complex64),
         reconstruction=waveform,
         last_merger_time=event.segment.searched_span.end,
+        early=_early_strain(data) if waveform and waveform.has_early_part else None,
     )
     return Extraction(
         detected=detected,
@@ -70,15 +95,22 @@ def report(
         significance_source=signal.significance_source,
         hardware_injections=injections,
         outside_family=outside is not None,
-        span=waveform.span if waveform else data.strain.span,
+        span=waveform.whole_span if waveform else data.strain.span,
         sample_rate=data.strain.sample_rate,
         track=_track(signal) if detected else np.empty((0, 2)),
-        heterodyne=SummaryData.of(match, data) if detected else None,
+        heterodyne=SummaryData.of(match, data, event.segment.family) if detected else None,
         fitted=None,
-        family=match.family,
+        family=event.segment.family,
         provenance=_provenance(event, source, model),
         series=series,
     )
+
+
+def _early_strain(data: Conditioned) -> EarlyStrain | None:
+    if data.early is None:
+        return None
+    spectrum = data.early.whitened.spectrum.astype(np.complex64)
+    return EarlyStrain(data.early.whitener, spectrum, data.early.strain.span)
 
 
 def _track(signal: Detection) -> np.ndarray:
@@ -86,7 +118,8 @@ def _track(signal: Detection) -> np.ndarray:
     match = signal.match
     track = match.track
     # The template is cut off at the merger, where its taper has fallen to a half.
-    audible = (track.full_power > 0) & (track.taper > 0.5) & (track.times > -match.merger_time)
+    in_data = track.times > -match.merger_time - match.early_seconds
+    audible = (track.full_power > 0) & (track.taper > 0.5) & in_data
     points = np.column_stack([track.times, match.family.grid.frequencies])
     return points[audible][::TRACK_STRIDE].copy()
 
@@ -113,7 +146,10 @@ def _provenance(event: Event, source: StrainSource, model: Model) -> Provenance:
         frequency_band=data.whitener.band,
         threshold=settings.false_alarm_probability,
         noise_free=settings.noise_free,
-        gates=data.whitened.gates,
-        gaps=data.whitened.gaps,
+        gates=data.all_gates,
+        gaps=data.all_gaps,
         psd=data.whitener.psd,
+        network=event.network,
+        early_span=data.early.strain.span if data.early else None,
+        early_digest=digest_of(data.early.strain) if data.early else "",
     )

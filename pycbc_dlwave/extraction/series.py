@@ -10,6 +10,7 @@ import numpy as np
 from pycbc_dlwave.bands.layout import BANDS, WINDOW_SAMPLES
 from pycbc_dlwave.common.plain import PlainData
 from pycbc_dlwave.conditioning.whitening import Whitener
+from pycbc_dlwave.extraction.whole import EARLY
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
 
@@ -20,23 +21,26 @@ BAND_NAMES = tuple(f"bands/{band.name}" for band in BANDS)
 IN_STRAIN_UNITS = ("waveform", "residual")
 """The other series are whitened."""
 SERIES_NAMES = (*IN_STRAIN_UNITS, "whitened", "whitened_strain", *BAND_NAMES)
-
-
-class ResultSeries(Mapping[str, Strain]):
-    """The series of a result by name, each made or read when it is asked for."""
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(SERIES_NAMES)
-
-    def __len__(self) -> int:
-        return len(SERIES_NAMES)
-
-    def __contains__(self, name: object) -> bool:
-        return name in SERIES_NAMES
+EARLY_NAMES = tuple(EARLY + name for name in ("waveform", "whitened", "whitened_strain"))
 
 
 @dataclass(frozen=True, eq=False)
-class SynthesisedSeries(PlainData, ResultSeries):
+class EarlyStrain(PlainData):
+    """The whitened hours before the segment, at a low rate."""
+
+    whitener: Whitener
+    spectrum: np.ndarray
+    span: Span
+
+    def whitened(self) -> Strain:
+        """Return their samples."""
+        rate = self.whitener.sample_rate
+        samples = self.whitener.to_samples(self.spectrum)[: round(self.span.duration * rate)]
+        return Strain(samples, rate, self.span.start)
+
+
+@dataclass(frozen=True, eq=False)
+class SynthesisedSeries(PlainData, Mapping[str, Strain]):
     """Holds its own copy of the analysed strain, so it never changes with the caller's."""
 
     strain: Strain
@@ -47,6 +51,21 @@ class SynthesisedSeries(PlainData, ResultSeries):
     """None if there is no signal."""
     last_merger_time: float
     """With no signal, the empty bands end round this GPS time."""
+    early: EarlyStrain | None = None
+    """There if the waveform starts before the segment."""
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return (*SERIES_NAMES, *EARLY_NAMES) if self.early else SERIES_NAMES
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
 
     def __getitem__(self, name: str) -> Strain:
         match name:
@@ -61,7 +80,18 @@ class SynthesisedSeries(PlainData, ResultSeries):
                 return self.strain.starting_at(0, samples[: len(self.strain.samples)])
             case _ if name in BAND_NAMES:
                 return self._band(BAND_NAMES.index(name))
+            case "early/whitened_strain" if self.early:
+                return self.early.whitened()
+            case _ if name in self:
+                return self._early_series[name.removeprefix(EARLY)]
         raise KeyError(name)
+
+    @cached_property
+    def _early_series(self) -> dict[str, Strain]:
+        series = self.reconstruction.early_series() if self.reconstruction else {}
+        for each in series.values():
+            each.samples.flags.writeable = False
+        return series
 
     def _zeros(self) -> Strain:
         return self.strain.starting_at(0, np.zeros(len(self.strain.samples)))

@@ -7,8 +7,9 @@ amplitude are derived from the coefficients, by a regression that is local to a 
 """
 
 import hashlib
-from dataclasses import dataclass, fields
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy.interpolate import CubicSpline
 
 from pycbc_dlwave.family.amplitude import CHIRP_TERM, LOG_CUT_OFF
 from pycbc_dlwave.family.calibration import Calibration, Stages
+from pycbc_dlwave.family.post_newtonian import equal_mass, seconds_before_merger
 from pycbc_dlwave.types.grid import MultibandGrid
 
 FAMILY_REACH = 6.0
@@ -36,6 +38,12 @@ _STAMPED = (
 )
 """What gives stored coefficients their meaning. A new bank or calibration does not change it."""
 _STAMP_DIGITS = 16
+LONG_BAND_EDGES = (3, 5, 7, 9, 12, 16, 22, 28, 40)
+"""In Hz. Each band takes a signal two or three times as long as the next, but for the first."""
+CHIRP_TIME_MARGIN = 1.1
+"""Spins and higher orders make a chirp up to this much longer than the leading order does."""
+SLICE_TRAIL_SECONDS = 16
+"""A long band's slice ends up to this long after the merger."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +56,7 @@ class Family:
 
     name: str
     duration: float
-    """Seconds from the start of a template to its merger."""
+    """Seconds from the start of a template to its merger. See `lengthened`."""
     mass_range: tuple[float, float]
     """Of each star, in solar masses in the detector's frame."""
     grid: MultibandGrid
@@ -72,6 +80,8 @@ class Family:
     """The coarse bank, with each merger at time zero: (groups, templates, coefficients)."""
     early_templates: np.ndarray
     """The same, for early warning."""
+    inspiral_templates: np.ndarray
+    """The same, for the hours below 22 Hz. A family of only the last minutes has none."""
     members: np.ndarray
     """Sources that merge at time zero, to train on: (sources, coefficients)."""
     member_derived: np.ndarray
@@ -91,6 +101,26 @@ class Family:
     def n_priors(self) -> int:
         """The number of priors in each mass bin."""
         return self.prior_mean.shape[1]
+
+    @property
+    def chirp_mass_range(self) -> tuple[float, float]:
+        """From two of the lightest stars to two of the heaviest."""
+        lightest, heaviest = self.mass_range
+        return lightest / equal_mass(1), heaviest / equal_mass(1)
+
+    @property
+    def lowest_frequency(self) -> float:
+        """The least frequency, in Hz, at which its templates are known."""
+        return float(self.grid.sub_bands[0].low)
+
+    @property
+    def holds_whole_signals(self) -> bool:
+        """Whether its templates can run on back for hours, through `lengthened`."""
+        return len(self.inspiral_templates) > 0
+
+    def lengthened(self, seconds: int) -> "Family":
+        """Return the same family, on a grid that holds the last ``seconds`` of every template."""
+        return _lengthened(self, seconds)
 
     @cached_property
     def stamp(self) -> str:
@@ -125,8 +155,12 @@ class Family:
         # A shipped family travels by name, which keeps jobs and pickled results small.
         from pycbc_dlwave.family.file import SHIPPED_FAMILIES, load_family
 
-        if self.name in SHIPPED_FAMILIES and self == load_family(self.name):
-            return load_family, (self.name,)
+        if self.name in SHIPPED_FAMILIES:
+            shipped = load_family(self.name)
+            if self == shipped:
+                return load_family, (self.name,)
+            if self.grid.long_bands and self == shipped.lengthened(int(self.duration)):
+                return Family.lengthened, (shipped, int(self.duration))
         return Family, tuple(getattr(self, field.name) for field in fields(self))
 
     @cached_property
@@ -192,6 +226,21 @@ class Family:
         trust = FAMILY_REACH**2 / np.maximum(sigmas_squared, FAMILY_REACH**2)
         change[..., LOG_CUT_OFF:] *= trust[..., None]
         return self.derived_mean[prior] + change
+
+
+def longest_seconds(chirp_mass: float, frequency: float) -> float:
+    """Return a bound on the time from a frequency to the end of a long band's slice."""
+    return CHIRP_TIME_MARGIN * seconds_before_merger(chirp_mass, frequency) + SLICE_TRAIL_SECONDS
+
+
+@lru_cache(maxsize=16)
+def _lengthened(family: Family, seconds: int) -> Family:
+    lightest, _ = family.chirp_mass_range
+    bands = tuple(
+        family.grid.long_band(low, high, min(longest_seconds(lightest, low), seconds))
+        for low, high in pairwise(LONG_BAND_EDGES)
+    )
+    return replace(family, duration=float(seconds), grid=replace(family.grid, long_bands=bands))
 
 
 def combine(coefficients: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ class Calibration:
     """The fits that ``benchmarks/calibrate.py`` makes."""
 
     extraction: FalseAlarmFit
-    """Of the SNR, for each second of merger times searched."""
+    """Of the root of twice the log Bayes factor, for each second of merger times searched."""
     scan: FalseAlarmFit
     """Of the ranking statistic in one detector, for each day."""
     early_warning: FalseAlarmFit
@@ -44,3 +44,7 @@ class Stages:
     wide: tuple[FrequencyBand, ...]
     """The few best pass these, under each prior."""
     early_warning: tuple[FrequencyBand, ...]
+    downward: tuple[FrequencyBand, ...] = ()
+    """These carry a fit of the last minutes back over the hours before them."""
+    upward: tuple[FrequencyBand, ...] = ()
+    """These carry a template of the inspiral bank on towards the merger."""

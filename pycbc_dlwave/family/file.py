@@ -27,7 +27,12 @@ from pycbc_dlwave.types.psd import FrequencyBand
 KIND = "waveform family"
 FORMAT_VERSION = 1
 DEFAULT_FAMILY = "bns-v1"
-SHIPPED_FAMILIES = {DEFAULT_FAMILY: PACKAGE_DATA / "bns-v1.hdf"}
+"""The last 96.5 s, for masses of 1 to 3. The scan, the posteriors and the compression use it."""
+WHOLE_SIGNAL_FAMILY = "bns-v2"
+"""From 3 Hz, for masses of 0.8 to 15. The `aligned` networks, and so the extraction, use it."""
+SHIPPED_FAMILIES = {
+    name: PACKAGE_DATA / f"{name}.hdf" for name in (DEFAULT_FAMILY, WHOLE_SIGNAL_FAMILY)
+}
 """A released family stays here for good, since users' files hold coefficients on its basis."""
 FamilyLike = Family | PathLike
 """A family, the name of a shipped one, or a family's file."""
@@ -77,7 +82,8 @@ def write_family(path: PathLike, family: Family) -> None:
     with create_hdf(path, KIND, FORMAT_VERSION, family.stamp) as file:
         write_json(file, "description", description)
         for name in _ARRAYS:
-            write_array(file, name, getattr(family, name), gzip=True)
+            values = getattr(family, name)
+            write_array(file, name, values, gzip=values.size > 0)
 
 
 @lru_cache(maxsize=4)

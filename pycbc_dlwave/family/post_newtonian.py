@@ -17,6 +17,11 @@ def seconds_before_merger(chirp_mass: float, frequency: float) -> float:
     return (frequency_before_merger(chirp_mass, 1) / frequency) ** (8 / 3)
 
 
+def leading_phase(chirp_mass: Any, frequency: Any) -> Any:
+    """Return the Fourier phase, in radians, of a chirp that merges at time zero."""
+    return 3 / 128 * (math.pi * chirp_mass * SOLAR_MASS_SECONDS * frequency) ** (-5 / 3)
+
+
 def effective_distance(chirp_mass: Any, strain_at_1_hz: Any) -> Any:
     """Return the distance in Mpc of an overhead, face-on binary with that Fourier amplitude."""
     strength = (

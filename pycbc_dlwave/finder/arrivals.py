@@ -38,11 +38,10 @@ class Arrivals:
     def _turns(self) -> np.ndarray:
         return np.exp(2j * np.pi * np.outer(self.shifts, self.frequencies)).astype(np.complex64)
 
-    def snr_series(self, d_h: np.ndarray, h_h: np.ndarray) -> np.ndarray:
-        """Return the complex SNR at each of `shifts`, from bins of shape (..., b)."""
-        norm = np.sqrt(h_h.sum(axis=-1, keepdims=True) + LEAST_POWER)
+    def series(self, d_h: np.ndarray) -> np.ndarray:
+        """Return (d|h) at each of `shifts`, from bins of shape (..., b)."""
         # einsum, because BLAS threads would spin on the cores that the Keras backend needs next.
-        return np.einsum("...b,tb->...t", d_h.astype(np.complex64), self._turns) / norm
+        return np.einsum("...b,tb->...t", d_h.astype(np.complex64), self._turns)
 
     def delayed(self, d_h: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """Return the bins of (d|h) for templates that arrive that much later."""
@@ -52,26 +51,24 @@ class Arrivals:
         """Return the least and greatest shifts, (n, D), that keep within reach of the anchors."""
         rows = np.arange(len(delays))
         centres = delays[rows, anchors][:, None] - delays
-        reach = self.travel_times[anchors] + CLOCK_SECONDS
-        reach[rows, anchors] = 0
+        travel_times = self.travel_times[anchors]
+        reach = np.where(travel_times > 0, travel_times + CLOCK_SECONDS, 0)
         return centres - reach, centres + reach
 
-    def best_shifts(
-        self, d_h: np.ndarray, h_h: np.ndarray, delays: np.ndarray, *, is_rough: bool
-    ) -> np.ndarray:
-        """Return the shifts, (n, D), that bring each detector to its peak.
+    def best_shifts(self, power: np.ndarray, delays: np.ndarray, *, is_rough: bool) -> np.ndarray:
+        """Return the shifts, (n, D), that bring each detector's site to the peak of its ``power``.
 
-        The loudest detector is the anchor, and the others keep within the light travel time of it.
-        It stays where it is, since the fit moves all detectors together, unless the templates'
-        times are still rough.
+        The loudest site is the anchor, and the others keep within the light travel time of it. It
+        stays where it is, since the fit moves all detectors together, unless the templates' times
+        are still rough.
         """
-        power = abs(self.snr_series(d_h, h_h)) ** 2
         rows = np.arange(len(delays))
         moved = np.zeros_like(delays)
         if is_rough:
             near = abs(self.shifts) <= self.travel_times.max() + COARSE_TIMING_SECONDS
             anchors = (power * near).max(axis=2).argmax(axis=1)
-            moved[rows, anchors] = self.shifts[(power[rows, anchors] * near).argmax(axis=1)]
+            shifts = self.shifts[(power[rows, anchors] * near).argmax(axis=1)]
+            moved = shifts[:, None] * (self.travel_times[anchors] == 0)
         else:
             anchors = power[..., len(self.shifts) // 2].argmax(axis=1)
         least, most = self.allowed(delays + moved, anchors)

@@ -126,7 +126,7 @@ def find_candidates(family: Family, data: Conditioned, windows: Sequence[Span]) 
     """Return the best few templates that merge in each window, in seconds from the data's start."""
     stack = Stack.of([data])
     band = family.grid.coarse_band
-    fits = Fits.start(stack, _coarse_templates(family, data, windows), band)
+    fits = Fits.start(stack.power, _coarse_templates(family, data, windows), band)
     narrow_bands = family.grid.covering(band.low, band.high)
     for stage, size, count in zip(family.stages.narrow, NARROW_BATCH_SIZES, SURVIVORS, strict=True):
         fits = _survivors(refine(stack, fits, [stage], size, narrow_bands), count, len(windows))

@@ -33,26 +33,17 @@ def find_matches(
     segments = len(mergers)
     count = BATCH * math.ceil(max(span.duration for span in mergers) / SECONDS_PER_BATCH)
     loudest = [peaks.best(peaks.power, count) for peaks in bank.peaks(coarse_series, mergers)]
-    fits = Fits.start(stack, Templates.concatenate(loudest), bank.band)
+    fits = Fits.start(stack.power, Templates.concatenate(loudest), bank.band)
     fits = refine(stack, fits, family.stages.narrow, BATCH * segments)
     fits = fits.best(SURVIVORS, segments).under_each_prior()
-    fits = refine(stack, fits, family.stages.wide, BATCH * segments)
-    return Matches.measure(stack, fits.best(1, segments).templates)
+    best = refine(stack, fits, family.stages.wide, len(fits)).best(1, segments)
+    return Matches.measure(stack, best.templates, best.log_odds)
 
 
 def find_match(family: Family, data: Conditioned, mergers: Span) -> Match:
     """Return `find_matches` of one segment."""
     coarse_series = stack_series([data], family.grid.coarse_band)
     return find_matches(family, Stack.of([data]), coarse_series, [mergers])[0]
-
-
-def refit_match(data: Conditioned, template: Templates) -> Match:
-    """Return the best match near one template, from the wide stages alone."""
-    family = template.family
-    stack = Stack.of([data])
-    fits = Fits.start(stack, template, family.grid.coarse_band).under_each_prior()
-    fits = refine(stack, fits, family.stages.wide, BATCH)
-    return Matches.measure(stack, fits.best(1).templates)[0]
 
 
 def coarse_snr(family: Family, data: Conditioned, mergers: Span) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from keras import ops
 from scipy import fft
 
 from pycbc_dlwave.bands.envelopes import cut_into_pieces, project
+from pycbc_dlwave.bands.layout import band_spans
 from pycbc_dlwave.common.backend import (
     Tensor,
     multiply,
@@ -19,6 +20,7 @@ from pycbc_dlwave.common.backend import (
     rotate,
     to_host,
 )
+from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.common.plain import PlainData
 from pycbc_dlwave.conditioning.multiband import Conditioned, Weighting
 from pycbc_dlwave.family.basis import Family
@@ -26,7 +28,7 @@ from pycbc_dlwave.finder.significance import chi_squared
 from pycbc_dlwave.finder.synthesis import synthesise
 from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.finder.tracks import Stack, TemplateArrays, Track, follow
-from pycbc_dlwave.types.grid import MultibandGrid, to_bins
+from pycbc_dlwave.types.grid import to_bins
 
 SNR_SERIES_SECONDS = 8
 """An SNR series rounds frequencies to one over this, which holds for shifts of 0.1 s or so."""
@@ -56,11 +58,14 @@ class Envelopes(NamedTuple):
 
 
 @cache
-def _envelope_graph(grid: MultibandGrid) -> Callable[..., Envelopes]:
+def _envelope_graph(family: Family) -> Callable[..., Envelopes]:
+    frequencies = family.grid.frequencies
+    spans = band_spans(family.duration)
+
     def envelopes(
         track: Track, scale_real: Tensor, scale_imag: Tensor, starts: Tensor
     ) -> Envelopes:
-        pieces = cut_into_pieces(grid.frequencies, track.times, track.full_power, starts)
+        pieces = cut_into_pieces(frequencies, track.times, track.full_power, starts, spans)
         real, imag = multiply(track.real, track.imag, scale_real, -scale_imag)
         scale_squared = scale_real**2 + scale_imag**2
         power = track.power * scale_squared
@@ -70,10 +75,12 @@ def _envelope_graph(grid: MultibandGrid) -> Callable[..., Envelopes]:
     return on_device(envelopes)
 
 
-def _envelopes(templates: Templates, tracks: Track, scales: np.ndarray) -> Envelopes:
+def _envelopes(
+    templates: Templates, tracks: Track, scales: np.ndarray, early_seconds: float = 0.0
+) -> Envelopes:
     scales = scales.astype(np.complex64)[:, None]
-    data_starts = -templates.merger_times.astype(np.float32)
-    return _envelope_graph(templates.family.grid)(tracks, scales.real, scales.imag, data_starts)
+    data_starts = -(templates.merger_times + early_seconds).astype(np.float32)
+    return _envelope_graph(templates.family)(tracks, scales.real, scales.imag, data_starts)
 
 
 @dataclass(frozen=True)
@@ -85,13 +92,17 @@ class Matches:
     d_h: np.ndarray
     """(d|h) in each bin of the grid, complex. Its mean is ``scales * h_h``."""
     h_h: np.ndarray
+    log_odds: np.ndarray
+    """Of each one's `Fits`, if it was searched for; else 0."""
 
     @classmethod
-    def measure(cls, stack: Stack, templates: Templates) -> "Matches":
+    def measure(
+        cls, stack: Stack, templates: Templates, log_odds: np.ndarray | float = 0.0
+    ) -> "Matches":
         """Filter the data with each template."""
         tracks, sums = _measuring_graph(templates.family)(stack, TemplateArrays.of(templates))
         real, imag, h_h = to_host(sums).astype(float)
-        return cls(templates, tracks, real + 1j * imag, h_h)
+        return cls(templates, tracks, real + 1j * imag, h_h, np.full(len(templates), log_odds))
 
     @cached_property
     def scales(self) -> np.ndarray:
@@ -120,6 +131,7 @@ class Matches:
             scale=self.scales[index].item(),
             snr=self.snrs[index].item(),
             chi_squared=self.chi_squared[index].item(),
+            log_odds=self.log_odds[index].item(),
         )
 
 
@@ -133,11 +145,16 @@ class Match(PlainData):
     scale: complex
     snr: float
     chi_squared: float
+    log_odds: float = 0.0
+    early_seconds: float = 0.0
+    """How long before the strain any early data start."""
+    onset: float = 0.0
+    """The frequency below which the template is silent, if the signal has been seen to start."""
 
     @classmethod
     def measure(cls, data: Conditioned, template: Templates) -> "Match":
         """Filter a segment with one template."""
-        return Matches.measure(Stack.of([data]), template)[0]
+        return Matches.measure(Stack.of([data], family=template.family), template)[0]
 
     @property
     def family(self) -> Family:
@@ -158,23 +175,53 @@ class Match(PlainData):
     def envelopes(self) -> Envelopes:
         """`Matches.envelopes`, with an axis of one template."""
         track = Track(*(row[None] for row in self.track))
-        return _envelopes(self.template, track, np.array([self.scale]))
+        return _envelopes(self.template, track, np.array([self.scale]), self.early_seconds)
+
+    @property
+    def binned(self) -> tuple[np.ndarray, np.ndarray]:
+        """(d|h) and (h|h) in each bin of the grid."""
+        track = self.track
+        d_h = to_bins((track.real + 1j * track.imag) * track.taper)
+        return d_h.astype(complex), to_bins(track.power * track.taper**2).astype(float)
+
+    def along(self, track: Track) -> "Match":
+        """Return the same template, fitted to another reading of the data along it."""
+        d_h, h_h = replace(self, track=track).binned
+        scale = complex(d_h.sum() / max(h_h.sum(), np.finfo(np.float32).tiny))
+        snr = abs(scale) * math.sqrt(h_h.sum())
+        return replace(self, track=track, scale=scale, snr=snr, chi_squared=chi_squared(d_h, h_h))
+
+    def starting_at(self, frequency: float) -> "Match":
+        """Return the match of a template that is silent below that frequency."""
+        begun = self.family.grid.frequencies >= frequency
+        names = "real", "imag", "power", "full_power"
+        track = self.track._replace(**{name: getattr(self.track, name) * begun for name in names})
+        return replace(self.along(track), onset=frequency)
 
     def spectrum(
-        self, weighting: Weighting, envelope: np.ndarray, start: float, bins: slice = slice(None)
+        self,
+        weighting: Weighting,
+        envelope: np.ndarray,
+        start: float,
+        bins: slice = slice(None),
+        lead: float = 0.0,
     ) -> np.ndarray:
         """Return the fitted template times an envelope, in strain, on the whitener's bins.
 
-        The envelope, (points, 2), stands in for the cut-off. ``start`` is as for `synthesise`.
+        The envelope, (points, 2), stands in for the cut-off. The waveform fades in shortly before
+        ``start``, in seconds from the merger. The transform starts ``lead`` seconds before the
+        strain.
         """
         whitener = weighting.whitener
+        # A long transform's delay is too large for the device, and is made in float64.
+        template = replace(self.template, anchors=np.zeros(1)) if lead else self.template
         first, stop, _ = bins.indices(len(whitener.frequencies))
         parts = synthesise(
-            self.template,
+            template,
             self.track.times[None],
             envelope[None],
             np.angle([self.scale]),
-            start,
+            np.array([start]),
             range(whitener.bins.start + first, whitener.bins.start + stop),
             whitener.duration,
         )
@@ -182,13 +229,18 @@ class Match(PlainData):
         spectrum = np.empty(real.shape[1], complex)
         spectrum.real = real[0]
         spectrum.imag = imag[0]
-        spectrum *= abs(self.scale) * weighting.amplitude[bins] * whitener.roll_off[bins]
+        spectrum *= abs(self.scale) * weighting.amplitude[bins] * whitener.waveform_roll_off[bins]
+        if lead:
+            delay = lead + self.template.anchors.item()
+            spectrum *= phasor(-2 * np.pi * delay * whitener.frequencies[bins])
         return spectrum
 
-    def whole_spectrum(self, weighting: Weighting, bins: slice = slice(None)) -> np.ndarray:
+    def whole_spectrum(
+        self, weighting: Weighting, bins: slice = slice(None), lead: float = 0.0
+    ) -> np.ndarray:
         """Return the fitted template itself, over all of the data."""
         envelope = np.column_stack([self.track.taper, np.zeros_like(self.track.taper)])
-        return self.spectrum(weighting, envelope, -math.inf, bins)
+        return self.spectrum(weighting, envelope, -self.merger_time - lead, bins, lead)
 
     def whitened(self, data: Conditioned) -> np.ndarray:
         """Return the fitted template's spectrum as it lies in the whitened data, gates and all."""

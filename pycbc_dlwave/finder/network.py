@@ -1,12 +1,12 @@
-"""Fit one template to several detectors.
+"""Refine templates in several detectors at once, or in one.
 
-Each detector has an amplitude and a phase of its own, and an arrival time within the light travel
-time of the others. Given those, the detectors add up to one virtual detector,
+Each detector has a complex amplitude of its own, and each site an arrival time within the light
+travel time of the others. Given those, the detectors add up to one virtual detector,
 
     (d|h) = sum conj(a) (d|h)_detector,        (h|h) = sum |a|**2 (h|h)_detector,
 
-where a is a detector's complex amplitude. So each stage of the refinement first finds the arrivals
-and amplitudes, and then fits the template to that sum just as it would to one detector.
+where a is a detector's amplitude. So each stage of the refinement first finds the arrivals and the
+amplitudes, and then fits the template to that sum just as it would to one detector.
 """
 
 import math
@@ -19,35 +19,46 @@ import numpy as np
 from pycbc_dlwave.common.backend import to_host
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.finder.amplitudes import AmplitudePrior, Geometry, add_detectors
 from pycbc_dlwave.finder.arrivals import Arrivals
-from pycbc_dlwave.finder.coarse_bank import coarse_bank
-from pycbc_dlwave.finder.finder import BATCH, SECONDS_PER_BATCH, SURVIVORS
 from pycbc_dlwave.finder.matches import Match, Matches
-from pycbc_dlwave.finder.newton import LEAST_POWER
 from pycbc_dlwave.finder.refinement import BinSums, Fits, refiner_of
 from pycbc_dlwave.finder.templates import Templates
-from pycbc_dlwave.finder.tracks import Stack, stack_series
+from pycbc_dlwave.finder.tracks import Stack
 from pycbc_dlwave.types.psd import FrequencyBand
-from pycbc_dlwave.types.span import Span
+
+BATCH = 4
+"""Templates are refined this many at a time, so that all batches share their graphs."""
 
 
 @dataclass(frozen=True)
-class _JointFits:
+class JointFits:
     """Templates on the first detector's clock, and each detector's delay from them: (n, D)."""
 
     fits: Fits
     delays: np.ndarray
 
-    def __getitem__(self, index: np.ndarray) -> "_JointFits":
-        return _JointFits(self.fits[index], self.delays[index])
+    @classmethod
+    def concatenate(cls, parts: Sequence["JointFits"]) -> "JointFits":
+        """Put several sets end to end."""
+        fits = Fits.concatenate([part.fits for part in parts])
+        return cls(fits, np.concatenate([part.delays for part in parts]))
 
-    def best(self, count: int) -> "_JointFits":
+    def __len__(self) -> int:
+        return len(self.delays)
+
+    def __getitem__(self, index: np.ndarray | slice) -> "JointFits":
+        return JointFits(self.fits[index], self.delays[index])
+
+    def best(self, count: int) -> "JointFits":
+        """Keep those with the most evidence."""
         evidence = self.fits.log_likelihood + self.fits.log_odds
         return self[np.argsort(-evidence, kind="stable")[:count]]
 
-    def under_each_prior(self) -> "_JointFits":
+    def under_each_prior(self) -> "JointFits":
+        """Repeat each template for every one of the family's priors."""
         n_priors = self.fits.templates.family.n_priors
-        return _JointFits(self.fits.under_each_prior(), np.repeat(self.delays, n_priors, axis=0))
+        return JointFits(self.fits.under_each_prior(), np.repeat(self.delays, n_priors, axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,129 +66,127 @@ class Network:
     """Conditioned data of several detectors, which may start at different times."""
 
     family: Family
+    """On a grid that is long enough for any early data."""
     data: Sequence[Conditioned]
-    travel_times: np.ndarray
-    """Light's seconds between each two of them."""
+    geometry: Geometry
+    onset: float = 0.0
+    """The frequency below which the signal is known to be silent."""
 
     @cached_property
     def arrivals(self) -> Arrivals:
         """The arrival times to try."""
-        return Arrivals(self.family.grid.bin_frequencies, self.travel_times)
+        return Arrivals(self.family.grid.bin_frequencies, self.geometry.travel_times)
 
     @cached_property
-    def _stack(self) -> Stack:
-        return Stack.of(self.data)
+    def prior(self) -> AmplitudePrior:
+        """The prior on the amplitudes. With an unknown scale, all are as loud and are untied."""
+        reach = np.array([data.strain_scale / data.weighting.strain_at_1_hz for data in self.data])
+        if np.isnan(reach).any():
+            return AmplitudePrior(self.geometry.untied(), np.ones(len(reach)))
+        return AmplitudePrior(self.geometry, reach)
 
     @cached_property
-    def _starts(self) -> np.ndarray:
+    def starts(self) -> np.ndarray:
+        """When each detector's segment starts, on the first one's clock."""
         times = np.array([data.strain.start_time for data in self.data])
         return times - times[0]
 
-    def find(self, mergers: Span, candidates: Sequence[Match]) -> list[Match]:
-        """Return each detector's match of the best template that merges within GPS ``mergers``.
+    @cached_property
+    def _stack(self) -> Stack:
+        return Stack.of(self.data, family=self.family)._replace(onset=np.float32(self.onset))
 
-        Each detector's own best candidate is refined beside the loudest coarse templates.
-        """
-        bank = coarse_bank(self.family)
-        powers = [max(data.power_in(bank.band), LEAST_POWER) for data in self.data]
-        unit_noise = (np.array(powers, np.float32) ** -0.5)[:, None, None]
-        series = stack_series(self.data, bank.band) * unit_noise
-        span = mergers.shifted(-self.data[0].strain.start_time)
-        peaks = bank.joint_peaks(series, self._starts, self.travel_times[0], span)
-        own = [self._on_first_clock(index, match) for index, match in enumerate(candidates)]
-        batches = math.ceil(span.duration / SECONDS_PER_BATCH) + math.ceil(len(own) / BATCH)
-        loudest = peaks.best(peaks.power, batches * BATCH - len(own))
-
-        stages = self.family.stages
-        coarse_band = FrequencyBand(bank.band.low, bank.band.high)
-        joint = self._start(Templates.concatenate([loudest, *own]))
-        joint = self._refine(joint, coarse_band, stages.narrow, is_rough=True)
-        joint = joint.best(SURVIVORS).under_each_prior()
-        return self._measure(self._refine(joint, stages.narrow[-1], stages.wide, is_rough=False))
-
-    def refit(self, detector: int, match: Match) -> list[Match]:
-        """Return each detector's match of the best template near one detector's own."""
-        stages = self.family.stages.wide
-        joint = self._start(self._on_first_clock(detector, match)).under_each_prior()
-        return self._measure(self._refine(joint, stages[-1], stages, is_rough=True))
-
-    def _on_first_clock(self, detector: int, match: Match) -> Templates:
+    def on_first_clock(self, detector: int, match: Match) -> Templates:
+        """Return the template of one detector's own match."""
         template = match.template
-        times = template.anchors + self._starts[detector]
+        times = template.anchors + self.starts[detector]
         return Templates.at(self.family, times, template.coefficients, template.prior_indices)
 
-    def _start(self, templates: Templates) -> _JointFits:
-        fits = Fits.start(self._stack, templates, self.family.grid.coarse_band)
-        return _JointFits(fits, np.zeros((len(templates), len(self.data))))
+    def start(self, templates: Templates, band: FrequencyBand) -> JointFits:
+        """Start from templates that are known only to a coarse bank's step, in that bank's band."""
+        power = np.array([self.data[0].power_on(self.family.grid)], np.float32)
+        fits = Fits.start(power, replace(templates, family=self.family), band)
+        return JointFits(fits, np.zeros((len(templates), len(self.data))))
 
-    def _place(self, joint: _JointFits) -> Templates:
+    def start_at(self, match: Match, detector: int = 0) -> JointFits:
+        """Start from one detector's own match."""
+        return self.start(self.on_first_clock(detector, match), self.family.stages.wide[-1])
+
+    def _anchor(self, joint: JointFits) -> JointFits:
+        """Return the same templates on this network's grid, each anchored at its merger."""
+        templates = joint.fits.templates
+        coefficients = templates.coefficients.copy()
+        coefficients[:, -1] -= templates.merger_times - templates.anchors
+        moved = Templates.at(
+            self.family, templates.merger_times, coefficients, templates.prior_indices
+        )
+        return replace(joint, fits=replace(joint.fits, templates=moved))
+
+    def _place(self, joint: JointFits) -> Templates:
         """Return each template in every detector's segment, with the detector as the faster axis."""
-        count = len(joint.delays)
+        count = len(joint)
         each = joint.fits.templates[np.repeat(np.arange(count), len(self.data))]
         coefficients = each.coefficients.copy()
         coefficients[:, -1] += joint.delays.ravel()
-        times = each.anchors - np.tile(self._starts, count)
+        times = each.anchors - np.tile(self.starts, count)
         placed = Templates.at(self.family, times, coefficients, each.prior_indices)
         return replace(placed, segments=np.tile(np.arange(len(self.data)), count))
 
-    def _refine(
+    def refine(
         self,
-        joint: _JointFits,
+        joint: JointFits,
         fitted_band: FrequencyBand,
         stages: Sequence[FrequencyBand],
         *,
-        is_rough: bool,
-    ) -> _JointFits:
-        """Refine in batches of one size, so that they share their graphs."""
-        count = len(joint.delays)
+        is_rough: bool = False,
+    ) -> JointFits:
+        """Refit templates, which are in phase with the data in ``fitted_band``, at each stage."""
+        joint = self._anchor(joint)
+        count = len(joint)
         batches = [
             self._refine_batch(joint[rows % count], fitted_band, stages, is_rough=is_rough)
             for rows in np.arange(math.ceil(count / BATCH) * BATCH).reshape(-1, BATCH)
         ]
-        fits = Fits.concatenate([batch.fits for batch in batches])
-        delays = np.concatenate([batch.delays for batch in batches])
-        return _JointFits(fits, delays)[np.arange(count)]
+        return JointFits.concatenate(batches)[:count]
 
     def _refine_batch(
         self,
-        joint: _JointFits,
+        joint: JointFits,
         fitted_band: FrequencyBand,
         stages: Sequence[FrequencyBand],
         *,
         is_rough: bool,
-    ) -> _JointFits:
-        refiner = refiner_of(self.family, self.family.grid.sub_bands)
+    ) -> JointFits:
+        grid = self.family.grid
+        long_only = grid.long_bands and stages[-1].high <= grid.long_bands[-1].high
+        bands = grid.covering(0, grid.long_bands[-1].high) if long_only else grid.sub_bands
+        refiner = refiner_of(self.family, bands)
+        arrivals = Arrivals(refiner.bin_frequencies, self.geometry.travel_times)
         terms = refiner.read(self._stack, self._place(joint))
         for stage in stages:
             sums = to_host(refiner.dechirp(terms, self._place(joint)))
             real, imag, h_h = (values.reshape(*joint.delays.shape, -1) for values in sums)
             d_h = real + 1j * imag
-            # Outside the band that it was fitted in, a template is not yet in phase with the signal.
             fitted = refiner.bins_in(fitted_band)
-            shifts = self.arrivals.best_shifts(
-                d_h * fitted, h_h * fitted, joint.delays, is_rough=is_rough
-            )
-            d_h = self.arrivals.delayed(d_h, shifts)
-            amplitudes = (d_h * fitted).sum(axis=2) / ((h_h * fitted).sum(axis=2) + LEAST_POWER)
+            power = (h_h * fitted).sum(axis=2)
+            gains = self.prior.gains_for((d_h * fitted).sum(axis=2), power)
+            shifts = np.zeros_like(joint.delays)
+            if not self.geometry.same_site.all():
+                scores = self.prior.site_scores(gains, arrivals.series(d_h * fitted))
+                shifts = arrivals.best_shifts(scores, joint.delays, is_rough=is_rough)
+                d_h = arrivals.delayed(d_h, shifts)
+            amplitudes = np.einsum("nij,nj->ni", gains, (d_h * fitted).sum(axis=2))
             d_h, h_h = add_detectors(amplitudes, d_h, h_h)
             sums = BinSums(*(part.astype(np.float32) for part in (d_h.real, d_h.imag, h_h)))
-            joint = _JointFits(refiner.climb(sums, joint.fits, stage), joint.delays + shifts)
+            joint = JointFits(refiner.climb(sums, joint.fits, stage), joint.delays + shifts)
             fitted_band = stage
             is_rough = False
         return joint
 
-    def _measure(self, joint: _JointFits) -> list[Match]:
-        matches = Matches.measure(self._stack, self._place(joint.best(1)))
-        return [matches[index] for index in range(len(self.data))]
-
-
-def add_detectors(
-    amplitudes: np.ndarray, d_h: np.ndarray, h_h: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return (d|h) and (h|h) of the virtual detector, from those of shape (..., D, points).
-
-    The amplitudes are scaled to a unit vector, so its own amplitude is their length.
-    """
-    length = np.linalg.norm(amplitudes, axis=-1, keepdims=True)
-    weights = (amplitudes / np.maximum(length, LEAST_POWER))[..., None]
-    return np.sum(weights.conj() * d_h, axis=-2), np.sum(abs(weights) ** 2 * h_h, axis=-2)
+    def measure(self, joint: JointFits) -> list[Match]:
+        """Return each detector's match of one template."""
+        placed = self._place(self._anchor(joint))
+        matches = Matches.measure(self._stack, placed, joint.fits.log_odds.item())
+        return [
+            replace(matches[index], early_seconds=data.early_seconds)
+            for index, data in enumerate(self.data)
+        ]

@@ -1,32 +1,54 @@
-"""One template's matches in several detectors: their sum, their significance, and each share."""
+"""One template's matches in several detectors: their sum, their evidence, and each one's share."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from pycbc_dlwave.common.phasor import phasor
+from pycbc_dlwave.finder.amplitudes import add_detectors
 from pycbc_dlwave.finder.arrivals import TIME_STEP
 from pycbc_dlwave.finder.matches import Match
-from pycbc_dlwave.finder.network import Network, add_detectors
-from pycbc_dlwave.finder.significance import chi_squared, false_alarm_probability
-from pycbc_dlwave.types.grid import to_bins
+from pycbc_dlwave.finder.network import JointFits, Network
+from pycbc_dlwave.finder.newton import LEAST_POWER
+from pycbc_dlwave.finder.onset import LOG_PRIOR_ODDS, Onset
 
-NOISE_SQUARED_SNR = 10.0
-"""Noise at the best of a detector's arrival times seldom gives more than this."""
 LEAST_ARRIVAL_WEIGHT = 1e-4
 """Arrival times less probable than this are left out of a mean."""
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkMatch:
-    """A network, and each of its detectors' match of one template."""
+    """A network, a fit to it, and each of its detectors' match of that template."""
 
     network: Network
+    fit: JointFits
     matches: Sequence[Match]
+    onset: Onset | None = None
+
+    def starting_at(self, onset: Onset) -> "NetworkMatch":
+        """Return the matches of a template that is silent before an onset."""
+        matches = [match.starting_at(onset.frequency) for match in self.matches]
+        return replace(self, matches=matches, onset=onset)
+
+    @cached_property
+    def _binned(self) -> tuple[np.ndarray, np.ndarray]:
+        """(d|h) in each detector's bins, and (h|h) in all of them, with an axis of one template."""
+        d_h, h_h = map(np.array, zip(*(match.binned for match in self.matches), strict=True))
+        return d_h[None], h_h.sum(axis=1)[None]
+
+    @cached_property
+    def _gains(self) -> np.ndarray:
+        d_h, h_h = self._binned
+        return self.network.prior.gains_for(d_h.sum(axis=2), h_h)
+
+    @cached_property
+    def amplitudes(self) -> np.ndarray:
+        """The posterior mean of each detector's factor, at the arrival times that were fitted."""
+        d_h, _ = self._binned
+        return self._gains[0] @ d_h[0].sum(axis=1)
 
     @cached_property
     def loudest(self) -> int:
@@ -35,88 +57,69 @@ class NetworkMatch:
 
     @cached_property
     def combined(self) -> Match:
-        """The match in the virtual detector, whose SNR is the network's."""
+        """The match in the virtual detector. It lies in the segment that reaches furthest back."""
+        if len(self.matches) == 1:
+            return self.matches[0]
         tracks = [match.track for match in self.matches]
-        scales = np.array([match.scale for match in self.matches])
         terms = np.array([track.real + 1j * track.imag for track in tracks])
-        d_h, power = add_detectors(scales, terms, np.array([track.power for track in tracks]))
-        _, full_power = add_detectors(scales, terms, np.array([x.full_power for x in tracks]))
-        # The bands reach back as far as any detector's data do.
-        longest = max(self.matches, key=lambda match: match.merger_time)
-        taper = longest.track.taper
-        track = longest.track._replace(
-            real=d_h.real.astype(np.float32),
-            imag=d_h.imag.astype(np.float32),
-            power=power.astype(np.float32),
-            full_power=full_power.astype(np.float32),
-        )
-        return Match(
-            template=longest.template,
-            track=track,
-            scale=complex(np.linalg.norm(scales)),
-            snr=math.hypot(*(match.snr for match in self.matches)),
-            chi_squared=chi_squared(to_bins(d_h * taper), to_bins(power * taper**2)),
-        )
+        d_h, power = add_detectors(self.amplitudes, terms, np.array([x.power for x in tracks]))
+        _, full = add_detectors(self.amplitudes, terms, np.array([x.full_power for x in tracks]))
+        longest = self.matches[self.longest]
+        parts = (values.astype(np.float32) for values in (d_h.real, d_h.imag, power, full))
+        names = "real", "imag", "power", "full_power"
+        return longest.along(longest.track._replace(**dict(zip(names, parts, strict=True))))
 
-    def false_alarm_probability(self, searched_seconds: float) -> float:
-        """Return the chance that Gaussian noise gives so high a network SNR.
+    @cached_property
+    def longest(self) -> int:
+        """The detector whose data start longest before the merger."""
+        return int(np.argmax([match.merger_time + match.early_seconds for match in self.matches]))
 
-        One detector's false alarms fall as exp(-s x) with the squared SNR x. Each further detector
-        adds to x the greatest y of N chi-squared variables with two degrees of freedom, one for
-        each independent arrival time. That multiplies the rate by the mean of exp(s y), which is
-        N B(N, 1 - 2 s).
-        """
-        family = self.network.family
-        slope = family.calibration.extraction.slope
-        trials = np.delete(self._independent_arrivals(), self.loudest)
-        factor = np.prod(trials * special.beta(trials, 1 - 2 * slope))
-        return false_alarm_probability(family, self.combined.snr, searched_seconds * factor)
+    @property
+    def null_squared_snr(self) -> float:
+        """What the detectors hold along the template that no one wave can put in all of them."""
+        return sum(match.snr**2 for match in self.matches) - self.combined.snr**2
 
-    def _independent_arrivals(self) -> np.ndarray:
-        """Count each detector's by Rice's formula, from the bandwidth that its PSD leaves."""
-        frequencies = self.network.family.grid.frequencies
-        bandwidths = [
-            math.sqrt(np.cov(frequencies, aweights=data.power, ddof=0)) for data in self.network.data
-        ]
-        windows = 2 * self.network.travel_times[self.loudest]
-        return 1 + math.sqrt(2 * math.pi) * windows * bandwidths
+    @cached_property
+    def _series(self) -> np.ndarray:
+        return self.network.arrivals.series(self._binned[0])
 
-    def mean_envelopes(self) -> list[np.ndarray]:
-        """Return what turns each fitted waveform into its posterior mean, on the family's grid.
+    @cached_property
+    def _is_allowed(self) -> np.ndarray:
+        """Whether each detector may have each trial arrival, given the loudest's: (D, times)."""
+        arrivals = self.network.arrivals
+        least, most = arrivals.allowed(self.fit.delays, np.array([self.loudest]))
+        outside = np.maximum(least.T - arrivals.shifts, arrivals.shifts - most.T)
+        return outside < TIME_STEP / 2
 
-        A quiet detector's best arrival time and amplitude are partly those of its noise. The mean
-        is over the allowed arrival times, and over a Gaussian prior on the amplitude whose width
-        is that detector's share of the network SNR.
+    @property
+    def log_bayes_factor(self) -> float:
+        """The evidence for a signal over noise, with amplitudes and arrivals integrated out."""
+        prior = self.network.prior
+        _, h_h = self._binned
+        (scores,) = prior.site_scores(prior.gains(h_h), self._series)
+        weights = self._is_allowed / self._is_allowed.sum(axis=1, keepdims=True)
+        by_site = special.logsumexp(scores / 2, b=weights, axis=1)
+        detectors_at_site = self.network.geometry.same_site.sum(axis=1)
+        evidence = np.sum(by_site / detectors_at_site) + prior.log_occam_factor(h_h).item()
+        return float(evidence + self.matches[0].log_odds + (LOG_PRIOR_ODDS if self.onset else 0))
+
+    def shares(self) -> list[np.ndarray]:
+        """Return what turns the virtual detector's envelope into each detector's, on the grid.
+
+        A quiet detector's best arrival time and amplitude are partly those of its noise, so each
+        is the mean over its posterior. Times the scale of its own match, it is its waveform.
         """
         arrivals = self.network.arrivals
         frequencies = self.network.family.grid.frequencies
-        times = [
-            data.strain.start_time - self.network.data[0].strain.start_time + match.merger_time
-            for data, match in zip(self.network.data, self.matches, strict=True)
-        ]
-        (least,), (most,) = arrivals.allowed(np.array([times]), np.array([self.loudest]))
-        trust = self._amplitude_trust()
-        envelopes = []
-        for index, match in enumerate(self.matches):
-            track = match.track
-            d_h = to_bins((track.real + 1j * track.imag) * track.taper)
-            series = arrivals.snr_series(d_h, to_bins(track.power * track.taper**2))
-            outside = np.maximum(least[index] - arrivals.shifts, arrivals.shifts - most[index])
-            log_weights = np.where(outside < TIME_STEP / 2, trust[index] * abs(series) ** 2, -np.inf)
-            weights = special.softmax(log_weights / 2)
-            kept = weights > LEAST_ARRIVAL_WEIGHT
-            fitted = series[len(series) // 2] or 1.0
-            terms = (weights * series / fitted)[kept] * trust[index] / trust[self.loudest]
+        (scores,) = self.network.prior.site_scores(self._gains, self._series)
+        weights = special.softmax(np.where(self._is_allowed, scores / 2, -np.inf), axis=1)
+        means = weights * (self._gains[0] @ self._series[0])
+        # The networks shrink the waveform as a whole, so the prior must not.
+        means *= abs(self.combined.scale) / (np.linalg.norm(self.amplitudes) + LEAST_POWER)
+        shares = []
+        for match, own_means, own_weights in zip(self.matches, means, weights, strict=True):
+            kept = own_weights > LEAST_ARRIVAL_WEIGHT
             turns = phasor(-2 * np.pi * np.outer(arrivals.shifts[kept], frequencies))
-            envelopes.append(np.einsum("t,tf->f", terms.astype(np.complex64), turns))
-        return envelopes
-
-    def _amplitude_trust(self) -> np.ndarray:
-        """Return each detector's Wiener gain: the prior's variance over that plus the noise's."""
-        data = self.network.data
-        reach = np.array([each.strain_scale / each.weighting.strain_at_1_hz for each in data])
-        shares = np.nan_to_num(reach**2 / np.sum(reach**2), nan=1 / len(data))
-        # A signal that is plainly louder than its detector's share is believed.
-        seen = np.array([match.snr for match in self.matches]) ** 2 - NOISE_SQUARED_SNR
-        variance = np.maximum(shares * self.combined.snr**2, seen) / 2
-        return variance / (1 + variance)
+            terms = (own_means[kept] / (match.scale or 1.0)).astype(np.complex64)
+            shares.append(np.einsum("t,tf->f", terms, turns))
+        return shares

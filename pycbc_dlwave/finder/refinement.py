@@ -16,7 +16,7 @@ from pycbc_dlwave.common.backend import (
     rotate,
     to_host,
 )
-from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.newton import LEAST_POWER, Binned, Peak, search, unit_trials
 from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.finder.tracks import Stack, TemplateArrays, follow
@@ -39,16 +39,19 @@ class Fits:
     """The share of its prior that fits about as well. With the likelihood, it is the evidence."""
 
     @classmethod
-    def start(cls, stack: Stack, templates: Templates, band: SubBand) -> "Fits":
-        """Start from templates that are known only to a coarse bank's step, in that bank's band."""
+    def start(cls, power: Tensor, templates: Templates, band: SubBand | FrequencyBand) -> "Fits":
+        """Start from templates that are known only to a coarse bank's step, in that bank's band.
+
+        ``power`` is that of their `Stack`.
+        """
         family = templates.family
         inside = _bins_in(family, FrequencyBand(band.low, band.high))
-        power = (to_bins(to_host(stack.power)) * inside)[templates.segments]
+        power = (to_bins(to_host(power)) * inside)[templates.segments]
         weight = power / np.maximum(power.sum(axis=1, keepdims=True), LEAST_POWER)
         basis = _binned_basis(family)
         centred = basis - np.einsum("kb,nb->nk", basis, weight)[..., None]
         metric = (centred * weight[:, None]) @ centred.swapaxes(1, 2)
-        precision = family.prior_precision[family.mass_bin(templates.coefficients), WIDEST_PRIOR]
+        precision = family.prior_precision[templates.priors]
         curvature = (precision + LATTICE_PRECISION * metric).astype(np.float32)
         return cls(templates, curvature, np.zeros(len(templates)), np.zeros(len(templates)))
 
@@ -172,6 +175,11 @@ class Refiner:
     def read(self, stack: Stack, templates: Templates) -> _Terms:
         """Return the data along templates. They serve while the templates keep their anchors."""
         return self._read_on_device(stack, TemplateArrays.of(templates))
+
+    @property
+    def bin_frequencies(self) -> np.ndarray:
+        """The frequencies of the bins that it reads."""
+        return self._family.grid.bin_frequencies[self._bins]
 
     def bins_in(self, band: FrequencyBand) -> np.ndarray:
         """Return 1 for each bin that lies in a band, and 0 for the others."""

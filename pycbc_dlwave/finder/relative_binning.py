@@ -84,11 +84,10 @@ class SummaryData:
     phase: np.ndarray
 
     @classmethod
-    def of(cls, match: "Match", data: Conditioned) -> "SummaryData":
+    def of(cls, match: "Match", data: Conditioned, family: Family) -> "SummaryData":
         """Bin the data along a match, whose template becomes the fiducial waveform."""
-        family = match.family
         track = match.track
-        centres, bin_of_point = _bins(family.grid)
+        centres, bin_of_point = _bins(match.family.grid)
         terms = (track.real + 1j * track.imag) * match.scale.conjugate()
         present = track.power > MISSING_WEIGHT * track.full_power
         d_h = np.bincount(bin_of_point, terms.real) + 1j * np.bincount(bin_of_point, terms.imag)
@@ -101,7 +100,9 @@ class SummaryData:
         if not math.isnan(data.strain_scale):
             unit /= data.strain_scale
         size = unit * frequencies ** (-7 / 6) * amplitude(match.template.derived[0], frequencies)
-        phase = family.phase(match.template.coefficients[0], frequencies) - np.angle(match.scale)
+        phase = match.family.phase(match.template.coefficients[0], frequencies) - np.angle(
+            match.scale
+        )
         phase += 2 * np.pi * frequencies * (match.template.anchors.item() - match.merger_time)
         return cls(family, frequencies, d_h[kept], h_h[kept], size, phase)
 

@@ -8,6 +8,8 @@ import numpy as np
 from pycbc_dlwave.family.basis import Family
 
 DEFAULT_FALSE_ALARM_PROBABILITY = 5e-4
+PRIOR_SNR = 10.0
+"""The root-mean-square network SNR under the prior on amplitudes: that of a quiet detection."""
 
 CHI_SQUARED_BINS = 16
 CHI_SQUARED_DEGREES = 2 * CHI_SQUARED_BINS - 2
@@ -21,9 +23,23 @@ _LEAST_BIN_SHARE = 1e-6
 """Of the power. A bin that a gate has emptied counts as holding this much."""
 
 
-def false_alarm_probability(family: Family, snr: float, searched_seconds: float) -> float:
-    """Return the chance that Gaussian noise gives so loud a match in so long a search."""
-    return -math.expm1(-searched_seconds * family.calibration.extraction.rate(snr))
+def log_bayes_factor(snr: float, log_odds: float) -> float:
+    """Return the log evidence for a signal over noise, given one detector's best match.
+
+    The SNR has a Gaussian prior on each of its two parts, which integrates in closed form.
+    """
+    variance = PRIOR_SNR**2 / 2
+    return log_odds + snr**2 / 2 * variance / (1 + variance) - math.log1p(variance)
+
+
+def false_alarm_probability(family: Family, log_bayes: float, searched_seconds: float) -> float:
+    """Return the chance that Gaussian noise gives so much evidence in so long a search.
+
+    In noise a Bayes factor has a mean of 1, whatever the band, the PSD and the detectors. Through
+    its priors it has already paid for the templates that they tell apart, so one tail serves all.
+    """
+    statistic = math.sqrt(2 * max(log_bayes, 0))
+    return -math.expm1(-searched_seconds * family.calibration.extraction.rate(statistic))
 
 
 def chi_squared(d_h: np.ndarray, h_h: np.ndarray) -> float:
@@ -57,6 +73,8 @@ class Significance:
     threshold: float
     cut_short: bool = False
     """The fit is poor and lies at the end of the times searched, so the peak is beyond them."""
+    beyond_family: bool = False
+    """A binary that is heavier than any of the family fits it better."""
 
     @property
     def loud(self) -> bool:
@@ -67,7 +85,7 @@ class Significance:
     def consistent(self) -> bool:
         """Whether its power is spread along the template, allowing for a signal out of family."""
         allowed = NOISE_CHI_SQUARED + MISMATCH_ALLOWANCE * self.snr**2
-        return self.chi_squared <= allowed and not self.cut_short
+        return self.chi_squared <= allowed and not self.cut_short and not self.beyond_family
 
     @property
     def detected(self) -> bool:

@@ -17,8 +17,6 @@ from pycbc_dlwave.types.grid import TICKS_PER_SECOND
 WHOLE_LEAD_SECONDS = 2.0
 SILENT_LEAD_SECONDS = 6.0
 """A waveform fades in between these two times before its start."""
-MAX_DURATION = math.isqrt(np.iinfo(np.int32).max) // TICKS_PER_SECOND
-"""Of a transform, in seconds. The product of a tick and a Fourier bin must fit in int32."""
 
 
 class _FourierBins(NamedTuple):
@@ -43,10 +41,8 @@ class _Sources(NamedTuple):
     angles: Tensor
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _fourier_bins(family: Family, bins: range, duration: int) -> _FourierBins:
-    if duration > MAX_DURATION:
-        raise ValueError(f"a transform of {duration} s is over the limit of {MAX_DURATION} s")
     index = np.arange(bins.start, bins.stop)
     frequencies = index / duration
     log_knots = np.log(family.knots)
@@ -99,22 +95,25 @@ def synthesise(
     times: Tensor,
     envelopes: Tensor,
     angles: np.ndarray,
-    start: float,
+    starts: np.ndarray,
     bins: range,
     duration: int,
 ) -> tuple[Tensor, Tensor]:
     """Return templates over ``f ** (-7 / 6)``, times envelopes and turned by ``angles``.
 
     ``times`` is (n, points) and ``envelopes`` (n, points, 2). Each waveform fades in shortly before
-    ``start``, in seconds from its merger, or before the data if they start later. The result is the
-    real and imaginary parts at those ``bins`` of a transform of ``duration`` seconds.
+    its own of ``starts``, in seconds from its merger. The result is the real and imaginary parts at
+    those ``bins`` of a transform of ``duration`` seconds.
     """
     family = templates.family
+    period = duration * TICKS_PER_SECOND
+    if int((templates.ticks % period).max()) * period > np.iinfo(np.int32).max:
+        raise ValueError(f"in a transform of {duration} s, so late an anchor overflows int32")
     sources = _Sources(
         ticks=templates.ticks,
         cubics=family.cubics(templates.coefficients).astype(np.float32),
         derived=templates.derived.astype(np.float32),
-        starts=np.maximum(start, -templates.merger_times).astype(np.float32),
+        starts=starts.astype(np.float32),
         angles=angles.astype(np.float32),
     )
     return _graph(family)(envelopes, times, sources, _fourier_bins(family, bins, duration))

@@ -10,15 +10,17 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.common.backend import Tensor, multiply, precise_matmul
+from pycbc_dlwave.common.backend import Tensor, multiply, precise_matmul, rotate
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.family.amplitude import TIME_OFFSET, amplitude, taper
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.templates import Templates
-from pycbc_dlwave.types.grid import SLICE_SIZE, TICKS_PER_SECOND, SubBand
+from pycbc_dlwave.types.grid import SLICE_SIZE, TICKS_PER_SECOND, LongBand, SubBand
 
 LEAST_WEIGHT = 0.01
 """Some noise leaks into any gap, and over no power at all it would be an endless SNR."""
+LEAST_LONG_WEIGHT = 1e-4
+"""The same in a long band, where most of a template may lie before the data."""
 WEIGHT_RATE = 512
 """The gating mask and the PSD variation are sampled this many times a second."""
 SHORT_STACK_SECONDS = 144
@@ -32,28 +34,46 @@ class Stack(NamedTuple):
     """Conditioned segments on the device. The first axis of each tensor is the segment."""
 
     series: tuple[Tensor, ...]
-    """For each sub-band, its real and imaginary parts over its PSD variation: (.., samples, 2)."""
+    """For each sub-band, its real and imaginary parts over its PSD variation: (.., samples, 2). For
+    one that long bands replace, the same of their spectra, end to end."""
     weights: tuple[Tensor, ...]
     """For each sub-band, the share of a signal's squared SNR that is left: (.., times)."""
     power: Tensor
     """Each point's share of the squared SNR in steady noise: (.., p)."""
+    onset: Tensor
+    """Templates are silent below this frequency."""
 
     @classmethod
-    def of(cls, segments: Sequence[Conditioned], least_weight: float = LEAST_WEIGHT) -> "Stack":
-        """Send segments to the device."""
-        bands = segments[0].grid.sub_bands
-        times = (np.arange(_stack_seconds(segments) * WEIGHT_RATE) + 0.5) / WEIGHT_RATE
-        masks = np.array([np.maximum(data.mask_at(times), least_weight) for data in segments])
+    def of(
+        cls,
+        segments: Sequence[Conditioned],
+        least_weight: float = LEAST_WEIGHT,
+        family: Family | None = None,
+    ) -> "Stack":
+        """Send segments to the device, for a family's grid; by default, for their own."""
+        grid = family.grid if family else segments[0].grid
+        seconds = _stack_seconds(segments)
+        times = (np.arange(seconds * WEIGHT_RATE) + 0.5) / WEIGHT_RATE
+        series = []
         weights = []
-        for band in bands:
-            rows = masks.astype(np.float32)
-            for row, data in zip(rows, segments, strict=True):
-                if band in data.psd_variation:
-                    row /= data.psd_variation[band].at(times)
-            weights.append(ops.convert_to_tensor(rows))
-        series = tuple(stack_series(segments, band) for band in bands)
-        power = np.array([data.power for data in segments], np.float32)
-        return cls(series, tuple(weights), ops.convert_to_tensor(power))
+        for band in grid.sub_bands:
+            if family and grid.long_bands_in(band):
+                series.append(stack_spectra(segments, grid.long_bands_in(band)))
+                rows = [_long_weights(data, band, family.duration, seconds) for data in segments]
+            else:
+                series.append(stack_series(segments, band))
+                rows = [data.weights_at(band, times, least_weight) for data in segments]
+            weights.append(ops.convert_to_tensor(np.array(rows)))
+        power = np.array([data.power_on(grid) for data in segments], np.float32)
+        return cls(tuple(series), tuple(weights), ops.convert_to_tensor(power), np.float32(0))
+
+
+def _long_weights(data: Conditioned, band: SubBand, before: float, after: int) -> np.ndarray:
+    """Return a weight for each tick, from ``before`` seconds before the segment's start."""
+    long_data = data.early or data
+    ticks = np.arange(-before * TICKS_PER_SECOND, after * TICKS_PER_SECOND) + 0.5
+    lead = data.strain.start_time - long_data.strain.start_time
+    return long_data.weights_at(band, ticks / TICKS_PER_SECOND + lead, LEAST_LONG_WEIGHT)
 
 
 def _stack_seconds(segments: Sequence[Conditioned]) -> int:
@@ -67,10 +87,18 @@ def stack_series(segments: Sequence[Conditioned], band: SubBand) -> Tensor:
     """Send one sub-band of segments to the device, as `Stack.series` holds it."""
     rows = np.zeros((len(segments), _stack_seconds(segments) * band.rate), np.complex64)
     for row, data in zip(rows, segments, strict=True):
-        series = data.series(band)
-        if band in data.psd_variation:
-            series = series / data.psd_variation[band].at(np.arange(len(series)) / band.rate)
+        series = data.steadied_series(band)
         row[: len(series)] = series
+    return _to_device(rows)
+
+
+def stack_spectra(segments: Sequence[Conditioned], bands: Sequence[LongBand]) -> Tensor:
+    """Send long bands of segments to the device, as `Stack.series` holds them."""
+    rows = [np.concatenate([data.long_spectrum(band) for band in bands]) for data in segments]
+    return _to_device(np.array(rows, np.complex64))
+
+
+def _to_device(rows: np.ndarray) -> Tensor:
     parts = rows[..., None].view(np.float32)
     return ops.convert_to_tensor(np.nan_to_num(parts).clip(-MAX_FILTER_OUTPUT, MAX_FILTER_OUTPUT))
 
@@ -103,6 +131,15 @@ def slice_spectra(
     turned = multiply(samples[..., 0] * scale, samples[..., 1] * scale, *turn)
     real, imag = ops.fft(turned)
     return real[:, band.points], imag[:, band.points]
+
+
+def shift_spectra(
+    spectra: Tensor, frequencies: np.ndarray, segments: Tensor, ticks: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the long bands' spectra with time zero at each anchor, as `slice_spectra` does."""
+    own = ops.take(spectra, segments, axis=0)
+    turn_of_a_tick = (2 * math.pi * frequencies / TICKS_PER_SECOND).astype("float32")
+    return rotate(own[..., 0], own[..., 1], ops.cast(ticks, "float32")[:, None] * turn_of_a_tick)
 
 
 class TemplateArrays(NamedTuple):
@@ -154,23 +191,33 @@ def follow(
     from_anchor = delays[0] + precise_matmul(templates.coefficients, delays[1:])
     merger = templates.coefficients[:, -1] - templates.derived[:, TIME_OFFSET]
     times = from_anchor - merger[:, None]
-    begun = ops.cast(times > -family.duration, "float32")
+    is_audible = frequencies.astype("float32") >= stack.onset
+    begun = ops.cast(ops.logical_and(times > -family.duration, is_audible), "float32")
     size = amplitude(templates.derived, frequencies, ops) * begun
     full_power = ops.take(stack.power[:, points], templates.segments, axis=0) * size * size
 
-    anchor_samples = templates.ticks[:, None] * (WEIGHT_RATE // TICKS_PER_SECOND)
-    weight_samples = anchor_samples + ops.cast(ops.floor(from_anchor * WEIGHT_RATE), "int32")
     reals = []
     imags = []
     weights = []
     for band in bands:
         index = family.grid.sub_bands.index(band)
-        real, imag = slice_spectra(stack.series[index], band, templates.segments, templates.ticks)
+        series = stack.series[index]
+        own = family.grid.points_of([band])
+        own = slice(own.start - points.start, own.stop - points.start)
+        if family.grid.long_bands_in(band):
+            real, imag = shift_spectra(
+                series, frequencies[own], templates.segments, templates.ticks
+            )
+            rate = TICKS_PER_SECOND
+            anchor_samples = templates.ticks + round(family.duration * rate)
+        else:
+            real, imag = slice_spectra(series, band, templates.segments, templates.ticks)
+            rate = WEIGHT_RATE
+            anchor_samples = templates.ticks * (rate // TICKS_PER_SECOND)
         reals.append(real)
         imags.append(imag)
-        own = family.grid.points_of([band])
-        own_samples = weight_samples[:, own.start - points.start : own.stop - points.start]
-        weights.append(_take(stack.weights[index], templates.segments, own_samples))
+        samples = anchor_samples[:, None] + ops.cast(ops.floor(from_anchor[:, own] * rate), "int32")
+        weights.append(_take(stack.weights[index], templates.segments, samples))
     return Track(
         times=times,
         real=ops.concatenate(reals, axis=1) * size,

@@ -31,6 +31,7 @@ from pycbc_dlwave.common.hdf import (
     write_json,
 )
 from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.family.file import SHIPPED_FAMILIES, FamilyLike, load_family
 from pycbc_dlwave.networks.aligned import build_aligned
 from pycbc_dlwave.networks.autoencoders import build_autoencoders
 from pycbc_dlwave.networks.bank_free import build_band
@@ -338,7 +339,7 @@ def load_model(
         model = name
         label = f"the model {model.path}" if model.path else "the model"
     else:
-        path = model_path(name, names)
+        path = model_path(name, names, family.name if family else "")
         model = _read_once(path.resolve(), path.stat().st_mtime_ns)
         label = f"the model {name}"
     presets = sorted({MODEL_NAMES[known] for known in names})
@@ -350,3 +351,16 @@ def load_model(
     if family is not None:
         model.check_family(family, label)
     return model
+
+
+def load_with_family(name: PathLike | Model, family: FamilyLike | None) -> tuple[Model, Family]:
+    """Return a model that extracts waveforms, and the family: as given, or else the model's own."""
+    if family is None:
+        family = load_model(name).family_stamp.rpartition(":")[0]
+        if family not in SHIPPED_FAMILIES:
+            raise InputError(
+                f"the model was trained with the waveform family {family}, which is not shipped; "
+                "give that family's file with --family (family in Python)"
+            )
+    loaded = load_family(family)
+    return load_model(name, family=loaded), loaded

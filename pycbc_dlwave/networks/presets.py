@@ -226,9 +226,14 @@ MODEL_NAMES |= dict.fromkeys(PRIORS, "posterior")
 """The preset of each model that can be asked for by name."""
 
 
-def model_path(name: PathLike, names: Collection[str] = tuple(PRESETS)) -> Path:
-    """Return the file of a shipped model, given one of ``names``, or of the user's own."""
+def model_path(name: PathLike, names: Collection[str] = tuple(PRESETS), family: str = "") -> Path:
+    """Return the file of a shipped model, given one of ``names``, or of the user's own.
+
+    A model that is shipped for several families gives the weights of the one that is named.
+    """
     path = PACKAGE_DATA / f"{name}.hdf" if name in names else Path(name)
+    if name in names and path.with_stem(f"{name}-{family}").is_file():
+        path = path.with_stem(f"{name}-{family}")
     if name == "paper" and name in names:
         raise InputError(
             "the paper preset ships without weights. Train it with `pycbc_dlwave_make_dataset "

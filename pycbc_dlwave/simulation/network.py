@@ -23,7 +23,7 @@ NOISE_LOW_HZ = 2.0
 """Noise has its whole PSD from here up, and fades away in the octave below."""
 MAX_WALL = 1e8
 """At low frequencies a PSD is held to this many times its least, about as real strain's is."""
-RISE_SHARE = 0.02
+RISE_SHARE = 0.004
 """A signal rises smoothly while its frequency grows by this share."""
 _RING_CYCLES = 4
 """A rise that is w Hz wide rings before its start. In this many times 1/w s, it dies away."""
@@ -166,7 +166,7 @@ class NetworkSimulator:
         merger_seconds
             From the first sample to the merger's arrival at the geocentre.
         start_frequency
-            The signal is zero below this, in Hz, and whole from 2% above it. It defaults to
+            The signal is zero below this, in Hz, and whole from 0.4% above it. It defaults to
             ``low_frequency_cutoff``.
 
         Returns

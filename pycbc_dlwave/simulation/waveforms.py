@@ -12,7 +12,7 @@ from scipy import fft
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.quiet import quiet_lal
 from pycbc_dlwave.conditioning.whitening import ramp
-from pycbc_dlwave.family.post_newtonian import frequency_before_merger
+from pycbc_dlwave.family.post_newtonian import frequency_before_merger, leading_phase
 from pycbc_dlwave.simulation.population import REFERENCE_HZ, SNR_SECONDS, Source
 
 WHOLE_SECONDS = SNR_SECONDS + 5
@@ -25,13 +25,13 @@ _ROOM_SECONDS = 4
 _ENDED = 1e-3
 """A waveform has ended where it falls below this share of a Newtonian chirp."""
 _SLOW_HZ = 350
-"""Every chirp is still sounding here, and turns by under half a cycle in a step of 0.5%."""
+"""Here, or where it ends, a chirp turns by under half a cycle from one frequency to the next."""
 
 
 def amplitude_and_phase(source: Source, frequencies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the plus polarisation at 1 Mpc as ``amplitude * exp(-1j * phase)``.
 
-    ``frequencies`` must be evenly spaced in their log, by 0.5% or less. Past the waveform's
+    ``frequencies`` must be evenly spaced in their log, by 0.9% or less. Past the waveform's
     end the phase runs on in a straight line.
     """
     wave = get_fd_waveform_sequence(
@@ -40,10 +40,13 @@ def amplitude_and_phase(source: Source, frequencies: np.ndarray) -> tuple[np.nda
     shape = abs(wave) * frequencies ** (7 / 6)
     stop = np.flatnonzero(shape > _ENDED * shape[0])[-1] + 1
 
-    # The phase steps by many turns at low frequencies, but its steps change slowly.
-    steps = np.unwrap(-np.angle(wave[1:stop] / wave[: stop - 1]))
+    # Less its leading order, the phase still steps by many turns, but its steps change slowly.
+    leading = leading_phase(source.chirp_mass, frequencies[:stop])
+    rest = wave[:stop] * np.exp(1j * leading)
+    steps = np.unwrap(-np.angle(rest[1:] / rest[:-1]))
     slow = min(int(np.searchsorted(frequencies, _SLOW_HZ)), len(steps) - 1)
     steps -= 2 * np.pi * np.round(steps[slow] / (2 * np.pi))
+    steps += np.diff(leading)
     widths = np.diff(frequencies)
     steps = np.concatenate([steps, steps[-1] / widths[stop - 2] * widths[stop - 1 :]])
     return abs(wave), np.concatenate([[0], np.cumsum(steps)]) - np.angle(wave[0])

@@ -5,6 +5,7 @@ sub-band and a short slice of a wide one hold all of it in 13,000 Fourier points
 transform of the strain takes 230,000.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,6 +52,37 @@ class SubBand:
 
 
 @dataclass(frozen=True)
+class LongBand:
+    """A range of frequencies in which a signal outlasts the slices of a sub-band.
+
+    All templates share its one slice, which is the last `seconds` of the data.
+    """
+
+    low: int
+    high: int
+    seconds: int
+    """A multiple of `POINTS_PER_BIN`."""
+    carrier: SubBand
+    """The sub-band whose series holds it."""
+
+    @property
+    def points(self) -> slice:
+        """The Fourier points of the slice that lie between `low` and `high`."""
+        shift = self.carrier.shift
+        return slice((self.low - shift) * self.seconds, (self.high - shift) * self.seconds)
+
+    @property
+    def delta_f(self) -> float:
+        """The spacing of those points, in Hz."""
+        return 1 / self.seconds
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """The frequencies of `points`."""
+        return np.arange(self.low * self.seconds, self.high * self.seconds) / self.seconds
+
+
+@dataclass(frozen=True)
 class MultibandGrid:
     """The sub-bands of a waveform family. Each holds a whole number of bins."""
 
@@ -60,17 +92,32 @@ class MultibandGrid:
     """What the coarse bank filters."""
     early_band: SubBand
     """What early warning's coarse bank filters."""
+    long_bands: tuple[LongBand, ...] = ()
+    """These take the place of the lowest sub-bands, where a signal is followed for hours."""
+
+    def long_bands_in(self, carrier: SubBand) -> list[LongBand]:
+        """Return the long bands that take the place of a sub-band, if any do."""
+        return [band for band in self.long_bands if band.carrier == carrier]
+
+    @cached_property
+    def _bands(self) -> tuple[SubBand | LongBand, ...]:
+        return (*self.long_bands, *(x for x in self.sub_bands if not self.long_bands_in(x)))
+
+    def long_band(self, low: int, high: int, seconds: float) -> LongBand:
+        """Return a band whose slice lasts at least that long. It must lie in one sub-band."""
+        (carrier,) = (band for band in self.sub_bands if band.low <= low < band.high)
+        return LongBand(low, high, POINTS_PER_BIN * math.ceil(seconds / POINTS_PER_BIN), carrier)
 
     @cached_property
     def frequencies(self) -> np.ndarray:
         """The grid's points, in Hz."""
-        return np.concatenate([band.frequencies for band in self.sub_bands])
+        return np.concatenate([band.frequencies for band in self._bands])
 
     @cached_property
     def widths(self) -> np.ndarray:
         """The width of each point, in Hz."""
         return np.concatenate(
-            [np.full(len(band.frequencies), band.delta_f) for band in self.sub_bands]
+            [np.full(len(band.frequencies), band.delta_f) for band in self._bands]
         )
 
     @cached_property

@@ -111,7 +111,7 @@ def check(strain, case, psd=None):
     bank = early_bank(FAMILY)
     stack = Stack.of([data], least_weight=0)
     (peaks,) = bank.peaks(stack_series([data], bank.band), [Span(3, 51).shifted(case.seconds)])
-    fits = Fits.start(stack, peaks.best(peaks.power, 6), bank.band)
+    fits = Fits.start(stack.power, peaks.best(peaks.power, 6), bank.band)
     fits = refine(stack, fits, FAMILY.stages.early_warning, 6)
     assert_finite(fits.templates.coefficients, fits.log_likelihood, fits.log_odds)
 

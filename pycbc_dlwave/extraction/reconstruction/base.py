@@ -48,9 +48,32 @@ class Reconstruction(PlainData, ABC):
         """The waveform in the data's units, on the whitener's bins."""
         return self._synthesise()
 
+    def seen_in(self, signal: MatchedSignal, share: np.ndarray) -> "Reconstruction":
+        """Return one detector's waveform, given its match and its share of the network's."""
+        raise NotImplementedError("only envelopes are shared between detectors")
+
+    def early_series(self) -> dict[str, Strain]:
+        """Return the ``waveform`` and its ``whitened`` form before the segment, at a low rate."""
+        return {}
+
+    @property
+    def start(self) -> float:
+        """Of the whole waveform, in seconds from the merger; the data may start later."""
+        return WAVEFORM_SPAN.start
+
+    @property
+    def has_early_part(self) -> bool:
+        """Whether the waveform starts before the segment does."""
+        return False
+
+    @property
+    def whole_span(self) -> Span:
+        """GPS times of the waveform, with any early part."""
+        return self.span
+
     @property
     def span(self) -> Span:
-        """GPS times of the waveform: `WAVEFORM_SPAN` round the merger, within the data."""
+        """GPS times of the part of the waveform that lies in the segment."""
         kept = self._kept_samples
         rate = self.weighting.whitener.sample_rate
         start = self.segment_span.start + kept.start / rate
@@ -59,14 +82,16 @@ class Reconstruction(PlainData, ABC):
     @property
     def _kept_samples(self) -> slice:
         rate = self.weighting.whitener.sample_rate
-        first, stop = (round(time * rate) for time in WAVEFORM_SPAN.shifted(self.match.merger_time))
+        span = Span(self.start, WAVEFORM_SPAN.end).shifted(self.match.merger_time)
+        first, stop = (round(time * rate) for time in span)
         return slice(max(first, 0), min(stop, round(self.segment_span.duration * rate)))
 
     def to_series(self, spectrum: np.ndarray) -> Strain:
-        """Return a spectrum's samples over `span`, with a soft start."""
+        """Return a spectrum's samples over `span`, with a soft start if the waveform starts."""
         whitener = self.weighting.whitener
         samples = whitener.to_samples(spectrum)[self._kept_samples]
-        return soft_start(Strain(samples, whitener.sample_rate, self.span.start))
+        series = Strain(samples, whitener.sample_rate, self.span.start)
+        return series if self.has_early_part else soft_start(series)
 
     def waveform(self) -> Strain:
         """Return the stitched waveform in the data's units."""
@@ -75,7 +100,3 @@ class Reconstruction(PlainData, ABC):
     def whitened(self) -> Strain:
         """Return the stitched waveform, whitened as the data were."""
         return self.to_series(self.spectrum * self.weighting.whitener.gain)
-
-    def template_waveform(self) -> Strain:
-        """Return the finder's template, with nothing of the networks', on the same samples."""
-        return self.to_series(self.match.whole_spectrum(self.weighting))

@@ -15,6 +15,8 @@ from pycbc_dlwave.networks.model import Model
 Stage = Literal["denoiser", "both"]
 """How far to go: the denoiser alone, or the amplitude model too."""
 STAGES: tuple[Stage, ...] = get_args(Stage)
+REFERENCE = "reference"
+"""Names the finder's template alone, beside the stages."""
 
 
 def _front_end(model: Model) -> type[Reconstruction]:
@@ -51,7 +53,10 @@ def denoise(model: Model, bands: np.ndarray, snr: float) -> np.ndarray:
     """Run each band's denoiser and amplitude model. The first axis of the answer is the stage."""
     # Bank-free networks fail on a signal much louder than any that they were trained on.
     gain = min(model.domain.snr[1] / snr, 1.0) if model.domain else 1.0
-    outputs = model.predict(bands[None] * gain)[0] / gain
+    # Each earlier band is an inspiral, and takes the place of the paper's first beside the others.
+    triples = np.array([bands[[index, -2, -1]] for index in range(len(bands) - 2)])
+    each = model.predict(triples * gain) / gain
+    outputs = np.concatenate([each[:, 0], each[-1, 1:]])
     # Envelopes end in an axis of real and imaginary parts.
     return np.moveaxis(outputs, -1 if model.preset.is_bank_free else -2, 0)
 
@@ -61,3 +66,16 @@ def stitch(
 ) -> Reconstruction:
     """Join the bands of one stage of what `denoise` gave."""
     return _front_end(model).stitch(signal, denoised[STAGES.index(stage)])
+
+
+def template_alone(signal: MatchedSignal) -> Reconstruction:
+    """Return the finder's template as a waveform, with nothing of the networks'."""
+    bands, pieces, _ = FromEnvelopes.split(signal).shape
+    return FromEnvelopes.stitch(signal, np.zeros((bands, pieces, 2), np.float32))
+
+
+def reconstruct_stages(model: Model, signal: MatchedSignal) -> dict[str, Reconstruction]:
+    """Return the template alone, and the waveform after each stage of the networks."""
+    denoised = denoise(model, split_bands(model, signal), signal.match.snr)
+    stages: dict[str, Reconstruction] = {x: stitch(model, signal, denoised, x) for x in STAGES}
+    return {REFERENCE: template_alone(signal), **stages}

@@ -1,6 +1,5 @@
 """Find the signals that will merge after the data end."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,7 +52,7 @@ class Inspiral(MatchedSignal):
         since_data_end = self.match.merger_time + track.times - self.data.strain.duration
         gain = ramp(2 - since_data_end / FADE_SECONDS) * track.taper
         envelope = np.column_stack([gain, np.zeros_like(gain)]).astype(np.float32)
-        return self.match.spectrum(self.data.weighting, envelope, -math.inf)
+        return self.match.spectrum(self.data.weighting, envelope, -self.match.merger_time)
 
     @cached_property
     def whitened(self) -> np.ndarray:
@@ -99,7 +98,7 @@ def find_inspiral(family: Family, detector: str, data: Conditioned, known: np.nd
     templates = templates[: max(REFINED_TEMPLATES, 2 * len(tried))]
     stages = family.stages.early_warning
     bands = family.grid.covering(stages[-1].low, stages[-1].high)
-    fits = Fits.start(stack, templates, family.grid.early_band)
+    fits = Fits.start(stack.power, templates, family.grid.early_band)
     fits = refine(stack, fits, stages, REFINED_TEMPLATES, bands)
     matches = Matches.measure(stack, fits.best(1).templates)
     candidate = table_of(matches, data)
