@@ -93,8 +93,9 @@ def _extract(options: argparse.Namespace) -> None:
     is_whole_signal = family.lowest_frequency <= inputs.LOWEST_CUTOFF_HZ
     lowest_default = inputs.LOWEST_CUTOFF_HZ if is_whole_signal else DEFAULT_BAND.low
     keywords = inputs.analysis_keywords(options, lowest_default)
+    checked: dict[str, Any] = {**keywords, "family": family}
     for source in sources.values():
-        make_settings(source.detector, **keywords | {"family": family})
+        make_settings(source.detector, **checked)
     check_fit_option(options.fit)
     if is_many:
         _extract_many(options, sources, keywords)
