@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.common.backend import Tensor, precise_matmul, rotate
+from pycbc_dlwave.common.backend import Tensor, multiply, precise_matmul
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.family.amplitude import TIME_OFFSET, amplitude, taper
 from pycbc_dlwave.family.basis import Family
@@ -96,9 +96,11 @@ def slice_spectra(
     samples = _take(series, segments, index)
     inside = ops.logical_and(index >= 0, index < series.shape[1])
     scale = ops.cast(inside, "float32") / SLICE_SIZE
-    # Shifting the band down turned it by this many cycles between the data's start and the anchor.
-    cycles = ops.cast(ticks[:, None] * band.shift % TICKS_PER_SECOND, "float32") / TICKS_PER_SECOND
-    turned = rotate(samples[..., 0] * scale, samples[..., 1] * scale, 2 * math.pi * cycles)
+    # Shifting the band down turned it by one of these angles from the data's start to the anchor.
+    angles = 2 * math.pi * (ops.arange(TICKS_PER_SECOND, dtype="float32") / TICKS_PER_SECOND)
+    which = ticks[:, None] * band.shift % TICKS_PER_SECOND
+    turn = ops.take(ops.cos(angles), which), ops.take(ops.sin(angles), which)
+    turned = multiply(samples[..., 0] * scale, samples[..., 1] * scale, *turn)
     real, imag = ops.fft(turned)
     return real[:, band.points], imag[:, band.points]
 
