@@ -30,9 +30,11 @@ MIN_RUN_SECONDS = 2.0
 """A shorter run of data between two gaps is dropped, since the filters would not settle in it."""
 MAX_INPAINT_SAMPLES = 8192
 """Inpainting costs the square of this; longer gates are tapered like gaps."""
-INPAINT_DAMPING = 1e-10
-"""Outside the band a hole's content is free, so its equations are singular without this. It is one
-over their condition number, and Levinson's recursion breaks down from about 1e13."""
+INPAINT_DAMPING = 1e-12
+"""Outside the band a hole's content is free, so its equations are singular without this."""
+NARROW_SHARE_OF_NYQUIST = 0.8
+NARROW_INPAINT_DAMPING = 1e-8
+"""A band that ends lower leaves more of a hole free, and Levinson's recursion needs this much."""
 PADDING_SECONDS = 12
 """Least room after the data, so that neither filters nor waveforms wrap round onto it."""
 DURATION_STEP_SECONDS = 16
@@ -239,7 +241,8 @@ def _inpaint(spectrum: np.ndarray, whitener: Whitener, holes: Sequence[slice]) -
     if not holes:
         return spectrum
     correlation = whitener.to_samples(whitener.gain**2)
-    correlation[0] += INPAINT_DAMPING * whitener.gain.max() ** 2
+    is_narrow = whitener.band.high < NARROW_SHARE_OF_NYQUIST * whitener.sample_rate / 2
+    correlation[0] *= 1 + (NARROW_INPAINT_DAMPING if is_narrow else INPAINT_DAMPING)
     for hole in holes:
         overwhitened = whitener.to_samples(spectrum * whitener.gain)
         patch = np.zeros(hole.stop)
