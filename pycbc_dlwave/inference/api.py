@@ -1,7 +1,7 @@
 """From strain to the source's parameters."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, Unpack
 
@@ -17,7 +17,7 @@ from pycbc_dlwave.extraction.api import extract
 from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.family.file import DEFAULT_FAMILY, load_family
 from pycbc_dlwave.finder.relative_binning import SummaryData
-from pycbc_dlwave.inference.edges import find_edge, find_misfit
+from pycbc_dlwave.inference.edges import Edge, find_edge, find_mass_edge, find_misfit
 from pycbc_dlwave.inference.importance import Weighted
 from pycbc_dlwave.inference.likelihood import Likelihood
 from pycbc_dlwave.inference.methods import Estimator
@@ -115,29 +115,29 @@ def estimate(
         event = extract(strain, trigger_time, psd, channel=channel, **options)
 
     estimator = _make_estimator(model, event)
-    misfit = find_misfit(estimator.prior, event.snr, event.reduced_chi_squared)
+    misfit = find_misfit(event.snr, event.reduced_chi_squared)
     if misfit and not trust_prior:
         raise _beyond_prior(event, prior, misfit)
     rng = np.random.default_rng(seed)
-    if not estimator.prior_fits(rng):
-        raise InputError(
-            f"sources of the prior {prior} ({estimator.prior}) do not fit {_describe(event)}"
-            f"{_suggest_prior(prior)}"
-        )
-    weighted = estimator.sample_flow(samples, rng) if method == "flow" else None
-    edge = _find_edge(estimator, weighted)
-    if edge and not trust_prior:
-        raise _beyond_prior(event, prior, f"{edge}{_suggest_prior(prior)}")
-    doubts = [f"the prior was trusted, although {reason}" for reason in (misfit, edge) if reason]
+    if method == "flow":
+        weighted = estimator.sample_flow(samples, rng)
+    else:
+        weighted = estimator.survey(np.random.default_rng(0))
+    if weighted is None or not estimator.holds_a_fit(weighted):
+        raise _no_fit(event, prior, estimator)
+    edge = find_edge(estimator.proposal, estimator.prior, weighted)
+    if edge and edge.is_likely and not trust_prior:
+        raise _beyond_prior(event, prior, f"{edge.reason}{_suggest_prior(event, prior)}")
 
     if method == "point":
         columns = _name_columns(estimator.predict_point(), event)
     elif method == "bayesian":
         columns = _name_columns(estimator.sample_bayesian(samples, rng), event)
-    elif weighted is None:
+    elif not weighted.suffices(samples):
         raise RunError(
-            f"the flow could not sample the posterior of {_describe(event)} well: it is far "
-            "narrower than the flow expects; try another seed, or fewer samples"
+            f"the flow could not sample the posterior of {_describe(event)} well: "
+            f"{len(weighted.weights):,} draws gave {weighted.effective_samples:.0f} effective "
+            "samples; try another seed, or fewer samples"
         )
     else:
         chosen = rng.permutation(resample(weighted.weights, samples, rng.random()))
@@ -151,7 +151,7 @@ def estimate(
         prior=_prior_ranges(estimator, event),
         snr=event.snr,
         channel=event.channel,
-        notes=(*event.notes, *doubts),
+        notes=(*event.notes, *_doubts(misfit, edge)),
         heterodyne=estimator.summary,
         reference_time=event.merger_time,
         span=event.span,
@@ -159,14 +159,15 @@ def estimate(
         strain_scale=event.strain_scale,
         provenance=_provenance(event, model, choices),
         style=event.style,
-        **_quality(weighted),
+        **(_quality(weighted) if method == "flow" else {}),
     )
 
 
 def _own_signal(event: Extraction) -> SummaryData:
     """Return the summary data of a signal that these data show by themselves."""
     if event.heterodyne is None:
-        raise InputError(f"there are no parameters to estimate: {event}")
+        causes = "; ".join([str(event), *event.notes])
+        raise InputError(f"there are no parameters to estimate: {causes}")
     if event.significance_source:
         raise InputError(
             "there are no parameters to estimate: these data alone hold no detectable signal (SNR "
@@ -189,12 +190,23 @@ def _make_estimator(model: Model, event: Extraction) -> Estimator:
     return Estimator(model, summary, Proposal(likelihood, extrinsic_prior), event.snr)
 
 
-def _find_edge(estimator: Estimator, weighted: Weighted | None) -> str:
-    """Return `find_edge` of the flow's draws; or, for want of those, of a few made for it."""
-    weighted = weighted or estimator.survey(np.random.default_rng(0))
-    if weighted is None:
-        return f"next to no source of the prior ({estimator.prior}) has that chirp mass"
-    return find_edge(estimator.proposal, estimator.prior, weighted)
+def _doubts(misfit: str, edge: Edge | None) -> Iterator[str]:
+    """Yield the notes on what spoke against the prior."""
+    if misfit:
+        yield f"the prior was trusted, although {misfit}"
+    if edge and edge.is_likely:
+        yield f"the prior was trusted, although {edge.reason}"
+    elif edge:
+        yield f"{edge.reason}; this posterior is for two neutron stars alone"
+
+
+def _no_fit(event: Extraction, prior: PathLike, estimator: Estimator) -> InputError:
+    mass_edge = find_mass_edge(estimator.prior.mass, event.chirp_mass)
+    cause = f": {mass_edge}" if mass_edge else ""
+    return InputError(
+        f"sources of the prior {prior} ({estimator.prior}) do not fit {_describe(event)}{cause}"
+        f"{_suggest_prior(event, prior)}"
+    )
 
 
 def _beyond_prior(event: Extraction, prior: PathLike, reason: str) -> InputError:
@@ -209,8 +221,11 @@ def _describe(event: Extraction) -> str:
     return f"this signal (chirp mass {event.chirp_mass:.4f}, SNR {event.snr:.0f})"
 
 
-def _suggest_prior(prior: PathLike) -> str:
-    return "" if prior == WIDEST_PRIOR else f"; try the prior {WIDEST_PRIOR}"
+def _suggest_prior(event: Extraction, prior: PathLike) -> str:
+    """Suggest the widest prior, whose masses are the family's, unless it could do no better."""
+    if prior == WIDEST_PRIOR or find_mass_edge(event.family.mass_range, event.chirp_mass):
+        return ""
+    return f"; try the prior {WIDEST_PRIOR}"
 
 
 def _name_columns(sources: Sources, event: Extraction) -> dict[str, np.ndarray]:
@@ -233,9 +248,9 @@ def _prior_ranges(estimator: Estimator, event: Extraction) -> dict[str, list[flo
     return ranges
 
 
-def _quality(weighted: Weighted | None) -> dict[str, Any]:
+def _quality(weighted: Weighted) -> dict[str, Any]:
     names = "efficiency", "effective_samples", "log_evidence", "log_evidence_error"
-    return {name: getattr(weighted, name) for name in names} if weighted else {}
+    return {name: getattr(weighted, name) for name in names}
 
 
 def _provenance(event: Extraction, model: Model, choices: dict[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,11 @@
 Equal masses, zero tides and extremal spins are nature's edges, and a posterior may lie at them.
 The others are ours. A source beyond one shows in either of two ways. Its posterior piles up at the
 edge. Or, since the mass ratio trades against the spins, it lies well inside and fits just as well;
-`black_holes` deals with that.
+`black_holes` and `ordinary_stars` deal with that.
 """
 
-import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,15 @@ from pycbc_dlwave.finder.significance import CHI_SQUARED_DEGREES, NOISE_CHI_SQUA
 from pycbc_dlwave.inference.black_holes import weigh_black_holes
 from pycbc_dlwave.inference.cube import Cube
 from pycbc_dlwave.inference.importance import Weighted
+from pycbc_dlwave.inference.ordinary_stars import weigh_ordinary_stars
 from pycbc_dlwave.inference.parameters import Sources
-from pycbc_dlwave.inference.prior import Prior, describe_range
+from pycbc_dlwave.inference.prior import Prior, Range, describe_range
 from pycbc_dlwave.inference.proposal import Proposal
 
 EXTREMAL_SPIN = 0.99
 """An edge at this spin or beyond is nature's."""
 SAMPLES = 200
+"""Enough to place the median and the nearest tenth."""
 EDGE_ZONE = 0.05
 """Of an axis of the cube. A posterior has piled up if its median is this near a face of ours."""
 NEAR_TENTH = 0.55
@@ -33,48 +35,81 @@ is measured to be clear of the edge has more."""
 MASS_ZONE = 0.02
 """Where equal masses would be within this share of an end of their range, so that the range leaves
 no mass ratio above 1.04, the chirp mass is at its edge."""
-BLACK_HOLE_LOG_ODDS = 0.0
-"""A signal is refused if the log of the ratio of the evidences is above this."""
+REFUSED_LOG_ODDS = 0.0
+"""A signal is refused if the evidence for a black hole is greater than that for the prior."""
+NOTED_LOG_ODDS = -3.0
+"""Down to odds of 1 in 20 the black hole is a live alternative, which the notes then name."""
 TEMPLATE_MISMATCH = 2e-4
 """The chi-squared that the finder's own template may leave, per unit of squared SNR."""
 
 
-def find_misfit(prior: Prior, snr: float, reduced_chi_squared: float) -> str:
+class Edge(NamedTuple):
+    """Why the source may lie beyond the prior, in words."""
+
+    reason: str
+    is_likely: bool = True
+    """If not, the prior is still the better explanation."""
+
+
+def find_misfit(snr: float, reduced_chi_squared: float) -> str:
     """Return in words why the signal is of no binary that is modelled, or ``""``."""
     allowed = NOISE_CHI_SQUARED + TEMPLATE_MISMATCH * snr**2
     if reduced_chi_squared * CHI_SQUARED_DEGREES <= allowed:
         return ""
     return (
         f"its reduced chi-squared is {reduced_chi_squared:.1f}, so either it is not a circular "
-        f"binary with aligned spins ({prior}), or the noise is not Gaussian"
+        "binary with aligned spins, or the noise is not Gaussian"
     )
 
 
-def find_edge(proposal: Proposal, prior: Prior, posterior: Weighted) -> str:
-    """Return in words why the source may lie beyond the prior, or ``""`` if nothing says so."""
-    chosen = resample(posterior.weights, SAMPLES, offset=0.5)
-    sources = posterior.draws.sources.take(chosen)
-    for reason in _find_piles(prior, sources):
-        return reason
-
-    # The same data always get the same verdict.
-    rival = weigh_black_holes(proposal, prior.mass[1], np.random.default_rng(0))
-    if rival is None or rival.log_evidence - posterior.log_evidence <= BLACK_HOLE_LOG_ODDS:
+def find_mass_edge(masses: Range, chirp_mass: float) -> str:
+    """Return in words how a chirp mass is at or past an end of a range of masses, or ``""``."""
+    each = equal_mass(chirp_mass)
+    low, high = masses
+    if low * (1 + MASS_ZONE) < each < high * (1 - MASS_ZONE):
         return ""
     return (
-        f"a neutron star with a black hole, of about {rival.mass2:.1f} and {rival.mass1:.1f} solar "
-        f"masses, explains it better than the mass range {describe_range(prior.mass)} does (by "
-        f"{rival.log_evidence - posterior.log_evidence:.1f} in log evidence)"
+        f"its chirp mass is that of two stars of {each:.2f} solar masses, "
+        f"{'at an end of' if low <= each <= high else 'outside'} the mass range "
+        f"{describe_range(masses)}"
     )
+
+
+def find_edge(proposal: Proposal, prior: Prior, posterior: Weighted) -> Edge | None:
+    """Return the sign that the source lies beyond the prior, if there is one."""
+    chosen = resample(posterior.weights, SAMPLES, offset=0.5)
+    pile = next(_find_piles(prior, posterior.draws.sources.take(chosen)), None)
+    if pile:
+        return Edge(pile)
+    return _find_black_hole(proposal, prior, posterior.log_evidence)
+
+
+def _find_black_hole(proposal: Proposal, prior: Prior, log_evidence: float) -> Edge | None:
+    """Weigh a black hole against the prior, or against its ordinary stars if they do better."""
+    rng = np.random.default_rng(0)  # The verdict should not turn on the user's seed.
+    rival = weigh_black_holes(proposal, prior.mass[1], log_evidence, rng)
+    if rival is None or rival.log_odds < NOTED_LOG_ODDS:
+        return None
+    log_odds = rival.log_odds - max(weigh_ordinary_stars(proposal, prior, rng) - log_evidence, 0)
+    if log_odds < NOTED_LOG_ODDS:
+        return None
+    is_likely = log_odds > REFUSED_LOG_ODDS
+    reason = (
+        f"a neutron star with a black hole, of about {rival.mass2:.1f} and {rival.mass1:.1f} solar "
+        f"masses, explains the signal {'better than' if is_likely else 'nearly as well as'} the "
+        f"mass range {describe_range(prior.mass)} does (log Bayes factor {log_odds:+.1f})"
+    )
+    return Edge(reason, is_likely)
 
 
 def _find_piles(prior: Prior, sources: Sources) -> Iterator[str]:
     """Yield each edge of ours at which equally weighted samples pile up."""
     chirp_mass = float(np.median(sources.mchirp))
-    masses = f"the mass range {describe_range(prior.mass)}"
-    if any(abs(math.log(equal_mass(chirp_mass) / end)) < MASS_ZONE for end in prior.mass):
-        yield f"its chirp mass is at an end of what {masses} allows"
+    mass_edge = find_mass_edge(prior.mass, chirp_mass)
+    if mass_edge:
+        yield mass_edge
 
+    masses = f"the mass range {describe_range(prior.mass)}"
     widest = prior.widest_ratio(sources.mchirp)
     if _piles_up((widest - sources.q) / (widest - 1)):
         yield f"the posterior piles up at the largest mass ratio that {masses} allows"

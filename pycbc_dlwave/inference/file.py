@@ -78,7 +78,9 @@ def read_posterior(path: PathLike, family: Family) -> Posterior:
 
 def _check_sizes(path: PathLike, file: h5py.File) -> None:
     """Refuse an array before it is read: a tiny file can claim any number of rows."""
-    for stored in (file["settings"], *file["samples"].values(), *file["heterodyne"].values()):
+    names = [f"{group}/{name}" for group in ("samples", "heterodyne") for name in file[group]]
+    for name in ("settings", *names):
+        stored = file[name]
         if stored.size > MAX_SAMPLES:
             raise InputError(
                 f"{path} is damaged: {stored.name} claims {stored.size:,} values, and a posterior "

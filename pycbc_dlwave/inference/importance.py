@@ -88,25 +88,18 @@ class _Round(NamedTuple):
         return self.proposal.log_density(points) + np.log(self.size)
 
 
-def sample(
-    complete: Complete, dimensions: int, wanted: int, rng: np.random.Generator
-) -> Weighted | None:
-    """Draw until there are ``wanted`` effective samples; None if that takes too many."""
-    for found in draw_rounds(complete, dimensions, wanted, rng):
-        if found.suffices(wanted):
-            return found
-    return None
-
-
-def sample_once(
-    complete: Complete, dimensions: int, count: int, rng: np.random.Generator
-) -> Weighted | None:
-    """Make ``count`` draws from the flow as it is; None if none of them has any weight."""
-    only = _Round(_flow_proposal(dimensions), count)
-    points = only.proposal.draw(count, rng)
-    draws = complete(points)
-    log_weights = draws.log_weight - only.log_intensity(points)
-    return Weighted.of(draws, log_weights) if np.isfinite(log_weights.max()) else None
+def draw_unrefined(
+    complete: Complete, dimensions: int, size: int, batches: int, rng: np.random.Generator
+) -> Iterator[Weighted]:
+    """Yield all the draws so far after each of a few small batches from the flow as it is."""
+    proposal = _flow_proposal(dimensions)
+    made: list[Draws] = []
+    for _ in range(batches):
+        points = proposal.draw(size, rng)
+        made.append(complete(points).reweighted(-proposal.log_density(points)))
+        draws = Draws.concatenate(made)
+        if np.isfinite(draws.log_weight.max()):
+            yield Weighted.of(draws, draws.log_weight - np.log(size * len(made)))
 
 
 def draw_rounds(
@@ -114,7 +107,8 @@ def draw_rounds(
 ) -> Iterator[Weighted]:
     """Yield all the draws so far after each round, and refine the proposal for the next.
 
-    Each draw is weighted against the sum of all the rounds' intensities, so none is wasted.
+    Each draw is weighted against the sum of all the rounds' intensities, so none is wasted. The
+    rounds end at `MAX_DRAWS_PER_SAMPLE`, or if next to no draw has any weight.
     """
     current = _Round(_flow_proposal(dimensions), FIRST_BATCHES * BATCH)
     rounds: list[_Round] = []
