@@ -51,7 +51,7 @@ def test_the_fit_is_a_physical_waveform_that_matches_the_truth(make_event, sourc
     event = make_event(snr, source=source)
     result = event.extract()
     fit = result.fit()
-    waveform = fitted_waveform(fit, result.parts["waveform"]())
+    waveform = fitted_waveform(fit, result.series["waveform"])
     assert (
         event.simulator.scores([waveform], event.signal, event.merger)[0].overlap > 1 - 10 / snr**2
     )
@@ -107,7 +107,9 @@ def test_matched_filter_gates_a_glitch_but_not_a_loud_merger(result, make_event)
     other = make_event(500, seed=3, duration=700, merger=350.001, sample_rate=2048)
     fault = glitch(other.simulator, "blip", 600, 3000, np.random.default_rng(0))
     snr = result.matched_filter(other.series(other.samples + fault))
-    assert peak(snr) == pytest.approx((500, other.time), abs=20)
+    height, time = peak(snr)
+    assert height == pytest.approx(500, rel=0.04)
+    assert time == pytest.approx(other.time, abs=2e-3)
     assert abs(snr.numpy()[400 * 2048 :]).max() < 6
 
 
@@ -165,9 +167,13 @@ def test_a_stored_extraction_can_be_injected_and_extracted_again(
     assert again.chirp_mass == pytest.approx(result.chirp_mass, abs=1e-3)
 
 
-def test_the_dynamic_range_factor_scales_the_series_but_not_the_distance(event, result):
-    scaled = event.extract(event.samples * pycbc.DYN_RANGE_FAC)
-    assert scaled.effective_distance == pytest.approx(result.effective_distance, rel=1e-3)
-    assert scaled.fit().effective_distance == pytest.approx(result.effective_distance, rel=0.02)
+@pytest.mark.parametrize("strain_scale", [None, pycbc.DYN_RANGE_FAC])
+def test_scaled_strain_scales_the_fit_and_gives_a_distance_only_with_its_scale(
+    event, result, strain_scale
+):
+    scaled = event.extract(event.samples * pycbc.DYN_RANGE_FAC, strain_scale=strain_scale)
+    distance = result.effective_distance if strain_scale else np.nan
+    assert scaled.effective_distance == pytest.approx(distance, rel=1e-3, nan_ok=True)
+    assert scaled.fit().effective_distance == pytest.approx(distance, rel=0.02, nan_ok=True)
     sizes = [np.linalg.norm(x.numpy()) for x in (scaled.fitted_waveform(), scaled.waveform)]
     assert sizes[0] == pytest.approx(sizes[1], rel=0.05)
