@@ -19,10 +19,21 @@ from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import APPROXIMANT, Population, Source
-from pycbc_dlwave.simulation.waveforms import time_domain
 from pycbc_dlwave.types.strain import Strain
 
 MERGER = 116.3
+"""Seconds into the segment."""
+PHASE = 1.0
+MOST_SPIN = {"high-spin": 0.998, "low-spin": 0.05}
+MASS_RANGE = (1, 3)
+LAMBDA_RANGE = (0, 5000)
+"""These three are the shipped priors."""
+CHIRP_MASS_REACH = 0.01
+TIME_REACH = 0.1
+"""The peer is told the chirp mass to this share, and the time to so many seconds. We search."""
+BAND_SECONDS = 88
+"""The band starts this long before the merger, so that both methods see the same data."""
+LEAST_CUTOFF_HZ = 20
 NOISE_CURVE_STEP_HZ = 0.625
 """PyCBC's sharp cutoff passes what our 1 Hz roll-off does when it is this much higher."""
 DYNESTY = {"name": "dynesty", "nlive": 600, "sample": "rwalk", "walks": 40, "dlogz": 0.1}
@@ -40,20 +51,19 @@ class Plan(NamedTuple):
     """An injection, and how PyCBC samples it."""
 
     curve: str
-    spin: float
-    """The prior's largest."""
+    prior: str
     snr: int
     sampler: dict
     runs: int
 
 
 CASES = (
-    Plan(EINSTEIN_TELESCOPE, 0.05, 30, DYNESTY, 3),
-    Plan("aLIGOZeroDetHighPower", 0.05, 20, DYNESTY, 3),
+    Plan(EINSTEIN_TELESCOPE, "low-spin", 30, DYNESTY, 3),
+    Plan("aLIGOZeroDetHighPower", "low-spin", 20, DYNESTY, 3),
     # A louder signal has a thinner posterior, which takes more steps to cross.
-    Plan("aLIGOZeroDetHighPower", 0.05, 50, DYNESTY | {"walks": 100}, 3),
+    Plan("aLIGOZeroDetHighPower", "low-spin", 50, DYNESTY | {"walks": 100}, 3),
     # This posterior is so thin and curved that dynesty's runs disagree among themselves.
-    Plan("aLIGOZeroDetHighPower", 0.998, 20, NESSAI, 1),
+    Plan("aLIGOZeroDetHighPower", "high-spin", 20, NESSAI, 1),
 )
 
 
@@ -61,8 +71,7 @@ CASES = (
 class Case:
     """An injection from the prior."""
 
-    curve: str
-    spin: float
+    plan: Plan
     source: Source
     distance: float
     strain: Strain
@@ -72,15 +81,16 @@ class Case:
     @classmethod
     def make(cls, index: int) -> "Case":
         """Make one of `CASES`."""
-        curve, spin, snr, *_ = CASES[index]
-        rng, simulator = np.random.default_rng([808, index]), Simulator(model_curve(curve))
-        source = Population((1, 3), (-spin, spin), (0, 5000)).draw(rng)
-        signal, noise = simulator.signal(source, MERGER, snr, 1.0), simulator.noise(rng)
-        face_on = Source(**source.parameters() | {"inclination": 0})
-        distance = np.linalg.norm(time_domain(face_on, 4096, 128, MERGER)) / np.linalg.norm(signal)
-        strain = simulator.strain(signal + noise)
-        padded = strain.starting_at(-len(noise), np.concatenate([noise, signal + noise, noise]))
-        return cls(curve, spin, source, distance, strain, padded)
+        plan = CASES[index]
+        rng = np.random.default_rng([808, index])
+        simulator = Simulator(model_curve(plan.curve))
+        spin = MOST_SPIN[plan.prior]
+        source = Population(MASS_RANGE, (-spin, spin), LAMBDA_RANGE).draw(rng)
+        signal, horizon = simulator.signal_and_horizon(source, MERGER, PHASE)
+        noise = simulator.noise(rng)
+        strain = simulator.strain(plan.snr * signal + noise)
+        padded = strain.starting_at(-len(noise), np.concatenate([noise, strain.samples, noise]))
+        return cls(plan, source, horizon / plan.snr, strain, padded)
 
     @property
     def trigger(self) -> float:
@@ -89,29 +99,32 @@ class Case:
 
     @property
     def low_frequency_cutoff(self) -> int:
-        """The band starts inside our 96.5 s, so that both see the same data."""
-        return max(math.ceil(frequency_before_merger(self.source.chirp_mass, 88)), 20)
+        """Where the band starts, in Hz."""
+        start = frequency_before_merger(self.source.chirp_mass, BAND_SECONDS)
+        return max(math.ceil(start), LEAST_CUTOFF_HZ)
 
 
-def _configuration(case: Case, frame: Path, sampler: dict) -> tuple[str, float]:
+def _configuration(case: Case, frame: Path) -> tuple[str, float]:
     """Return the configuration, and the delay from the Earth's centre to the detector."""
-    source, detector = case.source, Detector("H1")
+    source = case.source
+    detector = Detector("H1")
     with iers.conf.set_temp("auto_download", False):
         ra, dec = detector.optimal_orientation(case.trigger)
         delay = detector.time_delay_from_earth_center(ra, dec, case.trigger)
     centre = case.trigger - delay
-    # The peer is told the chirp mass to 1% and the time to 0.1 s; we search for both.
-    masses = source.chirp_mass * np.array([0.99, 1.01])
+    masses = source.chirp_mass * np.array([1 - CHIRP_MASS_REACH, 1 + CHIRP_MASS_REACH])
+    lightest, heaviest = MASS_RANGE
     widest = min(
-        conversions.mass2_from_mchirp_mass1(source.chirp_mass, 1.0),
-        3 / conversions.mass2_from_mchirp_mass1(source.chirp_mass, 3.0),
+        conversions.mass2_from_mchirp_mass1(source.chirp_mass, lightest) / lightest,
+        heaviest / conversions.mass2_from_mchirp_mass1(source.chirp_mass, heaviest),
     )
+    spin = MOST_SPIN[case.plan.prior]
     priors = {
         "mchirp": ("mchirp_from_uniform_mass1_mass2", *masses),
         "q": ("q_from_uniform_mass1_mass2", 1, widest),
-        **dict.fromkeys(("spin1z", "spin2z"), ("uniform", -case.spin, case.spin)),
-        **dict.fromkeys(("lambda1", "lambda2"), ("uniform", 0, 5000)),
-        "tc": ("uniform", centre - 0.1, centre + 0.1),
+        **dict.fromkeys(("spin1z", "spin2z"), ("uniform", -spin, spin)),
+        **dict.fromkeys(("lambda1", "lambda2"), ("uniform", *LAMBDA_RANGE)),
+        "tc": ("uniform", centre - TIME_REACH, centre + TIME_REACH),
         "distance": ("uniform_radius", case.distance / 2, 2 * case.distance),
     }
     sections = {
@@ -120,7 +133,7 @@ def _configuration(case: Case, frame: Path, sampler: dict) -> tuple[str, float]:
             "trigger-time": int(case.strain.start_time),
             "analysis-start-time": 8,
             "analysis-end-time": 120,
-            "psd-model": case.curve,
+            "psd-model": case.plan.curve,
             "psd-inverse-length": 16,
             "frame-files": f"H1:{frame}",
             "channel-name": "H1:STRAIN",
@@ -142,7 +155,7 @@ def _configuration(case: Case, frame: Path, sampler: dict) -> tuple[str, float]:
             **{f"{name}_ref": getattr(source, name) for name in ("spin1z", "spin2z")},
             **{f"{name}_ref": getattr(source, name) / 3 for name in ("lambda1", "lambda2")},
         },
-        "sampler": sampler,
+        "sampler": case.plan.sampler,
         "variable_params": dict.fromkeys(priors, ""),
         "static_params": {
             "approximant": APPROXIMANT,
@@ -167,18 +180,24 @@ def _configuration(case: Case, frame: Path, sampler: dict) -> tuple[str, float]:
     return "\n".join(lines), float(delay)
 
 
+def _children_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def peer_samples(index: int, folder: Path, seed: int) -> tuple[dict, float]:
     """Run ``pycbc_inference``, unless the folder holds that run; return samples and CPU seconds."""
-    case, stem = Case.make(index), folder / f"pycbc_{index}_{seed}"
-    frame, settings, output, timing = (stem.with_suffix(s) for s in (".gwf", ".ini", ".hdf", ".s"))
-    text, delay = _configuration(case, frame, CASES[index].sampler)
+    case = Case.make(index)
+    stem = folder / f"pycbc_{index}_{seed}"
+    frame, settings, output, timing = map(stem.with_suffix, (".gwf", ".ini", ".hdf", ".s"))
+    text, delay = _configuration(case, frame)
     if not timing.exists():
         write_frame(frame, {"H1:STRAIN": case.padded})
         settings.write_text(text)
-        began = sum(os.times()[2:4])
+        began = _children_seconds()
         words = "--config-file", settings, "--output-file", output, "--seed", str(seed), "--force"
         subprocess.run(["pycbc_inference", *words], check=True)
-        timing.write_text(json.dumps(sum(os.times()[2:4]) - began))
+        timing.write_text(json.dumps(_children_seconds() - began))
     with loadfile(str(output), "r") as file:
         names = list(file.variable_params)
         samples = file.read_samples(names)

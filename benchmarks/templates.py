@@ -10,11 +10,13 @@ from pycbc_dlwave import extract
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import POPULATIONS
-from pycbc_dlwave.templates.fitting import fit_waveform, fitted_waveform
+from pycbc_dlwave.templates.fitting import fitted_waveform, refine_fit
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
 SIMULATOR = Simulator(model_curve(EINSTEIN_TELESCOPE))
 TRIGGER = 116.0
+"""Seconds into the segment. The merger is within a second of it."""
+MS_PER_SECOND = 1e3
 
 
 def excess_snr(waveform: Strain, noise: np.ndarray) -> float:
@@ -27,9 +29,12 @@ def excess_snr(waveform: Strain, noise: np.ndarray) -> float:
 
 def trial(population: str, snrs: list[float], rng: np.random.Generator) -> list[dict[str, float]]:
     """Return the figures for one source and noise, at each SNR."""
-    source, merger = POPULATIONS[population].draw(rng), TRIGGER + rng.uniform(-1, 1)
-    signal, noise = SIMULATOR.signal(source, merger, 1, rng.uniform(0, 7)), SIMULATOR.noise(rng)
-    white, rows = SIMULATOR.whiten(noise), []
+    source = POPULATIONS[population].draw(rng)
+    merger = TRIGGER + rng.uniform(-1, 1)
+    signal = SIMULATOR.signal(source, merger, 1, rng.uniform(0, 2 * np.pi))
+    noise = SIMULATOR.noise(rng)
+    white = SIMULATOR.whiten(noise)
+    rows = []
     for snr in snrs:
         strain = SIMULATOR.strain(noise + snr * signal)
         result = extract(StrainSource.holding(strain), strain.start_time + TRIGGER)
@@ -42,8 +47,8 @@ def trial(population: str, snrs: list[float], rng: np.random.Generator) -> list[
         names = fit.parameters.keys() - {"approximant"}
         truth = {name: getattr(source, name) for name in names}
         start = replace(fit, merger_time=strain.start_time + merger, **truth)
-        best = fit_waveform(result.heterodyne, result.merger_time, 0, fit.approximant, start)
-        stitched = result.parts["waveform"]()
+        best = refine_fit(result.heterodyne, result.merger_time, start)
+        stitched = result.series["waveform"]
         waveforms = stitched, fitted_waveform(fit, stitched), fitted_waveform(best, stitched)
         scores = SIMULATOR.scores(waveforms, snr * signal, merger)
         true_excess = excess_snr(SIMULATOR.strain(signal), white)
@@ -55,7 +60,7 @@ def trial(population: str, snrs: list[float], rng: np.random.Generator) -> list[
                 "fit seconds": seconds,
                 "stitched excess SNR": excess_snr(waveforms[0], white) - true_excess,
                 "fitted excess SNR": excess_snr(waveforms[1], white) - true_excess,
-                "time error ms": 1000 * abs(result.merger_time - strain.start_time - merger),
+                "time error ms": MS_PER_SECOND * abs(result.merger_time - start.merger_time),
             }
         )
     return rows
