@@ -63,11 +63,10 @@ class QuieterSignals:
         if not latest.detected:
             return signals
         segment = signals.segments[detector]
-        residual = latest.data.without(latest.whitened)
         mergers = segment.mergers.shifted(-segment.strain.start_time)
-        if coarse_snr(segment.family, residual, mergers) < COARSE_SCREEN_SNR:
+        if coarse_snr(segment.family, latest.data, mergers, latest.match) < COARSE_SCREEN_SNR:
             return signals
-        match = find_match(segment.family, residual, mergers)
+        match = find_match(segment.family, latest.data.without(latest.whitened), mergers)
         if not self._is_rare(segment, match.snr, match.chi_squared):
             return signals
         other = detect(detector, signals.residual_segment(detector))

@@ -55,8 +55,11 @@ def refit_match(data: Conditioned, template: Templates) -> Match:
     return Matches.measure(stack, fits.best(1).templates)[0]
 
 
-def coarse_snr(family: Family, data: Conditioned, mergers: Span) -> float:
-    """Return the coarse bank's loudest SNR, which costs a sixth of `find_match`."""
+def coarse_snr(
+    family: Family, data: Conditioned, mergers: Span, without: Match | None = None
+) -> float:
+    """Return the coarse bank's loudest SNR, less any match. It costs a sixth of `find_match`."""
     bank = coarse_bank(family)
-    (peaks,) = bank.peaks(stack_series([data], bank.band), [mergers])
+    residual = data if without is None else data.without(without.whitened(data, bank.band))
+    (peaks,) = bank.peaks(stack_series([residual], bank.band), [mergers])
     return math.sqrt(peaks.power.max() / data.power_in(bank.band))

@@ -26,7 +26,7 @@ from pycbc_dlwave.finder.significance import chi_squared
 from pycbc_dlwave.finder.synthesis import synthesise
 from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.finder.tracks import Stack, TemplateArrays, Track, follow
-from pycbc_dlwave.types.grid import MultibandGrid, to_bins
+from pycbc_dlwave.types.grid import MultibandGrid, SubBand, to_bins
 
 SNR_SERIES_SECONDS = 8
 """An SNR series rounds frequencies to one over this, which holds for shifts of 0.1 s or so."""
@@ -190,9 +190,17 @@ class Match(PlainData):
         envelope = np.column_stack([self.track.taper, np.zeros_like(self.track.taper)])
         return self.spectrum(weighting, envelope, -math.inf, bins)
 
-    def whitened(self, data: Conditioned) -> np.ndarray:
-        """Return the fitted template's spectrum as it lies in the whitened data, gates and all."""
-        return data.whitened.whiten_signal(self.whole_spectrum(data.weighting))
+    def whitened(self, data: Conditioned, band: SubBand | None = None) -> np.ndarray:
+        """Return the fitted template's spectrum as it lies in the whitened data, gates and all.
+
+        With a ``band``, it may be zero outside it.
+        """
+        bins = slice(None)
+        if band is not None and not data.whitened.gates + data.whitened.gaps:
+            bins = data.weighting.bins(band)
+        spectrum = np.zeros_like(data.whitened.spectrum)
+        spectrum[bins] = self.whole_spectrum(data.weighting, bins)
+        return data.whitened.whiten_signal(spectrum)
 
     def snr_series(self, sample_rate: int, reach: int) -> np.ndarray:
         """Return the complex SNR of the template shifted by up to ``reach`` samples either way."""

@@ -72,7 +72,9 @@ def stack_series(segments: Sequence[Conditioned], band: SubBand) -> Tensor:
             series = series / data.psd_variation[band].at(np.arange(len(series)) / band.rate)
         row[: len(series)] = series
     parts = rows[..., None].view(np.float32)
-    return ops.convert_to_tensor(np.nan_to_num(parts).clip(-MAX_FILTER_OUTPUT, MAX_FILTER_OUTPUT))
+    if not max(parts.max(), -parts.min()) <= MAX_FILTER_OUTPUT:
+        parts = np.nan_to_num(parts).clip(-MAX_FILTER_OUTPUT, MAX_FILTER_OUTPUT)
+    return ops.convert_to_tensor(parts)
 
 
 def _take(rows: Tensor, segments: Tensor, index: Tensor) -> Tensor:
