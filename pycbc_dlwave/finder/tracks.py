@@ -100,7 +100,9 @@ def stack_spectra(segments: Sequence[Conditioned], bands: Sequence[LongBand]) ->
 
 def _to_device(rows: np.ndarray) -> Tensor:
     parts = rows[..., None].view(np.float32)
-    return ops.convert_to_tensor(np.nan_to_num(parts).clip(-MAX_FILTER_OUTPUT, MAX_FILTER_OUTPUT))
+    if not max(parts.max(), -parts.min()) <= MAX_FILTER_OUTPUT:
+        parts = np.nan_to_num(parts).clip(-MAX_FILTER_OUTPUT, MAX_FILTER_OUTPUT)
+    return ops.convert_to_tensor(parts)
 
 
 def _take(rows: Tensor, segments: Tensor, index: Tensor) -> Tensor:
