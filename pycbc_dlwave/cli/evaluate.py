@@ -99,8 +99,8 @@ def _evaluate(options: argparse.Namespace) -> None:
     psd = inputs.psd_from_options(options, noise.detector if noise else "")
     names = options.classifier if options.search else options.model
     shipped = ["classifier"] if options.search else list(PRESETS)
-    models = [model_path(name, shipped) for name in names]
-    files = [*models, *inputs.input_files(options, noise), options.dataset_file, options.family]
+    paths = [model_path(name, shipped) for name in names]
+    files = [*paths, *inputs.input_files(options, noise), options.dataset_file, options.family]
     check_outputs([options.output_file], files)
 
     from pycbc_dlwave.evaluation.extraction import Bench
