@@ -63,7 +63,7 @@ def cut_into_pieces(
 ) -> Tensor:
     """Cut each band's window into pieces, spaced half by power and half by log frequency.
 
-    ``times``, (n, g), ``data_starts``, (n,), and the bands' ``spans`` are in seconds from the merger.
+    ``times``, (n, g), ``data_starts``, (n,), and ``spans`` are in seconds from the merger.
     """
     first, stop = _band_limits(times, power, data_starts, spans)
     log_frequencies = ops.broadcast_to(np.log(frequencies, dtype="float32"), power.shape)

@@ -10,6 +10,7 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.hdf import check_hdf_name
 from pycbc_dlwave.detection.options import make_settings
 from pycbc_dlwave.detection.selection import single_span
+from pycbc_dlwave.detection.settings import DEFAULT_BAND
 from pycbc_dlwave.inference.options import DEFAULT_METHOD, DEFAULT_SAMPLES, MAX_SAMPLES, METHODS
 from pycbc_dlwave.networks.presets import PRIORS, model_path
 
@@ -56,7 +57,8 @@ def _estimate(options: argparse.Namespace) -> None:
     if options.plot_file and options.method == "point":
         raise InputError("the point method gives no errors to plot; drop --plot-file")
     source = inputs.source_from_options(options)
-    settings = make_settings(source.detector, **inputs.analysis_keywords(options))
+    keywords = inputs.analysis_keywords(options, DEFAULT_BAND.low)
+    settings = make_settings(source.detector, **keywords)
     time = inputs.trigger_time(options)
     span = single_span(source, time, settings.family)
     files = [*inputs.input_files(options, source), model_path(options.prior, PRIORS)]
@@ -75,7 +77,7 @@ def _estimate(options: argparse.Namespace) -> None:
             samples=options.samples,
             seed=options.seed,
             trust_prior=options.trust_prior,
-            **vars(settings),
+            **keywords,
         )
     posterior.write(options.output_file)
     print(posterior)

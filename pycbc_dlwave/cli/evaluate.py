@@ -25,7 +25,7 @@ from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.detection.selection import CHUNK_SECONDS, SAMPLE_RATES
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.evaluation.trials import GOOD_OVERLAP, Trial, summarise
-from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.family.file import family_of
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.networks.presets import PRESETS, model_path
@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         default=["aligned"],
         help="presets' names or model files, scored on the same events; default: aligned",
     )
-    inputs.add_family_option(parser)
+    inputs.add_family_option(parser, "the dataset's, or else the models' own")
     add("--fit", action="store_true", help="also score the best-fit physical template")
     add("--by-band", action="store_true", help="also score each band before stitching")
     add("--output-file", type=Path, help="every trial and the table, as JSON")
@@ -98,21 +98,13 @@ def _parser() -> argparse.ArgumentParser:
         parser,
         "the Einstein Telescope's, or each detector's design; extractions estimate their own",
     )
-    inputs.add_analysis_options(parser)
+    inputs.add_analysis_options(parser, whole_signal=True)
     return parser
 
 
 def _evaluate(options: argparse.Namespace) -> None:
     check_network_options(options)
-    family = load_family(options.family)
-    settings = Settings(
-        family,
-        low_frequency_cutoff=options.low_frequency_cutoff,
-        high_frequency_cutoff=options.high_frequency_cutoff,
-        false_alarm_probability=options.false_alarm_probability,
-    )
     noise = open_strain(options.frame_files, options.channel_name) if options.frame_files else None
-    dataset = read_dataset(options.dataset_file, family) if options.dataset_file else None
     detectors = options.detectors or [noise.detector if noise else ""]
     psds = {detector: inputs.psd_from_options(options, detector) for detector in detectors}
     names = options.classifier if options.search else options.model
@@ -121,8 +113,20 @@ def _evaluate(options: argparse.Namespace) -> None:
     files = [*paths, *inputs.input_files(options, noise), options.dataset_file, options.family]
     check_outputs([options.output_file], files)
 
-    from pycbc_dlwave.networks.model import load_model
+    from pycbc_dlwave.networks.model import load_model, load_with_family
 
+    if options.dataset_file:
+        family = family_of(options.dataset_file, options.family)
+    else:  # `aligned` is shipped for every family, so any other model decides.
+        leader = next((name for name in names if name != "aligned"), names[0])
+        _, family = load_with_family(leader, options.family, shipped)
+    dataset = read_dataset(options.dataset_file, family) if options.dataset_file else None
+    settings = Settings(
+        family,
+        low_frequency_cutoff=options.low_frequency_cutoff,
+        high_frequency_cutoff=options.high_frequency_cutoff,
+        false_alarm_probability=options.false_alarm_probability,
+    )
     models = {name: load_model(name, shipped, family) for name in names}
     if options.plot_dir:
         options.plot_dir.mkdir(parents=True, exist_ok=True)

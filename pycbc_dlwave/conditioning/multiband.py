@@ -184,7 +184,7 @@ class Conditioned:
         return series / self.psd_variation[band].at(np.arange(len(series)) / band.rate)
 
     def long_spectrum(self, band: LongBand) -> np.ndarray:
-        """Return the filtered data at a long band's points, with time zero at the strain's start."""
+        """Return the filtered data at a long band's points, timed from the strain's start."""
         data = self.early or self
         carrier = band.carrier
         size = band.seconds * carrier.rate

@@ -8,6 +8,7 @@ import numpy as np
 from pycbc_dlwave.conditioning.early import read_slowly, whiten_early
 from pycbc_dlwave.conditioning.glitches import Excess, find_excess
 from pycbc_dlwave.conditioning.multiband import Conditioned
+from pycbc_dlwave.detection.members import Member
 from pycbc_dlwave.detection.segments import Segment
 from pycbc_dlwave.detection.selection import RINGING_SECONDS
 from pycbc_dlwave.detection.signals import GATING_ROUNDS
@@ -36,14 +37,13 @@ class EarlyData:
     strain: Strain
 
     @classmethod
-    def before(
-        cls, source: StrainSource, segment: Segment, late: Conditioned, merger: float
-    ) -> "EarlyData":
+    def before(cls, member: Member, merger: float) -> "EarlyData":
         """Return the last second of slow strain, from which `reaching` reads back."""
-        span = segment.strain.span
+        span = member.segment.strain.span
         seconds = math.floor(min(merger + SECONDS_AFTER_MERGER, span.end) - span.start)
         last = Span(seconds - 1, seconds).shifted(span.start)
-        return cls(source, segment, late, _read(source, segment, last))
+        strain = _read(member.source, member.segment, last)
+        return cls(member.source, member.segment, member.data, strain)
 
     def reaching(self, seconds: int) -> "EarlyData":
         """Return the data with as much of their last ``seconds`` as the source holds."""
@@ -56,7 +56,7 @@ class EarlyData:
         return replace(self, strain=earlier.starting_at(0, samples))
 
     def condition(self, known: Match | None = None) -> Conditioned:
-        """Return the segment's data with their early part, gated where ``known`` explains nothing."""
+        """Return the segment's data with their early part, gated with ``known`` allowed for."""
         data = self._whiten(merge_spans(self.segment.settings.gates + self.late.whitened.gates))
         if self.segment.settings.noise_free:
             return replace(self.late, early=data)

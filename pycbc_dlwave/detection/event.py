@@ -60,7 +60,7 @@ def time_of(trigger: Trigger) -> float | None:
 def condition_around(
     sources: Mapping[str, StrainSource], trigger: Trigger, settings: Mapping[str, Settings]
 ) -> tuple[dict[str, Segment], dict[str, InputError]]:
-    """Read and condition each detector's segment that holds the trigger, or else the loudest signal.
+    """Read and condition each detector's segment round the trigger, or else the loudest signal.
 
     A detector that has no data there is left out, with its error, unless all are.
     """
@@ -98,7 +98,7 @@ def _condition_one(
 
 
 def choose_band(settings: Settings, strain: Strain, seconds: float) -> Settings:
-    """Start the default band where the noise, and that many seconds of data, make it worth while."""
+    """Start the default band as low as the noise, and so many seconds of data, are worth."""
     family = settings.family
     if settings.low_frequency_cutoff is not None or not family.holds_whole_signals:
         return settings
@@ -114,7 +114,7 @@ def choose_band(settings: Settings, strain: Strain, seconds: float) -> Settings:
 def _loudest_merger(
     sources: Mapping[str, StrainSource], settings: Mapping[str, Settings]
 ) -> float | None:
-    """Return when any detector's loudest signal merges; None if one segment holds all the strain."""
+    """Return when the loudest signal merges; None if one segment holds all the strain."""
     if all(single_span(source, None, settings[key].family) for key, source in sources.items()):
         return None
     ranked = []

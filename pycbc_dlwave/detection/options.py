@@ -24,8 +24,9 @@ PsdLike: TypeAlias = Union[noise_curves.PsdLike, Mapping[str, noise_curves.PsdLi
 """A PyCBC model's name, a file or a ``FrequencySeries``; or a dictionary of them by detector."""
 TimeLike = SupportsFloat | str | datetime
 """GPS seconds, or a UTC date and time."""
-GatesLike = PathLike | Iterable[tuple[TimeLike, TimeLike]]
-"""The start and end of each gate, or a PyCBC gating file."""
+OwnGates = PathLike | Iterable[tuple[TimeLike, TimeLike]]
+GatesLike = OwnGates | Mapping[str, OwnGates]
+"""The start and end of each gate, or a PyCBC gating file; or a dictionary of them by detector."""
 
 
 class AnalysisOptions(TypedDict, total=False):
@@ -81,7 +82,7 @@ def make_settings(
         false_alarm_probability=options.get(
             "false_alarm_probability", DEFAULT_FALSE_ALARM_PROBABILITY
         ),
-        gates=read_gates(options["gates"]),
+        gates=read_gates(options["gates"], detector),
         noise_free=options.get("noise_free", False),
         strain_scale=options.get("strain_scale"),
     )

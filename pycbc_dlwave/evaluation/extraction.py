@@ -13,18 +13,20 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.conditioning.screening import mark_missing
 from pycbc_dlwave.conditioning.whitening import whiten
 from pycbc_dlwave.detection.detections import Detection
-from pycbc_dlwave.detection.event import condition_around, find_events
+from pycbc_dlwave.detection.joint import find_joint_events
 from pycbc_dlwave.detection.selection import check_sample_rate
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.evaluation.trials import STITCHED, TRIGGER_ERROR_SECONDS, Trial
 from pycbc_dlwave.extraction.reconstruction.base import Reconstruction
 from pycbc_dlwave.extraction.reconstruction.steps import (
+    REFERENCE,
     STAGES,
     Stage,
     check_domain,
     denoise,
     split_bands,
     stitch,
+    template_alone,
 )
 from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.networks.model import Model
@@ -119,8 +121,8 @@ class Bench:
         strain = self.simulator.strain(injection.noise + snr * injection.signal)
         source = StrainSource.holding(strain)
         trigger = strain.start_time + TRIGGER_TIME if self.with_trigger else None
-        segments = {source.detector: condition_around(source, trigger, self.settings)}
-        return find_events(segments, trigger)[source.detector].signal
+        (joint,) = find_joint_events({"": source}, trigger, {"": self.settings})
+        return joint.signal
 
     def run_trial(self, injection: Injection, snr: float) -> Trial:
         """Extract an injection at one SNR with every method."""
@@ -157,10 +159,10 @@ class Bench:
         self, signal: Detection, reconstructions: Mapping[str, Reconstruction]
     ) -> dict[str, Strain]:
         """Return the finder's template, any physical fit, and each of the networks' waveforms."""
-        reference = next(iter(reconstructions.values())).template_waveform()
-        waveforms = {"reference": reference}
+        reference = template_alone(signal).waveform()
+        waveforms = {REFERENCE: reference}
         if self.fit:
-            summary = SummaryData.of(signal.match, signal.data)
+            summary = SummaryData.of(signal.match, signal.data, self.settings.family)
             fit = fit_waveform(summary, signal.merger_time, signal.match.chirp_mass, APPROXIMANT)
             waveforms["fitted"] = fitted_waveform(fit, reference)
         return waveforms | {method: each.waveform() for method, each in reconstructions.items()}

@@ -18,7 +18,6 @@ from pycbc_dlwave.simulation.injector import NetworkInjection, NetworkInjector
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
 
-
 @dataclass(frozen=True)
 class NetworkBench:
     """A network to inject into, and the models to score through the public call."""

@@ -33,11 +33,10 @@ from pycbc_dlwave.extraction.api import extract, read_trigger
 from pycbc_dlwave.extraction.file import open_results
 from pycbc_dlwave.extraction.result import Extraction, Extractions, map_members, members_of
 from pycbc_dlwave.extraction.stores import Request, SpooledSeries, assign_files, find_earlier
-from pycbc_dlwave.family.basis import Family
-from pycbc_dlwave.family.file import FamilyLike, family_of, load_family
+from pycbc_dlwave.family.file import FamilyLike, family_of
 from pycbc_dlwave.io.detectors import Channels, OpenedStrain, is_network, open_network
 from pycbc_dlwave.io.trigger_times import read_trigger_times
-from pycbc_dlwave.networks.model import Model, load_model
+from pycbc_dlwave.networks.model import Model, load_model, load_with_family
 from pycbc_dlwave.search import file as trigger_file
 from pycbc_dlwave.search.result import Triggers
 from pycbc_dlwave.types.strain import StrainSource
@@ -160,11 +159,6 @@ def _loudest_hints(triggers: Triggers, detectors: Sequence[str], least_snr: floa
     ]
 
 
-def family_in_use(model: PathLike | Model, family: FamilyLike | None) -> Family:
-    """Return the family that was given, or else the model's own."""
-    return load_family(family or load_model(model).family_stamp.rpartition(":")[0])
-
-
 def plan(
     strain: NetworkLike | Sequence[NetworkLike],
     trigger_times: TriggersLike | None,
@@ -175,7 +169,7 @@ def plan(
 ) -> list[Request | Failure]:
     """Return the extractions that the arguments of `extract_many` ask for."""
     given_family = options.get("family")
-    options["family"] = family_in_use(model, given_family)
+    _, options["family"] = load_with_family(model, given_family)
     options = read_once(options)
     settings_of = cache(partial(make_settings, psd=psd, **options))
 

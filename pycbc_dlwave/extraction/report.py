@@ -9,12 +9,14 @@ import numpy as np
 from pycbc_dlwave.common.provenance import command_line, versions
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.detection.detections import Detection
+from pycbc_dlwave.detection.early_data import held_before
 from pycbc_dlwave.detection.event import Event, Trigger
 from pycbc_dlwave.detection.hints import Hint
 from pycbc_dlwave.detection.joint import JointEvent
 from pycbc_dlwave.detection.outside_family import find_outside_family
 from pycbc_dlwave.detection.selection import around
 from pycbc_dlwave.detection.settings import Settings
+from pycbc_dlwave.detection.whole_signal import LONG_SECONDS
 from pycbc_dlwave.extraction.notes import write_notes
 from pycbc_dlwave.extraction.provenance import Provenance
 from pycbc_dlwave.extraction.reconstruction.base import Reconstruction
@@ -33,17 +35,22 @@ TRACK_STRIDE = 32
 
 
 def fingerprint(
-    strain: Strain, searched: Span, trigger: Trigger, settings: Settings, model: Model
+    source: StrainSource,
+    strain: Strain,
+    searched: Span,
+    trigger: Trigger,
+    settings: Settings,
+    model: Model,
 ) -> str:
-    """Return a hash of everything that decides a result."""
+    """Return a hash of all that decides a detector's result, but for any early samples."""
     hint = trigger.describe() if isinstance(trigger, Hint) else None
-    return settings.fingerprint(strain, searched, hint, model.sha256)
+    earlier_seconds = held_before(source, strain.start_time, LONG_SECONDS.end)
+    return settings.fingerprint(strain, searched, hint, model.sha256, earlier_seconds)
 
 
 def digest_of(early: Strain) -> str:
-    """Return a hash of slow strain. Its last digits depend on the blocks that it was read in."""
-    scaled = early.samples / np.nanmax(abs(early.samples), initial=np.finfo(float).tiny)
-    return hashlib.sha256(np.nan_to_num(scaled).astype(np.float16).data).hexdigest()
+    """Return a hash of slow strain, but for its last digits, which depend on how it was read."""
+    return hashlib.sha256(np.frexp(early.samples)[0].astype(np.float16).data).hexdigest()
 
 
 def report_each(
@@ -135,7 +142,7 @@ def _provenance(event: Event, source: StrainSource, model: Model) -> Provenance:
         versions=versions(),
         command=command_line(),
         fingerprint=fingerprint(
-            segment.strain, segment.searched_span, event.trigger, settings, model
+            source, segment.strain, segment.searched_span, event.trigger, settings, model
         ),
         model=model.preset.name,
         model_sha256=model.sha256,

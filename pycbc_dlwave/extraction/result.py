@@ -12,12 +12,19 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.plain import PlainData
+from pycbc_dlwave.conditioning.whitening import soft_start
 from pycbc_dlwave.extraction.provenance import Provenance
+from pycbc_dlwave.extraction.template_series import (
+    EARLY_WAVEFORM,
+    LATE_WAVEFORM,
+    first_frequency,
+    slow_waveform,
+    waveform_parts,
+)
 from pycbc_dlwave.extraction.whole import EARLY, is_whitened, whole_series
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.io.series import Series, SeriesStyle
-from pycbc_dlwave.simulation.population import APPROXIMANT
 from pycbc_dlwave.templates.fit import Fit
 from pycbc_dlwave.templates.template import TimeDomainTemplate
 from pycbc_dlwave.types.span import Span
@@ -171,6 +178,12 @@ class Extraction(PlainData):
             left[data.indices(hole)] = 0
         return data.starting_at(0, left)
 
+    def shares_template_with(self, other: "Extraction") -> bool:
+        """Say whether the two are detectors of one coherent fit."""
+        is_network = bool(self.provenance.network)
+        is_alike = self.provenance.network == other.provenance.network
+        return is_network and is_alike and math.isclose(self.chirp_mass, other.chirp_mass)
+
     def require_scale(self, purpose: str) -> None:
         """Refuse a ``purpose``, such as "a distance", for strain of an unknown scale."""
         if math.isnan(self.strain_scale):
@@ -182,11 +195,15 @@ class Extraction(PlainData):
     def fit(self, approximant: str | None = None) -> Fit:
         """Return the best-fit physical waveform's parameters.
 
+        A detector of a network is fitted to the network's template; `Extractions.fit` uses all
+        their data.
+
         Parameters
         ----------
         approximant
             Any aligned-spin model that PyCBC can make on a sequence of frequencies. It defaults to
-            that of a stored fit, or else to IMRPhenomD_NRTidal.
+            that of a stored fit, or else to IMRPhenomD_NRTidal, unless another of the family's
+            models fits notably better.
 
         Raises
         ------
@@ -195,43 +212,61 @@ class Extraction(PlainData):
         """
         if self.fitted and approximant in (None, self.fitted.approximant):
             return self.fitted
-        fit = self._fit_summary_data(approximant)
+        return self._with_known_distance(self._fit_summary_data(approximant))
+
+    def _with_known_distance(self, fit: Fit) -> Fit:
         return replace(fit, effective_distance=math.nan) if math.isnan(self.strain_scale) else fit
 
     def _fit_summary_data(self, approximant: str | None) -> Fit:
         """Fit the summary data. With an unknown scale, the distance is in no known unit."""
-        if self.heterodyne is None:
-            raise InputError("no signal was detected, so there is no waveform to fit")
-        name = approximant or (self.fitted.approximant if self.fitted else APPROXIMANT)
-        if name not in self._fits:
-            from pycbc_dlwave.templates.fitting import fit_waveform
+        from pycbc_dlwave.templates.fitting import fit_waveform, rescale_fit, without_noise
 
-            self._fits[name] = fit_waveform(
-                self.heterodyne, self.merger_time, self.chirp_mass, name
+        summary = self.heterodyne
+        if summary is None:
+            raise InputError("no signal was detected, so there is no waveform to fit")
+        if self.fitted and approximant in (None, self.fitted.approximant):
+            return rescale_fit(summary, self.merger_time, self.fitted)
+        if approximant not in self._fits:
+            guide = without_noise(summary, self.track[-1, 1]) if self.provenance.network else None
+            self._fits[approximant] = fit_waveform(
+                summary, self.merger_time, self.chirp_mass, approximant, guide
             )
-        return self._fits[name]
+        return self._fits[approximant]
 
     @cached_property
-    def _fits(self) -> dict[str, Fit]:
+    def _fits(self) -> dict[str | None, Fit]:
         return {}
 
     def with_fit(self, approximant: bool | str = True) -> "Extraction":
         """Return the result with a fit stored in it, if it holds a signal."""
         if not approximant or not self.detected:
             return self
-        return replace(self, fitted=self.fit(APPROXIMANT if approximant is True else approximant))
+        return replace(self, fitted=self.fit(None if approximant is True else approximant))
 
     def fitted_waveform(self, approximant: str | None = None) -> Series:
         """Return the best-fit physical waveform, on the samples of `waveform`."""
-        return self.style.series(self._fitted_strain(approximant))
+        whole = whole_series(self._fitted_parts(approximant), LATE_WAVEFORM)
+        return self.style.series(whole, copy=False)
 
-    def _fitted_strain(self, approximant: str | None) -> Strain:
-        from pycbc_dlwave.templates.fitting import fitted_waveform
+    @property
+    def _silent_below(self) -> float:
+        start = self.span.start - self.merger_time
+        return first_frequency(self.track, start, self.provenance.frequency_band.low)
+
+    def _fitted_parts(self, approximant: str | None) -> dict[str, Strain]:
+        from pycbc_dlwave.templates.synthesis import fitted_samples
 
         if math.isnan(self.strain_scale):
-            return fitted_waveform(self._fit_summary_data(approximant), self.whole("waveform"))
-        fitted = fitted_waveform(self.fit(approximant), self.whole("waveform"))
-        return fitted.starting_at(0, fitted.samples * self.strain_scale)
+            fit = self._fit_summary_data(approximant)
+        else:
+            fit = self.fit(approximant)
+            fit = replace(fit, effective_distance=fit.effective_distance / self.strain_scale)
+        parts = {
+            name: fitted_samples(fit, like, self._silent_below)
+            for name, like in waveform_parts(self.series).items()
+        }
+        first = EARLY_WAVEFORM if EARLY_WAVEFORM in parts else LATE_WAVEFORM
+        return parts | {first: soft_start(parts[first])}
 
     def as_template(
         self, kind: str = "stitched", approximant: str | None = None
@@ -241,10 +276,19 @@ class Extraction(PlainData):
             raise InputError(f"the template is {kind!r}; choose from {', '.join(TEMPLATE_KINDS)}")
         if not self.detected:
             raise InputError("no signal was detected, so there is no template")
-        strain = self._fitted_strain(approximant) if kind == "fitted" else self.whole("waveform")
+        parts = self._fitted_parts(approximant) if kind == "fitted" else waveform_parts(self.series)
         event = self.fit(approximant) if kind == "fitted" else self
-        strain = replace(strain, start_time=strain.start_time - event.merger_time)
-        return TimeDomainTemplate(strain, event.effective_distance / self.strain_scale, self.track)
+        parts = {
+            name: replace(part, start_time=part.start_time - event.merger_time)
+            for name, part in parts.items()
+        }
+        return TimeDomainTemplate(
+            strain=parts[LATE_WAVEFORM],
+            to_one_megaparsec=event.effective_distance / self.strain_scale,
+            track=self.track,
+            slow=slow_waveform(parts),
+            silent_below=self._silent_below,
+        )
 
     def template(
         self,
@@ -255,9 +299,9 @@ class Extraction(PlainData):
     ) -> "FrequencySeries":
         """Return the waveform as a template for ``pycbc.filter.matched_filter``.
 
-        Its merger is at time zero, and it keeps the amplitude that was extracted. A ``stitched``
-        template overstates the SNR of the very data that it came from; `matched_filter` allows for
-        that.
+        Its merger is at time zero, and it keeps the amplitude that was extracted. It is the whole
+        waveform, or as much of its end as ``1 / delta_f`` holds. A ``stitched`` template overstates
+        the SNR of the very data that it came from; `matched_filter` allows for that.
 
         Parameters
         ----------
@@ -287,7 +331,8 @@ class Extraction(PlainData):
         Parameters
         ----------
         strain, psd, channel, options
-            As for `extract`. The strain is conditioned and gated as it is there.
+            As for `extract`. The strain is conditioned and gated as it is there, and all of it
+            that the whole template reaches is filtered.
         kind
             By default ``stitched``; but ``fitted`` if the strain holds the noise that the waveform
             was extracted from, which the networks have partly fitted.
@@ -435,12 +480,50 @@ class Extractions(dict[str, Extraction]):
         return self._gather("residual")
 
     def fit(self, approximant: str | None = None) -> Fit:
-        """Return `Extraction.fit` of the loudest member."""
-        return self.loudest.fit(approximant)
+        """Return the best fit to all the detectors, with the time and distance of the loudest.
+
+        The approximant is as for `Extraction.fit`.
+        """
+        return self.with_fit(approximant or True).loudest.fit(approximant)
 
     def with_fit(self, approximant: bool | str = True) -> "Extractions":
-        """Return the results with a fit stored in each member that holds a signal."""
-        return Extractions({key: result.with_fit(approximant) for key, result in self.items()})
+        """Return the results with a fit stored in each member that holds a signal.
+
+        Detectors that were fitted together share its masses, spins and tides.
+        """
+        if not approximant or not self.detected:
+            return Extractions(self)
+        loudest = self.loudest
+        is_stored = loudest.fitted and approximant in (True, loudest.fitted.approximant)
+        shared = (
+            {} if is_stored else self._fit_together(None if approximant is True else approximant)
+        )
+        return Extractions(
+            {
+                key: replace(each, fitted=shared[key])
+                if key in shared
+                else each.with_fit(approximant)
+                for key, each in self.items()
+            }
+        )
+
+    def _fit_together(self, approximant: str | None) -> dict[str, Fit]:
+        from pycbc_dlwave.templates.fitting import fit_network
+
+        loudest = self.loudest
+        summaries = {
+            key: each.heterodyne
+            for key, each in sorted(self.items(), key=lambda item: -item[1].snr)
+            if each.heterodyne and each.shares_template_with(loudest)
+        }
+        if len(summaries) < 2:
+            return {}
+        times = [self[key].merger_time for key in summaries]
+        fits = fit_network(list(summaries.values()), times, loudest.chirp_mass, approximant)
+        return {
+            key: self[key]._with_known_distance(fit)
+            for key, fit in zip(summaries, fits, strict=True)
+        }
 
     def write(self, path: PathLike) -> None:
         """Write one file for all the detectors, replacing any earlier one only once it is whole.

@@ -12,12 +12,13 @@ import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.spool import Spool
+from pycbc_dlwave.conditioning.early import read_slowly
 from pycbc_dlwave.detection.event import Trigger, time_of
 from pycbc_dlwave.detection.hints import Hint
 from pycbc_dlwave.detection.selection import searched_spans, single_span
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.extraction.file import KeptSeries, open_results, read_result, read_searched_span
-from pycbc_dlwave.extraction.report import fingerprint
+from pycbc_dlwave.extraction.report import digest_of, fingerprint
 from pycbc_dlwave.extraction.result import Extraction, Extractions, members_of
 from pycbc_dlwave.io.detectors import OpenedStrain
 from pycbc_dlwave.networks.model import Model
@@ -95,34 +96,43 @@ def _holds_another_event(path: Path, request: Request) -> bool:
     return False
 
 
-def _fingerprints(request: Request, model: Model) -> set[str]:
-    """Return the fingerprints that the members of a request's result would have."""
-    found = set()
-    time = time_of(request.trigger)
-    for key, source in request.sources.items():
-        settings = request.settings[key]
-        span = single_span(source, time, settings.family)
-        if span is not None:
-            spans = searched_spans(source, time, settings.family)
-            searched = Span(spans[0].start, spans[-1].end)
-            found.add(fingerprint(source.read(span), searched, request.trigger, settings, model))
-    return found
+def _is_made_from(result: Extraction, key: str, request: Request, model: Model) -> bool:
+    """Say whether one detector's result is of the very samples that a request would read."""
+    source = request.sources[key]
+    settings = request.settings[key]
+    provenance = result.provenance
+    searched = searched_spans(source, time_of(request.trigger), settings.family)
+    span = single_span(source, time_of(request.trigger), settings.family)
+    if span is None:
+        return False
+    wanted = Span(searched[0].start, searched[-1].end)
+    strain = source.read(span)
+    own = fingerprint(source, strain, wanted, request.trigger, settings, model)
+    if provenance.fingerprint != own:
+        return False
+    if provenance.early_span is None:
+        return True
+    early = read_slowly(source, provenance.early_span, noise_free=settings.noise_free)
+    return digest_of(early) == provenance.early_digest
 
 
 def find_earlier(request: Request, model: Model) -> Extraction | Extractions | None:
     """Return a request's result, if an earlier run made it from the same input and it is whole."""
     if request.path is None or not request.path.exists():
         return None
-    wanted = _fingerprints(request, model)
     family = next(iter(request.settings.values())).family
     with suppress(InputError):
         earlier = open_results(request.path, family)
-        is_same = all(each.provenance.fingerprint in wanted for each in members_of(earlier))
-        if isinstance(earlier, Extractions):
-            is_same &= request.is_network and earlier.keys() <= set(map(str, request.opened))
-        else:
-            is_same &= not request.is_network
-        if is_same:
+        if isinstance(earlier, Extractions) != request.is_network:
+            return None
+        members = members_of(earlier)
+        is_whole = len(members) == len(request.opened)
+        keys = {str(key): key for key in request.opened}
+        stored = list(earlier) if isinstance(earlier, Extractions) else list(keys)
+        if is_whole and all(
+            name in keys and _is_made_from(member, keys[name], request, model)
+            for name, member in zip(stored, members, strict=True)
+        ):
             return read_result(request.path, family)  # This checks every checksum.
     return None
 

@@ -18,7 +18,7 @@ from scipy.interpolate import CubicSpline
 from pycbc_dlwave.family.amplitude import CHIRP_TERM, LOG_CUT_OFF
 from pycbc_dlwave.family.calibration import Calibration, Stages
 from pycbc_dlwave.family.post_newtonian import equal_mass, seconds_before_merger
-from pycbc_dlwave.types.grid import MultibandGrid
+from pycbc_dlwave.types.grid import POINTS_PER_BIN, MultibandGrid, to_bins
 
 FAMILY_REACH = 6.0
 """Standard deviations of its prior beyond which a template is not of the family."""
@@ -187,6 +187,11 @@ class Family:
     def grid_delays(self) -> np.ndarray:
         """`delays` on the grid."""
         return np.ascontiguousarray(self.delays(self.grid.frequencies))
+
+    @cached_property
+    def binned_basis(self) -> np.ndarray:
+        """Each basis vector's mean in each bin of the grid."""
+        return to_bins(self.grid_basis[1:]) / POINTS_PER_BIN
 
     def grid_times(self, coefficients: np.ndarray) -> np.ndarray:
         """Return when a template crosses each point of the grid, in seconds from its time zero."""

@@ -9,10 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
+from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.finder.newton import LEAST_POWER
 
 TIME_STEP = 5e-4
 """Seconds between trial arrivals: an eighth of the width of the SNR's peak."""
+FINE_STEP = TIME_STEP / 4
+"""The same where phases are compared between sites, since a step turns them."""
 COARSE_TIMING_SECONDS = 0.008
 """A coarse template's time is good to one sample of its filter."""
 CLOCK_SECONDS = 1e-4
@@ -27,16 +30,19 @@ class Arrivals:
     """Of the bins."""
     travel_times: np.ndarray
     """Light's seconds between each two detectors: (D, D)."""
+    step: float = TIME_STEP
 
     @cached_property
     def shifts(self) -> np.ndarray:
         """In seconds. They reach across the whole range of delays from either of its ends."""
-        steps = int((2 * self.travel_times.max() + COARSE_TIMING_SECONDS) / TIME_STEP) + 1
-        return np.arange(-steps, steps + 1) * TIME_STEP
+        if not self.travel_times.any():
+            return np.arange(-1, 2) * self.step
+        steps = int((2 * self.travel_times.max() + COARSE_TIMING_SECONDS) / self.step) + 1
+        return np.arange(-steps, steps + 1) * self.step
 
     @cached_property
     def _turns(self) -> np.ndarray:
-        return np.exp(2j * np.pi * np.outer(self.shifts, self.frequencies)).astype(np.complex64)
+        return phasor(2 * np.pi * np.outer(self.shifts, self.frequencies))
 
     def series(self, d_h: np.ndarray) -> np.ndarray:
         """Return (d|h) at each of `shifts`, from bins of shape (..., b)."""
@@ -76,11 +82,11 @@ class Arrivals:
 
     def _peak_between(self, power: np.ndarray, least: np.ndarray, most: np.ndarray) -> np.ndarray:
         outside = np.maximum(least[..., None] - self.shifts, self.shifts - most[..., None])
-        index = np.where(outside <= TIME_STEP / 2, power, -1).argmax(axis=2)
+        index = np.where(outside <= self.step / 2, power, -1).argmax(axis=2)
         index = index.clip(1, len(self.shifts) - 2)
         neighbours = np.take_along_axis(power, index[..., None] + np.arange(-1, 2), axis=2)
         before, peak, after = np.moveaxis(neighbours, 2, 0)
         # The vertex of the parabola through those three points.
         bend = np.maximum(2 * peak - before - after, LEAST_POWER)
         fraction = np.clip((after - before) / (2 * bend), -1, 1)
-        return np.clip(self.shifts[index] + fraction * TIME_STEP, least, most)
+        return np.clip(self.shifts[index] + fraction * self.step, least, most)

@@ -20,8 +20,9 @@ from pycbc_dlwave.common.backend import to_host
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.amplitudes import AmplitudePrior, Geometry, add_detectors
-from pycbc_dlwave.finder.arrivals import Arrivals
+from pycbc_dlwave.finder.arrivals import FINE_STEP, Arrivals
 from pycbc_dlwave.finder.matches import Match, Matches
+from pycbc_dlwave.finder.newton import LEAST_POWER
 from pycbc_dlwave.finder.refinement import BinSums, Fits, refiner_of
 from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.finder.tracks import Stack
@@ -74,8 +75,8 @@ class Network:
 
     @cached_property
     def arrivals(self) -> Arrivals:
-        """The arrival times to try."""
-        return Arrivals(self.family.grid.bin_frequencies, self.geometry.travel_times)
+        """The arrival times to average over, for the bins of the grid."""
+        return Arrivals(self.family.grid.bin_frequencies, self.geometry.travel_times, FINE_STEP)
 
     @cached_property
     def prior(self) -> AmplitudePrior:
@@ -122,7 +123,7 @@ class Network:
         return replace(joint, fits=replace(joint.fits, templates=moved))
 
     def _place(self, joint: JointFits) -> Templates:
-        """Return each template in every detector's segment, with the detector as the faster axis."""
+        """Return each template in every detector's segment. The detector is the faster axis."""
         count = len(joint)
         each = joint.fits.templates[np.repeat(np.arange(count), len(self.data))]
         coefficients = each.coefficients.copy()
@@ -175,7 +176,8 @@ class Network:
                 shifts = arrivals.best_shifts(scores, joint.delays, is_rough=is_rough)
                 d_h = arrivals.delayed(d_h, shifts)
             amplitudes = np.einsum("nij,nj->ni", gains, (d_h * fitted).sum(axis=2))
-            d_h, h_h = add_detectors(amplitudes, d_h, h_h)
+            amplitudes /= np.linalg.norm(amplitudes, axis=1, keepdims=True) + LEAST_POWER
+            d_h, h_h = add_detectors(amplitudes[..., None], d_h, h_h)
             sums = BinSums(*(part.astype(np.float32) for part in (d_h.real, d_h.imag, h_h)))
             joint = JointFits(refiner.climb(sums, joint.fits, stage), joint.delays + shifts)
             fitted_band = stage

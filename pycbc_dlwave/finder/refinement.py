@@ -20,11 +20,13 @@ from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.newton import LEAST_POWER, Binned, Peak, search, unit_trials
 from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.finder.tracks import Stack, TemplateArrays, follow
-from pycbc_dlwave.types.grid import POINTS_PER_BIN, SubBand, to_bins
+from pycbc_dlwave.types.grid import POINTS_PER_BIN, MultibandGrid, SubBand, to_bins
 from pycbc_dlwave.types.psd import FrequencyBand
 
 LATTICE_PRECISION = 8
 """Per squared radian. A coarse template lies about a third of a radian from the signal."""
+MERGED_WIDTH = 0.015
+"""In log frequency. A long band's bins are far finer than a fit needs, and are merged to this."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,10 @@ class Fits:
         ``power`` is that of their `Stack`.
         """
         family = templates.family
-        inside = _bins_in(family, FrequencyBand(band.low, band.high))
+        inside = _is_in(family.grid.bin_frequencies, band)
         power = (to_bins(to_host(power)) * inside)[templates.segments]
         weight = power / np.maximum(power.sum(axis=1, keepdims=True), LEAST_POWER)
-        basis = _binned_basis(family)
+        basis = family.binned_basis
         centred = basis - np.einsum("kb,nb->nk", basis, weight)[..., None]
         metric = (centred * weight[:, None]) @ centred.swapaxes(1, 2)
         precision = family.prior_precision[templates.priors]
@@ -96,14 +98,16 @@ class Fits:
         return self[(group_starts + order).ravel()]
 
 
-def _bins_in(family: Family, band: FrequencyBand) -> np.ndarray:
-    frequencies = family.grid.bin_frequencies
+def _is_in(frequencies: np.ndarray, band: SubBand | FrequencyBand) -> np.ndarray:
     return (frequencies > band.low) & (frequencies < band.high)
 
 
-@cache
-def _binned_basis(family: Family) -> np.ndarray:
-    return to_bins(family.grid_basis[1:]) / POINTS_PER_BIN
+def _merged_starts(grid: MultibandGrid, bins: slice) -> np.ndarray:
+    """Return the first of each run of the grid's bins that a fit takes as one."""
+    frequencies = grid.bin_frequencies[bins]
+    steps = np.floor(np.log(frequencies) / MERGED_WIDTH)
+    is_long = frequencies < (grid.long_bands[-1].high if grid.long_bands else 0)
+    return np.flatnonzero((np.diff(steps, prepend=-np.inf) > 0) | ~is_long)
 
 
 class _Terms(NamedTuple):
@@ -160,12 +164,20 @@ class Refiner:
         self._bands = bands
         points = family.grid.points_of(bands)
         self._bins = slice(points.start // POINTS_PER_BIN, points.stop // POINTS_PER_BIN)
+        self._merged_starts = _merged_starts(family.grid, self._bins)
+        self.bin_frequencies = self._merged_mean(family.grid.bin_frequencies)
+        """Of the bins that it fits in."""
         self._tables = _Tables(
             ops.convert_to_tensor(family.grid_basis[:, points].astype(np.float32)),
-            ops.convert_to_tensor(_binned_basis(family)[:, self._bins].astype(np.float32)),
+            ops.convert_to_tensor(self._merged_mean(family.binned_basis).astype(np.float32)),
             ops.convert_to_tensor(unit_trials(family.n_coefficients)),
         )
         self._read_on_device = on_device(self._read)
+
+    def _merged_mean(self, values: np.ndarray) -> np.ndarray:
+        own = values[..., self._bins]
+        counts = np.diff(self._merged_starts, append=own.shape[-1])
+        return np.add.reduceat(own, self._merged_starts, axis=-1) / counts
 
     def _read(self, stack: Stack, templates: TemplateArrays) -> _Terms:
         track = follow(self._family, stack, templates, self._bands)
@@ -176,20 +188,18 @@ class Refiner:
         """Return the data along templates. They serve while the templates keep their anchors."""
         return self._read_on_device(stack, TemplateArrays.of(templates))
 
-    @property
-    def bin_frequencies(self) -> np.ndarray:
-        """The frequencies of the bins that it reads."""
-        return self._family.grid.bin_frequencies[self._bins]
-
     def bins_in(self, band: FrequencyBand) -> np.ndarray:
         """Return 1 for each bin that lies in a band, and 0 for the others."""
-        return _bins_in(self._family, band)[self._bins].astype(np.float32)
+        return _is_in(self.bin_frequencies, band).astype(np.float32)
 
     def dechirp(self, terms: _Terms, templates: Templates) -> BinSums:
         """Return (d|h) and (h|h) of templates, in bins."""
         coefficients = templates.coefficients.astype(np.float32)
         real, imag = _dechirp_on_device(terms, coefficients, self._tables.basis)
-        return BinSums(real, imag, terms.binned_power)
+        sums = BinSums(real, imag, terms.binned_power)
+        if not self._family.grid.long_bands:
+            return sums
+        return BinSums(*(np.add.reduceat(x, self._merged_starts, axis=1) for x in to_host(sums)))
 
     def climb(self, sums: BinSums, start: Fits, stage: FrequencyBand) -> Fits:
         """Search round the templates that gave ``sums``, in the bins of one stage."""

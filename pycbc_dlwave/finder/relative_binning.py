@@ -24,6 +24,7 @@ N_NODES = 128
 MISSING_WEIGHT = 0.05
 """A point with less of its power left is missing. The finder keeps a trace of power there, which
 before short data would seem to pin the chirp mass far better than the data do."""
+_LEAST_POWER = 1e-12
 _STORED_AS = {
     "frequencies": "frequencies",
     "d_h": "terms",
@@ -114,6 +115,20 @@ class SummaryData:
     def read(cls, group: h5py.Group, family: Family) -> "SummaryData":
         """Invert `write`."""
         return cls(family, **{name: group[stored][()] for name, stored in _STORED_AS.items()})
+
+    @property
+    def snr(self) -> float:
+        """The fiducial waveform's matched-filter SNR, up to where its power is greatest."""
+        # It has no cut-off, so the bins past the merger would only add noise.
+        squares = abs(np.cumsum(self.d_h)) ** 2 / np.maximum(np.cumsum(self.h_h), _LEAST_POWER)
+        return math.sqrt(squares.max())
+
+    def within(self, family: Family) -> "SummaryData":
+        """Return the bins that lie in the frequencies and the times of another family."""
+        _, slope, _ = self.smooth_phase(self.frequencies)
+        times = slope / (2 * np.pi * self.frequencies)
+        kept = (self.frequencies > family.lowest_frequency) & (times > -family.duration)
+        return SummaryData(family, **{name: getattr(self, name)[kept] for name in _STORED_AS})
 
     @property
     def nodes(self) -> np.ndarray:

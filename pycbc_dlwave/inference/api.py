@@ -1,8 +1,8 @@
 """From strain to the source's parameters."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import asdict, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -14,8 +14,8 @@ from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.sampling import resample
 from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike, TimeLike
 from pycbc_dlwave.extraction.api import extract
-from pycbc_dlwave.extraction.result import Extraction
-from pycbc_dlwave.family.file import DEFAULT_FAMILY, load_family
+from pycbc_dlwave.extraction.result import Extraction, Extractions
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.inference.edges import Edge, find_edge, find_mass_edge, find_misfit
 from pycbc_dlwave.inference.importance import Weighted
@@ -31,10 +31,16 @@ from pycbc_dlwave.inference.parameters import Sources, lighter_mass
 from pycbc_dlwave.inference.prior import HORIZON_SNR, ExtrinsicPrior
 from pycbc_dlwave.inference.proposal import Proposal
 from pycbc_dlwave.inference.result import INTRINSIC, Posterior, distance_name
-from pycbc_dlwave.networks.model import Model, load_model
+from pycbc_dlwave.io.detectors import is_network, open_network
+from pycbc_dlwave.networks.model import Model, load_model, load_with_family
 from pycbc_dlwave.networks.presets import PRIORS
+from pycbc_dlwave.types.span import Span
 
 WIDEST_PRIOR = PRIORS[0]
+LEAST_SNR = 8
+"""The networks were trained on signals from this SNR up."""
+PART_SHARE = 0.9
+"""The last part of a signal that has this share of its SNR stands for the whole."""
 
 
 def estimate(
@@ -103,15 +109,24 @@ def estimate(
     >>> posterior.write("posterior.hdf")
     """
     check_estimate_options(method, samples, seed)
+    if isinstance(strain, Extractions):
+        raise InputError(
+            f"estimate takes one detector's result; give one of these, such as the loudest, "
+            f"{strain.loudest_key}"
+        )
     if isinstance(strain, Extraction):
         if trigger_time is not None or psd is not None or channel is not None or options:
             raise InputError("an extraction has its trigger time and settings; give it alone")
-        model = load_model(prior, PRIORS, strain.family)
-        event = strain
+        model, family = load_with_family(prior, _family_for(prior, strain), PRIORS)
+        event = _last_part(strain, family)
     else:
-        if isinstance(strain, Mapping):
-            raise InputError("estimate takes one detector's strain; give one of the dictionary's")
-        model = load_model(prior, PRIORS, load_family(options.get("family", DEFAULT_FAMILY)))
+        opened = open_network(strain, channel)
+        if is_network(strain, channel, opened):
+            raise InputError(
+                f"estimate takes one detector's strain; choose one of {', '.join(map(str, opened))}"
+                " as the channel"
+            )
+        model, options["family"] = load_with_family(prior, options.get("family"), PRIORS)
         event = extract(strain, trigger_time, psd, channel=channel, **options)
 
     estimator = _make_estimator(model, event)
@@ -161,6 +176,29 @@ def estimate(
         style=event.style,
         **(_quality(weighted) if method == "flow" else {}),
     )
+
+
+def _family_for(prior: PathLike, event: Extraction) -> Family | None:
+    """Return a result's family if the prior's networks are of it, and else None, for their own."""
+    return event.family if load_model(prior, PRIORS).family_stamp == event.family.stamp else None
+
+
+def _last_part(event: Extraction, family: Family) -> Extraction:
+    """Return what a result holds of the times and frequencies of the networks' family."""
+    if event.family.stamp == family.stamp or event.heterodyne is None:
+        return event
+    summary = event.heterodyne.within(family)
+    if summary.snr < min(LEAST_SNR, PART_SHARE * event.snr):
+        raise InputError(
+            f"the posterior is of a signal's last {family.duration:g} s above "
+            f"{family.lowest_frequency:g} Hz, and there this one has an SNR of only "
+            f"{summary.snr:.1f}, of {event.snr:.1f} in all; at least {LEAST_SNR} is needed"
+        )
+    span = Span(max(event.span.start, event.merger_time - family.duration), event.span.end)
+    notes = event.notes
+    if summary.snr < PART_SHARE * event.snr:
+        notes += (f"the posterior is of the last {family.duration:g} s, at SNR {summary.snr:.1f}",)
+    return replace(event, heterodyne=summary, snr=summary.snr, span=span, notes=notes)
 
 
 def _own_signal(event: Extraction) -> SummaryData:

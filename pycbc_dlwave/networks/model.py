@@ -353,14 +353,16 @@ def load_model(
     return model
 
 
-def load_with_family(name: PathLike | Model, family: FamilyLike | None) -> tuple[Model, Family]:
-    """Return a model that extracts waveforms, and the family: as given, or else the model's own."""
+def load_with_family(
+    name: PathLike | Model, family: FamilyLike | None, names: Collection[str] = tuple(PRESETS)
+) -> tuple[Model, Family]:
+    """Return `load_model`, and the family: as given, or else the model's own."""
     if family is None:
-        family = load_model(name).family_stamp.rpartition(":")[0]
+        family = load_model(name, names).family_stamp.rpartition(":")[0]
         if family not in SHIPPED_FAMILIES:
             raise InputError(
                 f"the model was trained with the waveform family {family}, which is not shipped; "
                 "give that family's file with --family (family in Python)"
             )
     loaded = load_family(family)
-    return load_model(name, family=loaded), loaded
+    return load_model(name, names, loaded), loaded

@@ -166,7 +166,7 @@ class NetworkSimulator:
         merger_seconds
             From the first sample to the merger's arrival at the geocentre.
         start_frequency
-            The signal is zero below this, in Hz, and whole from 0.4% above it. It defaults to
+            The signal rises from nothing within 0.2% of this, in Hz. It defaults to
             ``low_frequency_cutoff``.
 
         Returns
@@ -187,6 +187,7 @@ class NetworkSimulator:
             raise InputError(
                 f"the signal is to start at {start:g} Hz; give {NOISE_LOW_HZ:g} to {nyquist:g} Hz"
             )
+        start /= 1 + RISE_SHARE / 2  # The rise is centred on it, as a sudden start would be.
         chirp = make_chirp(event, start, nyquist)
         # Of a signal that began before the data, a rise's width more is made than they hold.
         before_data = chirp.frequency_before(max(merger_seconds, _RINGDOWN_SECONDS))

@@ -1,7 +1,4 @@
-"""How a detector on the turning Earth responds to a plane wave.
-
-Injections use this, and nothing of the analysis does, so that one can test the other.
-"""
+"""How a detector on the turning Earth responds to a plane wave."""
 
 from dataclasses import dataclass
 from functools import cache
