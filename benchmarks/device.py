@@ -22,6 +22,8 @@ from pycbc_dlwave.batched import Batch, aligned_waveforms, bank_free_graph
 from pycbc_dlwave.common.backend import Tensor, gpu_is_visible, to_host
 from pycbc_dlwave.conditioning.multiband import Weighting
 from pycbc_dlwave.conditioning.whitening import Whitener
+from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.family.file import family_of
 from pycbc_dlwave.networks.model import load_model
 from pycbc_dlwave.simulation.injection import OVERLAP_SECONDS
 from pycbc_dlwave.training.dataset import Dataset, read_dataset
@@ -39,6 +41,7 @@ SCORED = slice((FRAME_MERGER - OVERLAP_SECONDS) * RATE, (FRAME_MERGER + 1) * RAT
 class Events:
     """Signals in noise, each in a frame."""
 
+    family: Family
     whitener: Whitener
     signals: np.ndarray
     """Whitened, on the samples that are `SCORED`."""
@@ -73,7 +76,7 @@ def make_events(dataset: Dataset, count: int) -> Events:
         noise = whitener.to_spectrum(rng.standard_normal(whitener.size)) * whitener.roll_off
         signals.append(whitener.to_samples(signal)[SCORED])
         spectra.append(signal + noise)
-    return Events(whitener, np.array(signals), spectra)
+    return Events(dataset.family, whitener, np.array(signals), spectra)
 
 
 def count_runs_per_second(job: Callable[[], Tensor], seconds: float) -> float:
@@ -92,8 +95,8 @@ def measure_aligned(events: Events, seconds: float) -> Measurement:
     colour = np.sqrt(whitener.psd.at(whitener.frequencies) * RATE / 2)
     strains = [Strain(whitener.to_samples(each * colour), RATE, 0.0) for each in events.spectra]
     sources = [StrainSource.holding(strain) for strain in strains]
-    batch = Batch.of(sources, [FRAME_MERGER] * len(sources), psd=whitener.psd)
-    model = load_model("aligned")
+    batch = Batch.of(sources, [FRAME_MERGER] * len(sources), psd=whitener.psd, family=events.family)
+    model = load_model("aligned", family=events.family)
 
     found = to_host(aligned_waveforms(batch, model).samples)[:, : whitener.size]
     whitened = [whitener.to_samples(whitener.to_spectrum(row) * whitener.gain) for row in found]
@@ -126,7 +129,8 @@ def main() -> None:
     add("--compare", type=Path, help="another device's --output-file")
     options = parser.parse_args()
 
-    events = make_events(read_dataset(options.dataset_file), options.batch_size)
+    dataset = read_dataset(options.dataset_file, family_of(options.dataset_file))
+    events = make_events(dataset, options.batch_size)
     measured = {
         "aligned": measure_aligned(events, options.seconds),
         "blind": measure_blind(events, options.seconds),

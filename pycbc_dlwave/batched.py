@@ -1,25 +1,25 @@
 """From whitened data to stitched waveforms in batches, with every long array on the device.
 
 These are the steps that `extract` takes for one event, less its search for glitches and for
-overlapping signals.
+overlapping signals, and less any strain before the last segment.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Unpack
 
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.bands.layout import WAVEFORM_SPAN
 from pycbc_dlwave.bands.windows import FRAME_SECONDS, join, split
-from pycbc_dlwave.common.backend import Tensor, on_device
+from pycbc_dlwave.common.backend import Tensor, on_device, to_host
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.conditioning.multiband import Conditioned
-from pycbc_dlwave.detection.detections import EDGE_SECONDS, chance_in_noise
-from pycbc_dlwave.detection.event import condition_around
+from pycbc_dlwave.detection.detections import Detection, judge
+from pycbc_dlwave.detection.event import Event, choose_band
+from pycbc_dlwave.detection.geometry import geometry_of
 from pycbc_dlwave.detection.options import (
     AnalysisOptions,
     PsdLike,
@@ -28,18 +28,22 @@ from pycbc_dlwave.detection.options import (
     make_settings,
     read_once,
 )
-from pycbc_dlwave.detection.segments import Segment
-from pycbc_dlwave.detection.selection import check_sample_rate
-from pycbc_dlwave.extraction.reconstruction.aligned import stitch_envelopes
+from pycbc_dlwave.detection.outside_family import is_heavier_than_family
+from pycbc_dlwave.detection.segments import Segment, condition
+from pycbc_dlwave.detection.selection import check_sample_rate, read_around, searched_spans
+from pycbc_dlwave.extraction.reconstruction.aligned import stitching_graph
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.finder import find_matches
-from pycbc_dlwave.finder.matches import Matches
-from pycbc_dlwave.finder.significance import NOISE_CHI_SQUARED, Significance
+from pycbc_dlwave.finder.matches import Match, Matches
+from pycbc_dlwave.finder.network import Network
+from pycbc_dlwave.finder.network_search import finish
+from pycbc_dlwave.finder.significance import Significance
 from pycbc_dlwave.finder.synthesis import synthesise
-from pycbc_dlwave.finder.tracks import Stack, stack_series
+from pycbc_dlwave.finder.templates import Templates
+from pycbc_dlwave.finder.tracks import Stack, Track, stack_series
 from pycbc_dlwave.io.series import seconds_from
 from pycbc_dlwave.io.strain_files import as_source
-from pycbc_dlwave.networks.model import Model, load_model
+from pycbc_dlwave.networks.model import Model, load_model, load_with_family
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +85,8 @@ class Batch:
             GPS or UTC times of the mergers, each good to a second.
         psd, channel, **options
             As for `pycbc_dlwave.extract`. The ``gates`` that you give are the only ones applied.
+            The family defaults to that of the `aligned` model, and the band starts at the highest
+            frequency that `extract` would choose for any of the segments.
 
         Returns
         -------
@@ -99,13 +105,24 @@ class Batch:
         is_list = isinstance(strains, list | tuple) and len(strains) > 0
         if not is_list or np.array(trigger_times, object).shape != (len(strains),):
             raise InputError("give a list of series, and a list with a trigger time for each")
+        if options.get("family") is None:
+            _, options["family"] = load_with_family("aligned", None)
         options = read_once(options)
         settings_of = cache(lambda detector: make_settings(detector, psd, **options))
-        segments = []
-        for strain, time in zip(strains, trigger_times, strict=True):
+        inputs = []
+        for strain, time in zip(strains, map(seconds_from, trigger_times), strict=True):
             source, _ = as_source(strain, channel)
             settings = settings_of(source.detector)
-            segments.append(condition_around(source, seconds_from(time), settings))
+            (mergers,) = searched_spans(source, time, settings.family)
+            held = read_around(source, time, settings.family)
+            inputs.append(
+                (held, mergers, choose_band(settings, held, mergers.end - held.start_time))
+            )
+        low = max(settings.default_low for _, _, settings in inputs)
+        segments = [
+            condition(held, mergers, replace(settings, default_low=low))
+            for held, mergers, settings in inputs
+        ]
         return cls._send(segments)
 
     @classmethod
@@ -119,7 +136,7 @@ class Batch:
                 f"to {'; '.join(sorted(layouts))}; make a batch of each kind"
             )
         amplitude = data[0].weighting.amplitude
-        shape = amplitude / amplitude[0] * whiteners[0].roll_off
+        shape = amplitude / amplitude[0] * whiteners[0].waveform_roll_off
         return cls(
             segments=segments,
             stack=Stack.of(data),
@@ -188,13 +205,17 @@ def aligned_waveforms(batch: Batch, model: PathLike | Model = "aligned") -> Wave
     """
     networks = load_model(model, ["aligned"], batch.family)
     mergers = [each.mergers.shifted(-each.strain.start_time) for each in batch.segments]
-    matches = find_matches(batch.family, batch.stack, batch.coarse_series, mergers)
-    fits = zip(matches.snrs, matches.chi_squared, matches.templates.merger_times, strict=True)
-    significance = [_judge(each, *fit) for each, fit in zip(batch.segments, fits, strict=True)]
+    found = find_matches(batch.family, batch.stack, batch.coarse_series, mergers)
+    found = replace(found, tracks=Track(*to_host(found.tracks)))
+    signals = [_finish(segment, found[index]) for index, segment in enumerate(batch.segments)]
+    significance = [signal.significance for signal in signals]
+    matches = _gather([signal.match for signal in signals])
 
     envelopes = matches.envelopes
     corrections = networks.graph(envelopes.inputs)[..., -1, :]  # Those of both networks.
-    _, stitched = stitch_envelopes(envelopes, corrections)
+    _, stitched = stitching_graph(batch.family.duration)(envelopes, corrections)
+    onsets = np.array([[signal.match.onset] for signal in signals])
+    stitched *= (batch.family.grid.frequencies >= onsets).astype(np.float32)[..., None]
 
     whitener = batch.segments[0].data.whitener
     bins = range(whitener.bins.start, whitener.bins.stop)
@@ -203,7 +224,7 @@ def aligned_waveforms(batch: Batch, model: PathLike | Model = "aligned") -> Wave
         envelopes.times,
         stitched,
         np.angle(matches.scales),
-        WAVEFORM_SPAN.start,
+        -np.minimum(matches.templates.merger_times, batch.family.duration),
         bins,
         whitener.duration,
     )
@@ -213,16 +234,30 @@ def aligned_waveforms(batch: Batch, model: PathLike | Model = "aligned") -> Wave
     return Waveforms(matches, significance, samples, abs(matches.scales) * first_amplitudes)
 
 
-def _judge(segment: Segment, snr: float, chi_squared: float, merger_time: float) -> Significance:
-    """Return the verdict on a match that merges that many seconds into its segment."""
-    mergers = segment.mergers.shifted(-segment.strain.start_time)
-    from_edge = min(merger_time - mergers.start, mergers.end - merger_time)
-    return Significance(
-        float(snr),
-        float(chi_squared),
-        chance_in_noise(segment, snr),
-        segment.settings.false_alarm_probability,
-        cut_short=bool(from_edge < EDGE_SECONDS and chi_squared > NOISE_CHI_SQUARED),
+def _finish(segment: Segment, match: Match) -> Detection:
+    """Find where a match's signal starts, and judge it, as `extract` does for one detector."""
+    network = Network(segment.family, [segment.data], geometry_of([""]))
+    found = finish(network, network.start_at(match), [match])
+    (match,) = found.matches
+    verdict = judge(
+        segment, match.snr, match.chi_squared, match.merger_time, found.log_bayes_factor
+    )
+    signal = Detection("", segment.data, match, verdict)
+    if signal.detected and is_heavier_than_family(Event(segment, signal, (), None)):
+        return replace(signal, significance=replace(verdict, beyond_family=True))
+    return signal
+
+
+def _gather(matches: Sequence[Match]) -> Matches:
+    """Put matches side by side again."""
+    rows = zip(*(match.track for match in matches), strict=True)
+    d_h, h_h = map(np.array, zip(*(match.binned for match in matches), strict=True))
+    return Matches(
+        templates=Templates.concatenate([match.template for match in matches]),
+        tracks=Track(*(ops.convert_to_tensor(np.array(row, np.float32)) for row in rows)),
+        d_h=d_h,
+        h_h=h_h,
+        log_odds=np.array([match.log_odds for match in matches]),
     )
 
 

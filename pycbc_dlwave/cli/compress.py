@@ -12,9 +12,8 @@ from pycbc_dlwave.common.files import require_file
 from pycbc_dlwave.common.hdf import kind_of
 from pycbc_dlwave.compression.api import DEFAULT_MISMATCH, DEFAULT_MODEL, MISMATCH_RANGE, compress
 from pycbc_dlwave.compression.codecs import CODECS, SVD
-from pycbc_dlwave.compression.representation import START_RANGE
 from pycbc_dlwave.compression.result import KIND, decompress
-from pycbc_dlwave.templates.banks import MAX_TEMPLATES
+from pycbc_dlwave.templates.banks import LONGEST_SECONDS, MAX_TEMPLATES, START_RANGE
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -44,14 +43,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--codec", choices=CODECS, default=SVD, help="default: %(default)s")
     add("--model", "--model-file", default=DEFAULT_MODEL, help="a model of the autoencoder preset")
-    inputs.add_family_option(parser)
+    inputs.add_family_option(parser, "the input's own; for a bank, the first that holds it")
 
     add = parser.add_argument_group("for a bank (the defaults are its own columns)").add_argument
     add("--approximant", help="aligned-spin; or else IMRPhenomD_NRTidal")
     add(
         "--low-frequency-cutoff",
         type=within(*START_RANGE),
-        help=f"from {START_RANGE}; or else that 100 s before each merger",
+        help=f"from {START_RANGE}; or else that 100 s before each merger. With --decompress, it "
+        f"replaces the cut of results to their last {LONGEST_SECONDS} s",
     )
 
     add = parser.add_argument_group("and back").add_argument
@@ -97,13 +97,13 @@ def _compress(options: argparse.Namespace) -> None:
 
 
 def _decompress(options: argparse.Namespace) -> None:
-    unused = options.approximant, options.low_frequency_cutoff, inputs.psd_from_options(options)
+    unused = options.approximant, inputs.psd_from_options(options)
     if len(options.input_files) > 1 or any(unused):
-        raise InputError("give one set to decompress, and no approximant, cutoff or noise curve")
+        raise InputError("give one set to decompress, and no approximant or noise curve")
     waveforms = decompress(options.input_files[0], options.family)
     if options.sample:
         waveforms = waveforms.sample(options.sample, options.seed)
-    words = waveforms.write_bank(options.output_file)
+    words = waveforms.write_bank(options.output_file, options.low_frequency_cutoff)
     print(waveforms)
     print(f"bank: {options.output_file}")
     print("pycbc_inspiral options:")

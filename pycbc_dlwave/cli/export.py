@@ -9,7 +9,7 @@ from pycbc_dlwave.cli.inputs import add_family_option
 from pycbc_dlwave.cli.program import check_outputs, new_parser, run, within
 from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.extraction.export import BANK_KINDS, export
-from pycbc_dlwave.templates.banks import MAX_TEMPLATES
+from pycbc_dlwave.templates.banks import LONGEST_SECONDS, MAX_TEMPLATES, START_RANGE
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -31,14 +31,21 @@ def _parser() -> argparse.ArgumentParser:
         help="the networks' waveform, the best-fit physical one, or an ordinary bank of that "
         "fit's parameters; default: %(default)s",
     )
-    add("--approximant", help="to fit; default: that of a stored fit, or IMRPhenomD_NRTidal")
+    add("--approximant", help="to fit; default: that of a stored fit, or the best of the family's")
+    add(
+        "--low-frequency-cutoff",
+        type=within(*START_RANGE),
+        metavar="HZ",
+        help=f"where templates start, from {START_RANGE}; default: each is cut to its last "
+        f"{LONGEST_SECONDS} s or less",
+    )
     add(
         "--templates-per-bank",
         type=within(1, MAX_TEMPLATES),
         metavar="N",
         help=f"split into numbered banks; at most {MAX_TEMPLATES:,}",
     )
-    add_family_option(parser)
+    add_family_option(parser, "each result's own")
     return parser
 
 
@@ -50,10 +57,13 @@ def _export(options: argparse.Namespace) -> None:
         options.template,
         approximant=options.approximant,
         templates_per_bank=options.templates_per_bank,
+        low_frequency_cutoff=options.low_frequency_cutoff,
         family=options.family,
     )
     for path, count in written.files.items():
         print(f"bank: {path} ({counted(count, 'template')})")
+    for note in written.notes:
+        print(f"note: {note}")
     print("options for pycbc_inspiral, beside those for its strain, PSD and thresholds:")
     for path in written.files:
         print(" ", shlex.join(["--bank-file", str(path), *written.inspiral_options]))

@@ -19,7 +19,7 @@ from pycbc_dlwave.common.hdf import (
 )
 from pycbc_dlwave.compression.codecs import SVD, Autoencoder, Codec, Linear
 from pycbc_dlwave.compression.packing import PackedCarriers, PackedEnvelopes
-from pycbc_dlwave.compression.representation import BAND
+from pycbc_dlwave.compression.representation import band_of, knots_of
 from pycbc_dlwave.compression.result import KIND, WaveformSet
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.io.limits import check_hdf_size
@@ -29,8 +29,8 @@ from pycbc_dlwave.templates.banks import MAX_TEMPLATES
 FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 2**28
 """A small file that claims to hold more than this is refused unread."""
-MAX_SERIES_SAMPLES = 2**26
-"""Of a result's waveform: over an hour at 16384 Hz."""
+MAX_SERIES_SAMPLES = 2**30
+"""Of a result's waveform: the longest, of 18 hours, at 16384 Hz."""
 LEAST_GZIP_BYTES = 2000
 """A smaller array is not worth the index that HDF5 gives a compressed one."""
 MISMATCH_STEPS = 255
@@ -152,7 +152,8 @@ def _is_consistent(waveforms: WaveformSet) -> bool:
         *layout.values(),
     ]
     limits = {
-        "f_lower": BAND,
+        "f_lower": band_of(waveforms.family),
+        "silent_below": (0, band_of(waveforms.family).high),
         "samples": (1, MAX_SERIES_SAMPLES),
         "sample_rate": (1, MAX_SAMPLE_RATE),
     }
@@ -161,6 +162,7 @@ def _is_consistent(waveforms: WaveformSet) -> bool:
         and all(column.shape == (count,) for column in columns)
         and carriers.latent.shape[:1] == (count,)
         and carriers.codes.shape == (count, len(carriers.basis))
+        and envelopes.mean.shape == (2 * len(knots_of(waveforms.family)),)
         and envelopes.codes.shape == (count, len(envelopes.basis))
         and all(
             np.all((layout[name] >= least) & (layout[name] <= most))

@@ -2,19 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
-from pycbc_dlwave.compression.representation import (
-    BAND,
-    CHECKED_HZ,
-    KNOTS,
-    Waveform,
-)
+from pycbc_dlwave.compression.representation import Waveform, band_of, knots_of
 from pycbc_dlwave.extraction.export import normalised_template
 from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.templates.template import late_share
 from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.strain import Strain
 
@@ -46,6 +43,8 @@ class Original(ABC):
     carrier: np.ndarray
     low: float
     """Its lowest frequency, in Hz."""
+    silent_below: float
+    """As for a `Waveform`."""
 
     @abstractmethod
     def envelope(self, carrier: np.ndarray) -> np.ndarray:
@@ -57,12 +56,12 @@ class Original(ABC):
 
     def _waveform(self, carrier: np.ndarray, envelope: np.ndarray | None = None) -> Waveform:
         """Return a carrier times an envelope, or by itself."""
-        envelope = np.ones(len(KNOTS)) if envelope is None else envelope
-        return Waveform(self.family, carrier, envelope, self.low)
+        envelope = np.ones(len(knots_of(self.family))) if envelope is None else envelope
+        return Waveform(self.family, carrier, envelope, self.low, self.silent_below)
 
     def _flat_below_start(self, envelope: np.ndarray) -> np.ndarray:
         """Return an envelope that keeps its first value below `low`, which costs least to store."""
-        first = np.searchsorted(KNOTS, self.low)
+        first = np.searchsorted(knots_of(self.family), max(self.low, self.silent_below))
         flat = envelope.astype(np.complex64)
         flat[:first] = flat[first]
         return flat
@@ -70,7 +69,7 @@ class Original(ABC):
 
 @dataclass(frozen=True)
 class ModelWaveform(Original):
-    """A waveform model, known at `CHECKED_HZ`."""
+    """A waveform model, known at its family's `checked_frequencies`."""
 
     values: np.ndarray
     weight: np.ndarray
@@ -79,8 +78,7 @@ class ModelWaveform(Original):
     def envelope(self, carrier: np.ndarray) -> np.ndarray:
         """Divide by the carrier."""
         ratio = self.values / self._waveform(carrier).checked_spectrum()
-        at_knots = ratio[:: (len(CHECKED_HZ) - 1) // (len(KNOTS) - 1)]
-        return self._flat_below_start(at_knots)
+        return self._flat_below_start(ratio[::2])
 
     def mismatch(self, carrier: np.ndarray, envelope: np.ndarray) -> float:
         """Compare from the lowest frequency up."""
@@ -88,11 +86,45 @@ class ModelWaveform(Original):
         return _mismatch(self.values, decoded, self.weight)
 
 
+class _Part(NamedTuple):
+    """A series that answers for a waveform's high frequencies, its low ones, or all."""
+
+    strain: Strain
+    is_late: bool | None
+    """None if it is the only one."""
+
+    @property
+    def _fft_size(self) -> int:
+        return fft.next_fast_len(len(self.strain.samples), real=True)
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        return fft.rfftfreq(self._fft_size, 1 / self.strain.sample_rate)
+
+    @property
+    def widths(self) -> np.ndarray:
+        """The bandwidth that each frequency answers for."""
+        frequencies = self.frequencies
+        if self.is_late is None:
+            return np.full(len(frequencies), frequencies[1])
+        share = late_share(frequencies)
+        return frequencies[1] * (share if self.is_late else 1 - share)
+
+    def transform(self, waveform: Waveform | None = None) -> np.ndarray:
+        """Return its continuous Fourier transform, or that of a waveform that is cut as it is."""
+        own = self.strain
+        strain = own
+        if waveform:
+            kept = waveform.since(own.start_time) if self.is_late else waveform
+            strain = kept.synthesise(len(own.samples), own.sample_rate, own.start_time)
+        return fft.rfft(strain.samples, self._fft_size) / own.sample_rate
+
+
 @dataclass(frozen=True)
 class SampledWaveform(Original):
     """A time series, whose times count from its merger."""
 
-    strain: Strain
+    parts: tuple[_Part, ...]
     psd: Psd
     to_one_megaparsec: float
 
@@ -112,47 +144,48 @@ class SampledWaveform(Original):
         if not np.isnan(result.strain_scale):
             size *= result.strain_scale  # The summary data are in strain, and the series are not.
         start = np.floor(START_STEPS_PER_HZ * template.start_frequency) / START_STEPS_PER_HZ
+        parts: tuple[_Part, ...] = (_Part(template.strain, None),)
+        if template.slow:
+            parts = _Part(template.slow, False), _Part(template.late_part.strain, True)
         return cls(
             family=result.family,
             carrier=np.concatenate([coefficients, phase, np.log(size)]),
-            low=max(start, BAND.low),
-            strain=template.strain,
+            low=max(start, band_of(result.family).low),
+            silent_below=template.silent_below,
+            parts=parts,
             psd=(psd or result.provenance.psd).usable_in(result.provenance.frequency_band),
             to_one_megaparsec=template.to_one_megaparsec,
         )
 
-    @property
-    def _fft_size(self) -> int:
-        return fft.next_fast_len(len(self.strain.samples), real=True)
+    def _transform(self, waveform: Waveform | None = None) -> np.ndarray:
+        """Return each part's transform, end to end."""
+        return np.concatenate([part.transform(waveform) for part in self.parts])
 
-    @property
-    def _frequencies(self) -> np.ndarray:
-        return fft.rfftfreq(self._fft_size, 1 / self.strain.sample_rate)
-
-    def _transform(self, waveform: Waveform) -> np.ndarray:
-        """Return the FFT of a waveform that is cut as this one is."""
-        own = self.strain
-        strain = waveform.synthesise(len(own.samples), own.sample_rate, own.start_time)
-        return fft.rfft(strain.samples, self._fft_size)
+    def _grid(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the frequencies of `_transform`, and the bandwidth that each answers for."""
+        frequencies = np.concatenate([part.frequencies for part in self.parts])
+        return frequencies, np.concatenate([part.widths for part in self.parts])
 
     def _sum_at_knots(self, values: np.ndarray) -> np.ndarray:
-        """Share each Fourier bin's value between the two knots round it."""
-        frequencies = self._frequencies
-        inside = (frequencies > BAND.low) & (frequencies < BAND.high)
-        position = np.interp(frequencies[inside], KNOTS, np.arange(len(KNOTS)))
+        """Integrate over frequency, sharing each bin between the two knots round it."""
+        knots = knots_of(self.family)
+        frequencies, widths = self._grid()
+        inside = (frequencies >= knots[0]) & (frequencies < knots[-1])
+        position = np.interp(frequencies[inside], knots, np.arange(len(knots)))
         below = position.astype(int)
         share_above = position - below
-        sums = np.zeros(len(KNOTS), complex)
-        np.add.at(sums, below, values[inside] * (1 - share_above))
-        np.add.at(sums, below + 1, values[inside] * share_above)
+        terms = (values * widths)[inside]
+        sums = np.zeros(len(knots), complex)
+        np.add.at(sums, below, terms * (1 - share_above))
+        np.add.at(sums, below + 1, terms * share_above)
         return sums
 
     def envelope(self, carrier: np.ndarray) -> np.ndarray:
         """Project on the carrier, cut as this is, so that the cut's ripples are not stored."""
         bare = self._waveform(carrier)
-        own = fft.rfft(self.strain.samples, self._fft_size)
+        own = self._transform()
         plain = self._transform(bare)
-        bin_power = (bare.carrier_size(KNOTS) * self.strain.sample_rate) ** 2
+        bin_power = bare.carrier_size(knots_of(self.family)) ** 2 / self.parts[0].strain.duration
         power = np.maximum(self._sum_at_knots(abs(plain) ** 2).real, LEAST_KNOT_POWER * bin_power)
         first = self._flat_below_start(self._sum_at_knots(own * plain.conj()) / power)
         # Averaging over a knot's reach smooths the envelope; a second pass takes that back.
@@ -161,6 +194,6 @@ class SampledWaveform(Original):
 
     def mismatch(self, carrier: np.ndarray, envelope: np.ndarray) -> float:
         """Compare the two series."""
-        own = fft.rfft(self.strain.samples, self._fft_size)
+        frequencies, widths = self._grid()
         decoded = self._transform(self._waveform(carrier, envelope))
-        return _mismatch(own, decoded, noise_weight(self.psd, self._frequencies))
+        return _mismatch(self._transform(), decoded, noise_weight(self.psd, frequencies) * widths)

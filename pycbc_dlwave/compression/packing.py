@@ -17,7 +17,7 @@ from tqdm import tqdm
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.compression.codecs import Codec
 from pycbc_dlwave.compression.originals import Original
-from pycbc_dlwave.compression.representation import KNOTS, LOG_SIZE, PHASE, SHAPE, phase_design
+from pycbc_dlwave.compression.representation import LOG_SIZE, PHASE, SHAPE, knots_of, phase_design
 from pycbc_dlwave.family.basis import Family
 
 Item = TypeVar("Item")
@@ -32,8 +32,6 @@ MAX_HALVINGS = 11
 """Of one waveform's envelope step. By then the rounding is no part of its mismatch."""
 LEAST_WEIGHT = 1e-4
 """Of the mean. No knot is left wholly free, since another detector may hear it."""
-ENVELOPE_SIZE = 2 * len(KNOTS)
-"""An envelope is held as real and imaginary parts by turns."""
 
 
 def with_progress(items: Sequence[Item], step: str, *, shown: bool) -> Iterable[Item]:
@@ -67,7 +65,7 @@ class PackedCarriers:
     def of(
         cls, carriers: np.ndarray, family: Family, codec: Codec, weight: np.ndarray, step: float
     ) -> "PackedCarriers":
-        """Round carriers to ``step`` radians of root-mean-square phase, with weights on `KNOTS`."""
+        """Round carriers to ``step`` radians of root-mean-square phase, weighted at the knots."""
         latent = codec.encode(carriers[:, SHAPE])
         misses = carriers.copy()
         misses[:, SHAPE] -= codec.decode(latent)
@@ -75,7 +73,7 @@ class PackedCarriers:
         mean = misses.mean(axis=0)
 
         # A root of the metric. An error in the log of the size costs as much as one of phase.
-        design = phase_design(family.basis(KNOTS)) * np.sqrt(weight)
+        design = phase_design(family.basis(knots_of(family))) * np.sqrt(weight)
         root = np.eye(carriers.shape[1])
         root[:LOG_SIZE, :LOG_SIZE] = np.linalg.qr(design.T).R.T
         weighted = (misses - mean) @ root
@@ -160,7 +158,8 @@ class _EnvelopePacker:
 
     def decompose(self, weight: np.ndarray) -> _Components:
         """Take every envelope, and find their principal components."""
-        rows = np.empty((len(self.originals), ENVELOPE_SIZE), np.float32)
+        # An envelope is held as real and imaginary parts by turns.
+        rows = np.empty((len(self.originals), 2 * len(weight)), np.float32)
         for index in self._indices("envelopes"):
             rows[index] = self.originals[index].envelope(self.carriers[index]).view(np.float32)
         mean = rows.mean(axis=0)
@@ -225,7 +224,7 @@ def pack(
 
     ``knot_power`` is a typical waveform's squared SNR at each knot, up to a factor.
     """
-    weight = knot_power / knot_power.sum() + LEAST_WEIGHT / len(KNOTS)
+    weight = knot_power / knot_power.sum() + LEAST_WEIGHT / len(knot_power)
     carriers = PackedCarriers.of(
         np.array([original.carrier for original in originals]),
         originals[0].family,

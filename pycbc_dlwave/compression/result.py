@@ -21,17 +21,19 @@ from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.compression.codecs import VARIATIONAL, Codec, Linear
 from pycbc_dlwave.compression.packing import PackedCarriers, PackedEnvelopes
 from pycbc_dlwave.compression.parameter_banks import Columns
-from pycbc_dlwave.compression.representation import BAND, Waveform
+from pycbc_dlwave.compression.representation import HIGHEST_HZ, Waveform
 from pycbc_dlwave.compression.sampling import draw_templates
 from pycbc_dlwave.compression.waveform_banks import bank_entry, thin_waveform
 from pycbc_dlwave.detection.options import check_seed
 from pycbc_dlwave.family.basis import Family
-from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
+from pycbc_dlwave.family.file import FamilyLike, family_of
 from pycbc_dlwave.io.series import SeriesStyle
 from pycbc_dlwave.templates.banks import (
     MAX_TEMPLATES,
     Entry,
+    bank_start,
     check_bank_name,
+    check_start,
     inspiral_options,
     write_banks,
 )
@@ -65,7 +67,8 @@ class WaveformSet(PlainData):
         ``chirp_mass``, ``snr``, ``channel`` and ``effective_distance``, which is NaN for strain
         of unknown scale.
     layout : dict of numpy.ndarray
-        Each waveform's ``f_lower`` in Hz and, if it came as a series, where its samples lie.
+        Each waveform's ``f_lower`` in Hz and, if it came as a series, where its samples lie, and
+        the frequency that it is ``silent_below``.
     mismatches : numpy.ndarray
         Each waveform's mismatch with its original. A file rounds them up.
     max_mismatch : float
@@ -110,7 +113,10 @@ class WaveformSet(PlainData):
             raise IndexError(f"there is no waveform {index!r}; the set has {len(self)}")
         envelope = self.packed_envelopes.decode(index)
         low = float(self.layout["f_lower"][index])
-        return Waveform(self.family, self._carriers[index], envelope, low)
+        silent_below = (
+            float(self.layout["silent_below"][index]) if "silent_below" in self.layout else 0
+        )
+        return Waveform(self.family, self._carriers[index], envelope, low, silent_below)
 
     def __getitem__(self, index: int) -> "TimeSeries":
         is_series = "samples" in self.layout
@@ -163,7 +169,7 @@ class WaveformSet(PlainData):
         waveform = self._decode(index)
         # PyCBC starts a template at the frequency on or below its cutoff.
         first = max(int(waveform.low / delta_f), 1)
-        stop = min(int(BAND.high / delta_f) + 1, length)
+        stop = min(int(HIGHEST_HZ / delta_f) + 1, length)
         values = np.zeros(length, complex)
         values[first:stop] = waveform.spectrum(np.arange(first, stop) * float(delta_f))
         return FrequencySeries(values, delta_f, epoch=0, copy=False)
@@ -229,13 +235,16 @@ class WaveformSet(PlainData):
 
         write_set(path, self)
 
-    def write_bank(self, path: PathLike) -> list[str]:
+    def write_bank(self, path: PathLike, low_frequency_cutoff: float | None = None) -> list[str]:
         """Write the set as a bank in PyCBC's own compressed format, with each waveform at 1 Mpc.
 
         Parameters
         ----------
         path : str or Path
             The bank, whose name ends in ``.hdf``. Equal templates are written once.
+        low_frequency_cutoff : float, optional
+            From 3 to 300 Hz. Templates start here, or where they do in the set if that is higher.
+            By default a result's waveform is cut to its last 230 s or less, as `export` cuts it.
 
         Returns
         -------
@@ -249,18 +258,24 @@ class WaveformSet(PlainData):
         """
         path = Path(path)
         check_bank_name(path)
+        check_start(low_frequency_cutoff)
         if _holds_set(path):
             raise InputError(
                 f"{path} holds a waveform set, which would be overwritten; choose another name"
             )
-        by_hash = {entry.hash: entry for entry in map(self._bank_entry, range(len(self)))}
+        made = (self._bank_entry(index, low_frequency_cutoff) for index in range(len(self)))
+        by_hash = {entry.hash: entry for entry in made}
         entries = list(by_hash.values())
         inputs = self.provenance["input_files"]
         write_banks({path: entries}, self.family, provenance(set=self.provenance), inputs)
         return inspiral_options(entries)
 
-    def _bank_entry(self, index: int) -> Entry:
+    def _bank_entry(self, index: int, cutoff: float | None) -> Entry:
         waveform = self._decode(index)
+        if cutoff is not None or "samples" in self.layout:
+            waveform = replace(
+                waveform, low=bank_start(waveform.low, waveform.seconds_from, cutoff)
+            )
         factors = self.layout.get("to_one_megaparsec")
         factor = 1.0 if factors is None else factors[index]
         stored = thin_waveform(waveform, factor, self.mismatches[index], self.max_mismatch)
@@ -283,15 +298,16 @@ def _holds_set(path: Path) -> bool:
     return False
 
 
-def decompress(path: PathLike, family: FamilyLike = DEFAULT_FAMILY) -> WaveformSet:
+def decompress(path: PathLike, family: FamilyLike | None = None) -> WaveformSet:
     """Open a file that `compress` or ``pycbc_dlwave_compress`` wrote.
 
     Parameters
     ----------
     path : str or Path
         The set's file.
-    family : Family, str or Path
-        The waveform family that it was made with: a value, a shipped one's name, or a file.
+    family : Family, str or Path, optional
+        The waveform family that it was made with: a value, a shipped one's name, or a file. By
+        default it is the shipped one that the file names.
 
     Returns
     -------
@@ -310,4 +326,4 @@ def decompress(path: PathLike, family: FamilyLike = DEFAULT_FAMILY) -> WaveformS
     """
     from pycbc_dlwave.compression.file import read_set  # That module imports this one.
 
-    return read_set(path, load_family(family))
+    return read_set(path, family_of(path, family))

@@ -6,7 +6,7 @@ import numpy as np
 
 from pycbc_dlwave.compression.codecs import Codec, Linear
 from pycbc_dlwave.compression.packing import PackedCarriers, PackedEnvelopes
-from pycbc_dlwave.compression.representation import KNOTS
+from pycbc_dlwave.compression.representation import knots_of
 from pycbc_dlwave.family.amplitude import TIME_OFFSET, amplitude, taper
 from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family, chirp_mass_of
 from pycbc_dlwave.family.post_newtonian import effective_distance
@@ -51,9 +51,10 @@ def draw_templates(
     # The distance at which the amplitude is 1 is also the amplitude at a distance of 1.
     sizes = effective_distance(chirp_masses, 1)
     carriers = np.column_stack([shapes, derived[:, TIME_OFFSET], zeros, np.log(sizes)])
-    envelopes = (amplitude(derived, KNOTS) * taper(derived, KNOTS)).astype(np.complex64)
+    knots = knots_of(family)
+    envelopes = (amplitude(derived, knots) * taper(derived, knots)).astype(np.complex64)
 
-    even = np.full(len(KNOTS), 1 / len(KNOTS))
+    even = np.full(len(knots), 1 / len(knots))
     return Draws(
         parents,
         chirp_masses,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pycbc_dlwave.compression.representation import BAND, KNOTS, Waveform
+from pycbc_dlwave.compression.representation import Waveform, band_of, knots_of
 from pycbc_dlwave.templates.banks import (
     INSPIRAL_RATES,
     STORED_APPROXIMANT,
@@ -15,8 +15,7 @@ from pycbc_dlwave.templates.banks import (
 from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR
 
 STEPS_PER_KNOT = 32
-CANDIDATE_HZ = np.geomspace(*BAND, STEPS_PER_KNOT * (len(KNOTS) - 1) + 1)
-"""The frequencies from which a bank's points are chosen."""
+"""A bank's points are chosen from frequencies this many times closer than the knots."""
 ERROR_SHARE = 0.3
 """Interpolation errs by at most this share of the phase error that the set's mismatch allows."""
 SILENT_FROM_HZ = 1.0
@@ -28,7 +27,10 @@ def thin_waveform(
     waveform: Waveform, to_one_megaparsec: float, mismatch: float, max_mismatch: float
 ) -> StoredWaveform:
     """Return a waveform at 1 Mpc, at just the points that linear interpolation needs."""
-    frequencies = np.union1d(CANDIDATE_HZ[waveform.low < CANDIDATE_HZ], [waveform.low])
+    count = STEPS_PER_KNOT * (len(knots_of(waveform.family)) - 1) + 1
+    candidates = np.geomspace(*band_of(waveform.family), count)
+    low = max(waveform.low, waveform.silent_below)
+    frequencies = np.union1d(candidates[low < candidates], [low])
     envelope = waveform.envelope_at(frequencies)
     size = waveform.carrier_size(frequencies) * DYNAMIC_RANGE_FACTOR * to_one_megaparsec
     amplitude = size * abs(envelope)
@@ -36,7 +38,7 @@ def thin_waveform(
     allowed = ERROR_SHARE * np.sqrt(2 * max_mismatch) * size
     kept = needed_points(frequencies, amplitude, phase, allowed)
     return StoredWaveform(
-        sample_points=np.append([SILENT_FROM_HZ, waveform.low * _JUST_BELOW], frequencies[kept]),
+        sample_points=np.append([SILENT_FROM_HZ, low * _JUST_BELOW], frequencies[kept]),
         amplitude=np.append([0, 0], amplitude[kept]),
         phase=np.append([phase[0], phase[0]], phase[kept]),
         mismatch=mismatch,

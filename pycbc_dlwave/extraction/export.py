@@ -16,17 +16,20 @@ from pycbc_dlwave.common.files import PathLike, check_output
 from pycbc_dlwave.common.hdf import check_family
 from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.words import counted
-from pycbc_dlwave.extraction.file import open_result
-from pycbc_dlwave.extraction.result import Extraction
+from pycbc_dlwave.conditioning.whitening import EDGE_SECONDS
+from pycbc_dlwave.extraction.file import open_results
+from pycbc_dlwave.extraction.result import Extraction, Extractions, input_files_of, members_of
 from pycbc_dlwave.family.amplitude import amplitude
 from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family
-from pycbc_dlwave.family.file import DEFAULT_FAMILY, FamilyLike, load_family
+from pycbc_dlwave.family.file import FamilyLike, load_family
 from pycbc_dlwave.family.post_newtonian import effective_distance, seconds_before_merger
 from pycbc_dlwave.templates.banks import (
     MAX_TEMPLATES,
     STORED_APPROXIMANT,
     Entry,
+    bank_start,
     check_bank_name,
+    check_start,
     equal_masses,
     inspiral_options,
     thin_spectrum,
@@ -39,7 +42,7 @@ if TYPE_CHECKING:  # That module loads Keras.
 
 logger = logging.getLogger(__name__)
 
-ResultLike: TypeAlias = "Extraction | Failure | PathLike"
+ResultLike: TypeAlias = "Extraction | Extractions | Failure | PathLike"
 ResultsLike: TypeAlias = "ResultLike | Iterable[ResultLike] | Mapping[str, ResultLike]"
 """A result or its file, or a list or a dictionary of them."""
 
@@ -48,6 +51,8 @@ DURATION_MARGIN = 1.05
 """Spins and the post-Newtonian terms lengthen a chirp by less than this."""
 START_MARGIN_HZ = 1
 """A template's band starts this far below it, so that its soft start is filtered whole."""
+NOTABLE_SNR_SHARE = 0.99
+"""A template that keeps less of its signal's SNR than this is noted."""
 
 
 @dataclass(frozen=True)
@@ -62,15 +67,20 @@ class Export:
         Each result that was left out, and why.
     inspiral_options : list of str
         The words to give ``pycbc_inspiral``, beside ``--bank-file``.
+    notes : list of str
+        Each template that starts later than its signal, and the share of the SNR that it keeps.
     """
 
     files: dict[Path, int]
     skipped: list[str]
     inspiral_options: list[str]
+    notes: list[str] = field(default_factory=list)
 
 
 def list_results(results: ResultsLike) -> list[Any]:
     """Return what was given as a list. Its items have yet to be checked."""
+    if isinstance(results, Extractions):
+        return [results]
     if isinstance(results, Mapping):
         return list(results.values())
     if isinstance(results, str) or not isinstance(results, Iterable):
@@ -82,7 +92,8 @@ def list_results(results: ResultsLike) -> list[Any]:
 class Selection:
     """Picks out the results whose own data hold a signal, and keeps count of the rest."""
 
-    family: Family
+    family: Family | None
+    """If one is given, a result of any other is refused."""
     skipped: list[str] = field(default_factory=list)
     """Each result that was left out, and why."""
     files: list[PathLike] = field(default_factory=list)
@@ -93,27 +104,20 @@ class Selection:
         self.skipped.append(f"{label}: {reason}")
         logger.warning("skipped %s: %s", label, reason)
 
-    def detections(self, items: Iterable[ResultLike]) -> Iterator[tuple[str, Extraction]]:
-        """Yield each result that may serve as a template, with its name, or refuse if none may."""
+    def events(self, items: Iterable[ResultLike]) -> Iterator[tuple[str, Extraction | Extractions]]:
+        """Yield each fit that may serve as a template, with its name, or refuse if none may."""
         count = 0
         for index, item in enumerate(items):
-            label = os.fspath(item) if isinstance(item, str | os.PathLike) else f"result {index}"
-            result = self._open(item, label)
-            if not isinstance(result, Extraction):
-                self.skip(label, str(result))
-            elif not result.detected:
-                self.skip(label, "no signal was detected")
-            elif result.significance_source:
-                self.skip(
-                    label,
-                    f"its own data, at SNR {result.snr:.1f}, hold no detectable signal; its "
-                    f"significance is that of {result.significance_source}",
-                )
-            else:
-                if result.hardware_injections:
+            name = os.fspath(item) if isinstance(item, str | os.PathLike) else f"result {index}"
+            for label, event in _separate_fits(name, self._open(item, name)):
+                reason = _why_unfit(event)
+                if reason:
+                    self.skip(label, reason)
+                    continue
+                if any(member.hardware_injections for member in members_of(event)):
                     logger.warning("%s lies at a flagged hardware injection", label)
                 count += 1
-                yield label, result
+                yield label, event
         if not count:
             example = f" ({self.skipped[0]})" if self.skipped else ""
             raise InputError(
@@ -121,17 +125,47 @@ class Selection:
                 f"{example}"
             )
 
-    def _open(self, item: ResultLike, label: str) -> "Extraction | Failure":
-        result = open_result(item, self.family) if isinstance(item, str | os.PathLike) else item
-        if isinstance(result, Extraction):
-            check_family(result.family.stamp, self.family.stamp, label)
-            if result.path:
-                self.files.append(result.path)
+    def _open(self, item: ResultLike, label: str) -> "Extraction | Extractions | Failure":
+        result = open_results(item, self.family) if isinstance(item, str | os.PathLike) else item
+        if isinstance(result, Extraction | Extractions):
+            for member in members_of(result):
+                check_family(member.family.stamp, (self.family or member.family).stamp, label)
+                if member.path:
+                    self.files.append(member.path)
         elif not hasattr(result, "detected"):
             raise InputError(
                 f"{label} is a {type(result).__name__}; give results of extract, or their files"
             )
         return result
+
+
+def _separate_fits(label: str, result: Any) -> list[tuple[str, Any]]:
+    """Return a coherent fit as it is, and else each of its detectors."""
+    if not isinstance(result, Extractions):
+        return [(label, result)]
+    if result and all(member.shares_template_with(result.loudest) for member in result.values()):
+        return [(label, result)]
+    return [(f"{label}, {key}", member) for key, member in result.items()]
+
+
+def _loudest(event: Extraction | Extractions) -> Extraction:
+    return event.loudest if isinstance(event, Extractions) else event
+
+
+def _why_unfit(event: "Extraction | Extractions | Failure") -> str:
+    """Say why a fit gives no template, if it gives none."""
+    if not isinstance(event, Extraction | Extractions):
+        return str(event)
+    result = _loudest(event)
+    if not result.detected:
+        return "no signal was detected"
+    # A quiet member of a coherent fit has the network's template, and not that of its own noise.
+    if result.significance_source and not result.provenance.network:
+        return (
+            f"its own data, at SNR {result.snr:.1f}, hold no detectable signal; its significance "
+            f"is that of {result.significance_source}"
+        )
+    return ""
 
 
 def normalised_template(
@@ -160,7 +194,8 @@ def export(
     *,
     approximant: str | None = None,
     templates_per_bank: int | None = None,
-    family: FamilyLike = DEFAULT_FAMILY,
+    low_frequency_cutoff: float | None = None,
+    family: FamilyLike | None = None,
 ) -> Export:
     """Write results, or result files, as a bank that an unmodified PyCBC reads.
 
@@ -169,9 +204,9 @@ def export(
 
     Parameters
     ----------
-    results : Extraction, str or Path, or a list or dictionary of them
-        Repeats are skipped. So is every result whose own data hold no detectable signal, even if
-        other detectors found one at that time.
+    results : Extraction, Extractions, str or Path, or a list or dictionary of them
+        A network gives one template, from its loudest detector. Repeats are skipped. So is every
+        result with no detection, or with only that of a scan's trigger.
     output : str or Path, or a list of them
         The bank's name, ending in ``.hdf``. Several names share the templates among them, in order
         of chirp mass.
@@ -183,13 +218,16 @@ def export(
     templates_per_bank : int, optional
         From 1 to 100,000. Split into as many banks as that takes, numbered ``bank-0.hdf``,
         ``bank-1.hdf`` and so on.
-    family : Family, str or Path
-        The waveform family that the results were made with.
+    low_frequency_cutoff : float, optional
+        From 3 to 300 Hz. Templates start here, or where their waveforms do if that is higher. By
+        default each is cut to its last 230 s or less, to fit segments of 512 s.
+    family : Family, str or Path, optional
+        The waveform family that the results were made with. By default each names its own.
 
     Returns
     -------
     Export
-        The banks, the results that were skipped, and the options for ``pycbc_inspiral``.
+        The banks, what was skipped or cut short, and the options for ``pycbc_inspiral``.
 
     Raises
     ------
@@ -204,24 +242,38 @@ def export(
     """
     names = [Path(name) for name in ([output] if isinstance(output, str | os.PathLike) else output)]
     _check_options(names, template, templates_per_bank)
-    selection = Selection(load_family(family))
+    check_start(low_frequency_cutoff)
+    selection = Selection(None if family is None else load_family(family))
     entries: dict[int, Entry] = {}
     strain_files: list[PathLike] = []
-    for label, result in selection.detections(list_results(results)):
-        entry = _make_entry(result, label, template, approximant)
+    families = []
+    for label, event in selection.events(list_results(results)):
+        fitted = event if template == "stitched" else event.with_fit(approximant or True)
+        result = _loudest(fitted)
+        entry = _make_entry(result, label, template, low_frequency_cutoff)
         first = entries.setdefault(entry.hash, entry)
         if first is not entry:
             selection.skip(label, f"the same template as {first.origin['result']}")
-        strain_files += result.provenance.input_files
+        strain_files += input_files_of(event)
+        families.append(result.family)
 
     ordered = sorted(entries.values(), key=lambda entry: entry.origin["chirp_mass"])
     if templates_per_bank:
         names = _numbered_names(names[0], math.ceil(len(ordered) / templates_per_bank))
     banks = _share_out(ordered, names)
     inputs = selection.files + strain_files
-    write_banks(banks, selection.family, provenance(template=template), inputs)
+    write_banks(banks, families[0], provenance(template=template), inputs)
     counts = {name: len(bank) for name, bank in banks.items()}
-    return Export(counts, selection.skipped, inspiral_options(ordered))
+    notes = [_cut_note(each) for each in ordered if each.origin["snr_share"] < NOTABLE_SNR_SHARE]
+    return Export(counts, selection.skipped, inspiral_options(ordered), notes)
+
+
+def _cut_note(entry: Entry) -> str:
+    return (
+        f"{entry.origin['result']}: the template starts at {entry.parameters['f_lower']:g} Hz, and "
+        f"keeps {entry.origin['snr_share']:.0%} of the signal's SNR; a lower "
+        "--low-frequency-cutoff (low_frequency_cutoff in Python) keeps more, in longer segments"
+    )
 
 
 def _check_options(names: list[Path], template: str, templates_per_bank: int | None) -> None:
@@ -267,26 +319,42 @@ def _share_out(entries: list[Entry], names: list[Path]) -> dict[Path, list[Entry
     return {name: [entries[i] for i in share] for name, share in zip(names, shares, strict=True)}
 
 
-def _make_entry(result: Extraction, label: str, kind: str, approximant: str | None) -> Entry:
-    template = normalised_template(
-        result, "stitched" if kind == "parameters" else kind, approximant
-    )
+def _make_entry(result: Extraction, label: str, kind: str, cutoff: float | None) -> Entry:
+    template = normalised_template(result, "fitted" if kind == "fitted" else "stitched")
     lowest = max(template.start_frequency - START_MARGIN_HZ, result.provenance.frequency_band.low)
-    low = float(math.floor(lowest))
-    if kind == "stitched":
-        parameters = equal_masses(result.chirp_mass)
-    else:
-        parameters = result.fit(approximant).parameters
+    own = float(math.floor(lowest))
     if kind == "parameters":
-        waveform = None
-        duration = DURATION_MARGIN * seconds_before_merger(result.chirp_mass, low)
+        parameters = result.fit().parameters
+
+        def seconds_from(low: float) -> float:
+            return DURATION_MARGIN * seconds_before_merger(result.chirp_mass, low)
     else:
-        waveform = thin_spectrum(template, result.provenance.psd)
-        duration = -template.strain.start_time
-        parameters["approximant"] = STORED_APPROXIMANT
+        stars = equal_masses(result.chirp_mass) if kind == "stitched" else result.fit().parameters
+        parameters = stars | {"approximant": STORED_APPROXIMANT}
+
+        def seconds_from(low: float) -> float:
+            is_whole = low <= template.start_frequency
+            return -template.span.start if is_whole else EDGE_SECONDS - float(template.time_at(low))
+
+    low = bank_start(own, seconds_from, cutoff)
+    if low >= template.track[-1, 1]:
+        raise InputError(f"{label} has merged by {low:g} Hz; give a lower low frequency cutoff")
+    duration = seconds_from(low)
+    waveform = None
+    if kind != "parameters":
+        waveform = thin_spectrum(template.since(-duration), result.provenance.psd)
     parameters["f_lower"] = low
     parameters["template_duration"] = duration
-    return Entry(parameters, waveform, _origin(result, label), template.strain.sample_rate)
+    origin = _origin(result, label) | {"snr_share": _snr_share(result, low)}
+    return Entry(parameters, waveform, origin, template.strain.sample_rate)
+
+
+def _snr_share(result: Extraction, low: float) -> float:
+    """Return the share of a result's SNR that a template keeps from that frequency up."""
+    summary = result.heterodyne
+    assert summary is not None
+    power = summary.h_h * (summary.frequencies <= result.track[-1, 1])
+    return math.sqrt(power[summary.frequencies >= low].sum() / power.sum())
 
 
 def _origin(result: Extraction, label: str) -> dict[str, Any]:
@@ -294,6 +362,7 @@ def _origin(result: Extraction, label: str) -> dict[str, Any]:
     return {
         "result": label,
         "channel": result.channel,
+        "family": result.family.stamp,
         "merger_time": result.merger_time,
         "chirp_mass": result.chirp_mass,
         "snr": result.snr,

@@ -12,8 +12,9 @@ from scipy import fft
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.conditioning.whitening import EDGE_SECONDS, ramp
 from pycbc_dlwave.extraction.export import normalised_template
-from pycbc_dlwave.extraction.file import open_result
-from pycbc_dlwave.family.file import DEFAULT_FAMILY, load_family
+from pycbc_dlwave.extraction.file import open_results
+from pycbc_dlwave.extraction.result import Extraction, Extractions
+from pycbc_dlwave.io.detectors import find_key
 from pycbc_dlwave.io.series import MAX_SAMPLE_RATE
 from pycbc_dlwave.templates.template import (
     MAX_FREQUENCIES,
@@ -54,17 +55,31 @@ def _number(parameters: Mapping[str, Any], name: str) -> float:
     return value
 
 
-def _load_source(parameters: Mapping[str, Any]) -> _Source:
-    """Return the stored waveform from ``f_lower`` on, at the distance and angles asked for."""
-    if not parameters.get("dlwave_file"):
+def _text(parameters: Mapping[str, Any], name: str) -> str | None:
+    """Return a parameter that is a name or a path. An injection file gives it as bytes."""
+    return os.fsdecode(parameters[name]) if parameters.get(name) else None
+
+
+def _load_result(parameters: Mapping[str, Any], kind: str) -> Extraction:
+    """Return the file's one detector, or of a network the one that is named, or the loudest."""
+    path = _text(parameters, "dlwave_file")
+    if path is None:
         raise InputError("the DLWAVE approximant needs dlwave_file, the path of a result file")
-    family = load_family(os.fsdecode(parameters.get("dlwave_family", DEFAULT_FAMILY)))
-    result = open_result(os.fsdecode(parameters["dlwave_file"]), family)
-    kind = os.fsdecode(parameters.get("dlwave_template", "stitched"))
-    template = normalised_template(result, kind)
-    low = _number(parameters, "f_lower")
-    if low > template.start_frequency:
-        template = template.since(float(template.time_at(low)) - EDGE_SECONDS)
+    results = open_results(path, _text(parameters, "dlwave_family"))
+    if not isinstance(results, Extractions):
+        results = Extractions({results.channel: results})
+    results = results.with_fit(kind == "fitted")
+    detector = _text(parameters, "dlwave_detector")
+    if detector is None:
+        return results.loudest
+    channels = {key: result.channel for key, result in results.items()}
+    return results[find_key(channels, detector, path)]
+
+
+def _load_source(parameters: Mapping[str, Any]) -> _Source:
+    """Return the stored waveform at the distance and angles asked for."""
+    kind = _text(parameters, "dlwave_template") or "stitched"
+    template = normalised_template(_load_result(parameters, kind), kind)
 
     # The quadrupole turns twice in each orbit, and its two polarisations are a quarter turn apart.
     size = template.to_one_megaparsec / _number(parameters, "distance")
@@ -84,25 +99,31 @@ def polarisations_in_frequency(
     spectrum[: math.ceil(_number(parameters, "f_lower") / delta_f)] = 0
 
     def polarisation(factor: complex) -> FrequencySeries:
-        return FrequencySeries(spectrum * factor, delta_f, epoch=-1 / delta_f)
+        return FrequencySeries(spectrum * factor, delta_f, epoch=-1 / delta_f, copy=False)
 
     return polarisation(source.plus), polarisation(source.cross)
 
 
 def polarisations_in_time(parameters: Mapping[str, Any]) -> tuple[TimeSeries, TimeSeries]:
-    """Return plus and cross at ``delta_t``, with the merger at time zero."""
+    """Return plus and cross at ``delta_t``, from ``f_lower`` on, with the merger at time zero."""
     delta_t = _number(parameters, "delta_t")
     source = _load_source(parameters)
-    strain = source.template.strain
-    size = fft.next_fast_len(math.ceil((strain.duration + PADDING_SECONDS) / delta_t), real=True)
-    spectrum = source.template.spectrum(1 / (size * delta_t), size // 2 + 1) / delta_t
-    if delta_t * strain.sample_rate > 1:
+    template = source.template
+    low = _number(parameters, "f_lower")
+    if low > template.start_frequency:
+        template = template.since(float(template.time_at(low)) - EDGE_SECONDS)
+    span = template.span
+    size = fft.next_fast_len(math.ceil((span.duration + PADDING_SECONDS) / delta_t), real=True)
+    spectrum = template.spectrum(1 / (size * delta_t), size // 2 + 1)
+    spectrum /= delta_t
+    if delta_t * template.strain.sample_rate > 1:
         spectrum *= ramp(np.linspace(1 / NYQUIST_ROLL_OFF, 0, len(spectrum)))
     # Negative indices are the times before the merger, which the transform has wrapped round.
-    kept = np.arange(math.ceil(strain.span.start / delta_t), math.floor(strain.span.end / delta_t))
+    first = math.ceil(span.start / delta_t)
+    count = math.floor(span.end / delta_t) - first
 
     def polarisation(factor: complex) -> TimeSeries:
-        samples = fft.irfft(spectrum * factor, size)[kept]
-        return TimeSeries(samples, delta_t, epoch=kept[0] * delta_t)
+        samples = np.roll(fft.irfft(spectrum * factor, size, overwrite_x=True), -first)[:count]
+        return TimeSeries(samples, delta_t, epoch=first * delta_t, copy=False)
 
     return polarisation(source.plus), polarisation(source.cross)

@@ -3,23 +3,23 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.hdf import create_hdf, write_array, write_json
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.family.post_newtonian import equal_mass
-from pycbc_dlwave.templates.template import TimeDomainTemplate
-from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR, Psd
+from pycbc_dlwave.templates.template import CROSSOVER, TimeDomainTemplate
+from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR, FrequencyBand, Psd
 
 KIND = "bank"
 FORMAT_VERSION = 2
@@ -27,8 +27,10 @@ MAX_TEMPLATES = 100_000
 """Of one bank or waveform set. Each template takes about 50 kB while it is compressed."""
 STORED_APPROXIMANT = "DLWAVE_COMPRESSED"
 """No model has this name, so PyCBC fails loudly if it is not told to read the stored waveforms."""
-GRID_SECONDS = 2 * SEGMENT_SECONDS
-"""Over twice a template's length, so that its phase turns by under half a cycle a step."""
+LONGEST_SECONDS = 230
+"""By default a template starts no earlier, so that it fits segments of 512 s."""
+START_RANGE = FrequencyBand(3.0, 300.0)
+"""Where a template may be made to start."""
 POINT_TOLERANCE = 5e-3
 """Greatest error of the interpolated spectrum, relative to the chirp's amplitude there."""
 PSD_INVERSE_SECONDS = 16
@@ -83,6 +85,29 @@ def check_bank_name(path: Path) -> None:
         raise InputError(f"PyCBC will not read a bank named {path}; end the name in .hdf")
 
 
+def check_start(low_frequency_cutoff: float | None) -> None:
+    """Refuse a frequency that a bank's templates cannot start from."""
+    least, most = START_RANGE
+    low = least if low_frequency_cutoff is None else low_frequency_cutoff
+    if not isinstance(low, Real) or not least <= low <= most:
+        raise InputError(f"the low frequency cutoff is {low!r}; it must lie from {START_RANGE}")
+
+
+def bank_start(
+    own: float, seconds_from: Callable[[float], float], low_frequency_cutoff: float | None
+) -> float:
+    """Return a template's ``f_lower``, given its ``own`` lowest frequency and its length from any.
+
+    With no cutoff, it is the first whole hertz from which it lasts no more than `LONGEST_SECONDS`.
+    """
+    if low_frequency_cutoff is not None:
+        return max(own, float(low_frequency_cutoff))
+    low = own
+    while seconds_from(low) > LONGEST_SECONDS:
+        low = math.floor(low) + 1.0
+    return low
+
+
 def _interpolation_error(
     values: np.ndarray, frequencies: np.ndarray, kept: np.ndarray
 ) -> np.ndarray:
@@ -109,11 +134,25 @@ def needed_points(
         kept = np.union1d(kept, middles[too_wide])
 
 
+def _dense_spectrum(template: TimeDomainTemplate) -> tuple[np.ndarray, np.ndarray]:
+    """Return frequencies so close that the phase turns by under half a cycle a step, and values."""
+
+    def up_to(high: float, part: TimeDomainTemplate) -> tuple[np.ndarray, np.ndarray]:
+        seconds = 2 ** math.ceil(math.log2(2 * part.span.duration))
+        count = int(high * seconds) + 1
+        return np.arange(count) / seconds, part.spectrum(1 / seconds, count)
+
+    frequencies, spectrum = up_to(template.strain.sample_rate / 2, template.late_part)
+    if template.slow is None:
+        return frequencies, spectrum
+    low_frequencies, low = up_to(CROSSOVER.low, template.slow_part)
+    above = frequencies > CROSSOVER.low
+    return np.append(low_frequencies, frequencies[above]), np.append(low, spectrum[above])
+
+
 def thin_spectrum(template: TimeDomainTemplate, psd: Psd) -> StoredWaveform:
     """Return a template's spectrum at just the points that linear interpolation needs."""
-    count = template.strain.sample_rate * GRID_SECONDS // 2 + 1
-    frequencies = np.arange(count) / GRID_SECONDS
-    spectrum = template.spectrum(1 / GRID_SECONDS, count)
+    frequencies, spectrum = _dense_spectrum(template)
     spectrum *= template.to_one_megaparsec * DYNAMIC_RANGE_FACTOR
     amplitude = abs(spectrum)
     phase = np.unwrap(np.angle(spectrum))
@@ -123,7 +162,7 @@ def thin_spectrum(template: TimeDomainTemplate, psd: Psd) -> StoredWaveform:
     kept = needed_points(frequencies, amplitude, phase, allowed)
 
     known = (frequencies >= psd.frequencies[0]) & (frequencies <= psd.frequencies[-1])
-    noise = np.sqrt(psd.at(frequencies[known]))
+    noise = np.sqrt(psd.at(frequencies[known]) / np.gradient(frequencies)[known])
     true = amplitude[known] / noise
     rebuilt = true + _interpolation_error(amplitude, frequencies, kept)[known] / noise
     phase_error = _interpolation_error(phase, frequencies, kept)[known]
@@ -191,7 +230,10 @@ def inspiral_options(entries: Sequence[Entry]) -> list[str]:
         "--segment-end-pad": PSD_INVERSE_SECONDS,
         "--psd-inverse-length": PSD_INVERSE_SECONDS,
     }
-    words = ["--use-compressed-waveforms"] if entries[0].waveform else []
+    # From the lowest of their cutoffs, a light binary's model would outlast the start pad.
+    words = [
+        "--use-compressed-waveforms" if entries[0].waveform else "--enable-bank-start-frequency"
+    ]
     for name, value in options.items():
         words += [name, f"{value:g}"]
     return words

@@ -1,7 +1,7 @@
 """Fit a physical waveform to an event's summary data."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,12 +10,14 @@ from pycbc import conversions
 from scipy.optimize import least_squares
 
 from pycbc_dlwave.conditioning.whitening import soft_start
+from pycbc_dlwave.family.amplitude import LOG_CUT_OFF, taper
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.relative_binning import SummaryData
-from pycbc_dlwave.simulation.population import Source
-from pycbc_dlwave.simulation.waveforms import amplitude_and_phase, has_tides, time_domain
+from pycbc_dlwave.simulation.population import APPROXIMANT, BOTH_APPROXIMANTS, Source
+from pycbc_dlwave.simulation.waveforms import amplitude_and_phase, has_tides
 from pycbc_dlwave.templates.fit import Fit
 from pycbc_dlwave.templates.posterior_mean import posterior_mean
+from pycbc_dlwave.templates.synthesis import fitted_samples
 from pycbc_dlwave.types.strain import Strain
 
 
@@ -64,10 +66,16 @@ CHIRP_MASS_REACH = (0.8, 2.8 / 3)
 TYPICAL_CHANGE = _Point(
     chirp_mass=1e-3, eta=0.02, spin1z=0.5, spin2z=0.5, lambda1=1000, lambda2=1000, time_shift=1e-3
 )
-"""The optimiser's unit of length along each axis."""
+"""The optimiser's unit of length along each axis. That of the chirp mass is for this one:"""
+TYPICAL_CHIRP_MASS = 1.2
 TYPICAL_ETA = 0.245
 TYPICAL_LAMBDA = 400.0
 """The first guess has these, no spins, and the finder's chirp mass."""
+
+OTHER_APPROXIMANTS = (*BOTH_APPROXIMANTS[1:], "IMRPhenomXAS")
+"""The models that a family of whole signals holds, beside the default."""
+NOTABLE_SQUARED_SNR = 4.0
+"""By default another model is tried, and kept, only if there is this much for it to gain."""
 
 SINGLE_PEAK_SNR = 100.0
 """Below this the likelihood has rival peaks, and the fit is to the mean over them."""
@@ -80,12 +88,12 @@ LEAST_RELATIVE_TOLERANCE = 1e-9
 """The waveforms' rounding hides any finer gain."""
 DIFFERENCE_STEP = 1e-4
 """In typical changes, for the numerical derivatives."""
+LINEAR_SHARE = 1e-3
+"""Of that step's change of phase, which over hours of signal would be far from linear."""
 BOUND_MARGIN = 1e-3
 """In typical changes. The optimiser must start strictly inside its bounds."""
 LEAST_POWER_SHARE = 1e-3
 """Of the mean (h|h) of a bin. Gated bins hold stray noise and no power, and must not count."""
-RINGING_SECONDS = 4
-"""Room after a waveform in time, so that its end does not wrap round."""
 
 
 class _Comparison(NamedTuple):
@@ -99,6 +107,10 @@ class _Comparison(NamedTuple):
     @property
     def ratio(self) -> np.ndarray:
         return self.size * np.exp(-1j * self.lag)
+
+    def towards(self, other: "_Comparison", share: float) -> "_Comparison":
+        size = self.size + share * (other.size - self.size)
+        return _Comparison(size, self.lag + share * (other.lag - self.lag))
 
 
 def _compare(data: SummaryData, source: Source) -> _Comparison:
@@ -132,18 +144,17 @@ class _Problem:
         """Return the factor that fits a waveform to the data: (d|h) / (h|h)."""
         return complex(np.vdot(waveform.ratio, self.data.d_h) / (self.data.h_h @ waveform.size**2))
 
-    def phase_residual(self, point: _Point) -> np.ndarray:
+    def phase_residual(self, waveform: _Comparison) -> np.ndarray:
         """Return the phase by which a waveform misses the fiducial one, in units of the noise.
 
         Unlike `residual`, this does not wrap round, so it leads a poor guess to the right peak.
         """
-        size, lag, _ = self.compare(point)
+        size, lag, _ = waveform
         weight = self.data.h_h * (size / size[0]) ** 2
         return (lag - weight @ lag / weight.sum()) * np.sqrt(weight)
 
-    def residual(self, point: _Point) -> np.ndarray:
+    def residual(self, waveform: _Comparison) -> np.ndarray:
         """Return the data less a waveform, as real and imaginary parts in units of the noise."""
-        waveform = self.compare(point)
         h_h = self.data.h_h
         left = self.data.d_h - self.best_factor(waveform) * waveform.ratio * h_h
         noise = np.sqrt(np.maximum(h_h, LEAST_POWER_SHARE * h_h.mean()))
@@ -180,58 +191,135 @@ def _bounds(family: Family) -> tuple[_Point, _Point]:
 
 
 def _descend(
-    residual: Callable[[_Point], np.ndarray], guess: _Point, bounds: tuple[_Point, _Point]
+    problem: _Problem, residual: Callable[[_Comparison], np.ndarray], guess: _Point
 ) -> _Point:
     """Return the least-squares minimum nearest a guess."""
-    unit = np.array(TYPICAL_CHANGE)
-    lower, upper = np.array(bounds)
+    # The phase goes as the chirp mass to the -5/3, so this change of it always costs the same.
+    mass_unit = TYPICAL_CHANGE.chirp_mass * (guess.chirp_mass / TYPICAL_CHIRP_MASS) ** (8 / 3)
+    unit = np.array(TYPICAL_CHANGE._replace(chirp_mass=mass_unit))
+    lower, upper = np.array(_bounds(problem.data.family))
     start = np.clip(guess, lower + BOUND_MARGIN * unit, upper - BOUND_MARGIN * unit)
+    # Positions count from 1, because SciPy sizes its first step by their norm.
+    origin = np.ones(len(start))
+    least, most = (np.array([lower, upper]) - start) / unit + 1
 
-    # Positions count from 1, because SciPy sizes its first step and its differences by their norm.
     def point_at(position: np.ndarray) -> _Point:
         return _Point(*(start + (position - 1) * unit).tolist())
 
     def anchored(position: np.ndarray) -> np.ndarray:
-        return np.concatenate([residual(point_at(position)), ANCHORING * (position - 1)])
+        left = residual(problem.compare(point_at(position)))
+        return np.concatenate([left, ANCHORING * (position - 1)])
 
-    origin = np.ones(len(start))
+    def jacobian(position: np.ndarray) -> np.ndarray:
+        here = problem.compare(point_at(position))
+        left = residual(here)
+        steps = np.where(position + DIFFERENCE_STEP < most, DIFFERENCE_STEP, -DIFFERENCE_STEP)
+        moved = (problem.compare(point_at(position + step)) for step in np.diag(steps))
+        changes = np.array([residual(here.towards(each, LINEAR_SHARE)) - left for each in moved])
+        return np.vstack([changes.T / (LINEAR_SHARE * steps), ANCHORING * np.eye(len(steps))])
+
     relative_tolerance = TOLERANCE / max(np.sum(anchored(origin) ** 2), 1)
     found = least_squares(
         anchored,
         origin,
-        bounds=((lower - start) / unit + 1, (upper - start) / unit + 1),
-        diff_step=DIFFERENCE_STEP,
+        jacobian,
+        bounds=(least, most),
         ftol=max(relative_tolerance, LEAST_RELATIVE_TOLERANCE),
         max_nfev=MAX_STEPS,
     )
     return point_at(found.x)
 
 
+def add_summaries(summaries: Sequence[SummaryData]) -> SummaryData:
+    """Return the summary data of a network, with the first detector's fiducial waveform.
+
+    The detectors share a template, and each fiducial waveform has its own best time, amplitude and
+    phase. So a waveform that is one factor times each of them has the sum of their likelihoods.
+    """
+    first, *others = summaries
+    d_h = first.d_h.copy()
+    h_h = first.h_h.copy()
+    for other in others:
+        _, ours, theirs = np.intersect1d(first.frequencies, other.frequencies, return_indices=True)
+        d_h[ours] += other.d_h[theirs]
+        h_h[ours] += other.h_h[theirs]
+    return replace(first, d_h=d_h, h_h=h_h)
+
+
+def without_noise(summary: SummaryData, cut_off: float) -> SummaryData:
+    """Return summary data that hold their fiducial waveform alone, up to a frequency in Hz."""
+    derived = np.full(LOG_CUT_OFF + 1, np.log(cut_off))
+    return replace(summary, d_h=summary.h_h * taper(derived, summary.frequencies) + 0j)
+
+
 def fit_waveform(
-    summary: SummaryData, merger_time: float, chirp_mass: float, approximant: str
+    summary: SummaryData,
+    merger_time: float,
+    chirp_mass: float,
+    approximant: str | None,
+    guide: SummaryData | None = None,
 ) -> Fit:
     """Fit an approximant, starting from the finder's template.
 
     ``merger_time`` (GPS) and ``chirp_mass`` are those of the summary data's fiducial waveform.
+    With no approximant, it is the default, unless another of the family's models fits notably
+    better. A ``guide`` is other data on the same fiducial waveform, to which the source is fitted;
+    the summary data then give only its amplitude and phase.
     """
-    problem = _Problem(summary, approximant)
-    target = problem
-    if summary.h_h.sum() < SINGLE_PEAK_SNR**2:
-        target = _Problem(posterior_mean(summary), approximant)
-    bounds = _bounds(summary.family)
+    target = guide or _denoised(summary)
+    best = _fit_to(target, chirp_mass, approximant or APPROXIMANT)
+    if approximant is None and summary.family.holds_whole_signals:
+        # The fiducial waveform is the finder's best, and no model gains much over it.
+        reachable = target.snr**2
+        for name in OTHER_APPROXIMANTS:
+            if reachable > best.snr**2 + NOTABLE_SQUARED_SNR:
+                other = _fit_to(target, chirp_mass, name)
+                best = other if other.snr**2 > best.snr**2 + NOTABLE_SQUARED_SNR else best
+    return _fit_amplitude(summary, merger_time, best.source, best.merger_time)
+
+
+def fit_network(
+    summaries: Sequence[SummaryData],
+    merger_times: Sequence[float],
+    chirp_mass: float,
+    approximant: str | None,
+) -> list[Fit]:
+    """Fit one source to all the detectors, and give each its own time, distance and phase."""
+    shared = fit_waveform(add_summaries(summaries), 0.0, chirp_mass, approximant)
+    return [
+        _fit_amplitude(summary, merger_time, shared.source, shared.merger_time)
+        for summary, merger_time in zip(summaries, merger_times, strict=True)
+    ]
+
+
+def rescale_fit(summary: SummaryData, merger_time: float, fit: Fit) -> Fit:
+    """Return a fit with the distance that the summary data give it, in their own units."""
+    return _fit_amplitude(summary, merger_time, fit.source, fit.merger_time - merger_time)
+
+
+def _fit_amplitude(summary: SummaryData, merger_time: float, source: Source, delay: float) -> Fit:
+    """Return the fit of a source that merges ``delay`` seconds after the fiducial waveform."""
+    problem = _Problem(summary, source.approximant)
+    return _as_fit(problem, problem.merging_at(source, delay), merger_time)
+
+
+def _denoised(summary: SummaryData) -> SummaryData:
+    return posterior_mean(summary) if summary.h_h.sum() < SINGLE_PEAK_SNR**2 else summary
+
+
+def _fit_to(data: SummaryData, chirp_mass: float, approximant: str) -> Fit:
+    """Return the fit that is nearest the fiducial waveform, with that one's merger at time zero."""
+    problem = _Problem(data, approximant)
     point = _Point(chirp_mass, TYPICAL_ETA, 0.0, 0.0, TYPICAL_LAMBDA, TYPICAL_LAMBDA)
-    point = _descend(target.phase_residual, point, bounds)
-    point = _descend(target.residual, point, bounds)
-    point = problem.merging_at(point.source(approximant), target.compare(point).delay)
-    return _as_fit(problem, point, merger_time)
+    point = _descend(problem, problem.phase_residual, point)
+    return _as_fit(problem, _descend(problem, problem.residual, point), 0.0)
 
 
 def refine_fit(summary: SummaryData, merger_time: float, start: Fit) -> Fit:
     """Climb from a fit to the nearest peak of the likelihood."""
     problem = _Problem(summary, start.approximant)
     point = problem.merging_at(start.source, start.merger_time - merger_time)
-    point = _descend(problem.residual, point, _bounds(summary.family))
-    return _as_fit(problem, point, merger_time)
+    return _as_fit(problem, _descend(problem, problem.residual, point), merger_time)
 
 
 def _as_fit(problem: _Problem, point: _Point, merger_time: float) -> Fit:
@@ -266,9 +354,6 @@ def draw_phase(
     return float(rng.vonmises(np.angle(d_h), abs(d_h)))
 
 
-def fitted_waveform(fit: Fit, like: Strain) -> Strain:
+def fitted_waveform(fit: Fit, like: Strain, silent_below: float = 0.0) -> Strain:
     """Return the fitted waveform on the samples of ``like``, with a soft start."""
-    merger = fit.merger_time - like.start_time
-    seconds = int(max(like.duration, merger)) + RINGING_SECONDS
-    samples = time_domain(fit.source, like.sample_rate, seconds, merger, fit.factor)
-    return soft_start(like.starting_at(0, samples[: len(like.samples)]))
+    return soft_start(fitted_samples(fit, like, silent_below))

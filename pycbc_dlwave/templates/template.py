@@ -7,13 +7,17 @@ import numpy as np
 from scipy import fft, signal
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.conditioning.whitening import soft_start
+from pycbc_dlwave.conditioning.whitening import ramp, soft_start
+from pycbc_dlwave.types.psd import FrequencyBand
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
 
 MIN_TEMPLATE_SECONDS = 4
 MAX_FREQUENCIES = 2**27 + 1
 """Of a spectrum, which then takes 2 GiB. It is that of 18 hours at 4096 Hz."""
+CROSSOVER = FrequencyBand(38.0, 42.0)
+"""Between these, a long signal passes from its slow series to its last segment. The slow one is
+true up to 44 Hz, and the lightest binary of the families is above 38 Hz for only its last 70 s."""
 _WHOLE_SAMPLE_TOLERANCE = 1e-6
 """A transform this near a whole number of samples is an FFT."""
 
@@ -32,11 +36,17 @@ def check_frequency_series(delta_f: float, length: int) -> None:
         )
 
 
+def late_share(frequencies: np.ndarray) -> np.ndarray:
+    """Return the share of each frequency of a long signal that its last segment answers for."""
+    return ramp((frequencies - CROSSOVER.low) / (CROSSOVER.high - CROSSOVER.low))
+
+
 @dataclass(frozen=True)
 class TimeDomainTemplate:
     """Strain as it was extracted, with times counted from the merger."""
 
     strain: Strain
+    """At the full rate. Of a template that has a `slow` series, it is only the last segment."""
     to_one_megaparsec: float
     """Times this, the samples are the strain of a face-on source overhead at 1 Mpc.
 
@@ -45,6 +55,25 @@ class TimeDomainTemplate:
     """
     track: np.ndarray
     """Frequency in Hz against seconds from the merger: (points, 2)."""
+    slow: Strain | None = None
+    """The whole of a longer signal, up to the `CROSSOVER`, at a low rate."""
+    silent_below: float = 0.0
+    """The frequency at which it begins, if that and not the start of the data is what cuts it."""
+
+    @property
+    def span(self) -> Span:
+        """Of the whole template."""
+        return Span((self.slow or self.strain).start_time, self.strain.span.end)
+
+    @property
+    def late_part(self) -> "TimeDomainTemplate":
+        """The last segment, as a template by itself."""
+        return self.since(self.strain.start_time) if self.slow else self
+
+    @property
+    def slow_part(self) -> "TimeDomainTemplate":
+        """The slow series, as a template by itself; with none, this template."""
+        return replace(self, strain=self.slow, slow=None) if self.slow else self
 
     @property
     def start_frequency(self) -> float:
@@ -55,13 +84,22 @@ class TimeDomainTemplate:
         """Return when the chirp crosses each frequency."""
         return np.interp(frequencies, self.track[:, 1], self.track[:, 0])
 
+    def frequency_at(self, seconds: float) -> float:
+        """Invert `time_at`."""
+        # Near the merger the track's times need not rise.
+        return float(np.interp(seconds, np.maximum.accumulate(self.track[:, 0]), self.track[:, 1]))
+
     def since(self, seconds: float) -> "TimeDomainTemplate":
         """Return the part from that time on."""
-        kept = self.strain.indices(Span(seconds, self.strain.span.end))
-        if kept.start == 0:
+        if seconds <= self.span.start:
             return self
-        rest = self.strain.starting_at(kept.start, self.strain.samples[kept])
-        return replace(self, strain=soft_start(rest))
+        track = self.track
+        if seconds > track[0, 0]:
+            first = [seconds, self.frequency_at(seconds)]
+            track = np.vstack([first, track[track[:, 1] > first[1]]])
+        if self.slow and seconds < self.strain.start_time:
+            return replace(self, slow=_cut(self.slow, seconds), track=track)
+        return replace(self, strain=_cut(self.strain, seconds), slow=None, track=track)
 
     def spectrum(self, delta_f: float, length: int) -> np.ndarray:
         """Return the continuous Fourier transform, in strain per Hz, from 0 Hz.
@@ -76,13 +114,29 @@ class TimeDomainTemplate:
                 f"delta_f is {delta_f} Hz; a template needs a delta_f of at most "
                 f"{1 / MIN_TEMPLATE_SECONDS} Hz, and this one at least {finest:.2g} Hz"
             )
-        strain = self.since(self.strain.span.end - 1 / delta_f).strain
-        size = rate / delta_f
-        count = min(length, int(size / 2) + 1)
-        if abs(size - round(size)) < _WHOLE_SAMPLE_TOLERANCE:
-            values = fft.rfft(strain.samples, round(size))[:count]
-        else:
-            values = signal.zoom_fft(strain.samples, [0, count * delta_f], count, fs=rate)
-        # The transform counts time from the first sample, and the template from the merger.
-        values *= np.exp(-2j * np.pi * delta_f * strain.start_time * np.arange(count))
-        return np.pad(values / rate, (0, length - count))
+        kept = self.since(self.span.end - 1 / delta_f)
+        values = _transform(kept.late_part.strain, delta_f, length)
+        if kept.slow:
+            count = min(int(CROSSOVER.high / delta_f) + 1, length)
+            slow = _transform(kept.slow, delta_f, count)
+            values[:count] = slow + (values[:count] - slow) * late_share(np.arange(count) * delta_f)
+        return values
+
+
+def _cut(strain: Strain, start: float) -> Strain:
+    kept = strain.indices(Span(start, strain.span.end))
+    return soft_start(strain.starting_at(kept.start, strain.samples[kept]))
+
+
+def _transform(strain: Strain, delta_f: float, length: int) -> np.ndarray:
+    rate = strain.sample_rate
+    size = rate / delta_f
+    count = min(length, int(size / 2) + 1)
+    if abs(size - round(size)) < _WHOLE_SAMPLE_TOLERANCE:
+        values = fft.rfft(strain.samples, round(size))[:count]
+    else:
+        values = signal.zoom_fft(strain.samples, [0, count * delta_f], count, fs=rate)
+    # The transform counts time from the first sample, and the template from the merger.
+    values *= np.exp(-2j * np.pi * delta_f * strain.start_time * np.arange(count))
+    values /= rate
+    return np.pad(values, (0, length - count))
