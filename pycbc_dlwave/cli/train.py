@@ -11,7 +11,7 @@ from pycbc_dlwave.cli.program import check_outputs, new_parser, random_seed, run
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.hdf import check_hdf_name
 from pycbc_dlwave.common.words import counted
-from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.family.file import DEFAULT_FAMILY, WHOLE_SIGNAL_FAMILY, family_of, load_family
 from pycbc_dlwave.networks.presets import (
     CLASSIFIER_VARIANTS,
     MODEL_NAMES,
@@ -69,7 +69,11 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         help="from pycbc_dlwave_make_dataset; blind, paper and posterior need one",
     )
-    add_family_option(parser)
+    add_family_option(
+        parser,
+        f"the dataset's, or the initial model's, or {WHOLE_SIGNAL_FAMILY} for aligned and "
+        f"{DEFAULT_FAMILY} for the rest",
+    )
 
     add = parser.add_argument_group("networks").add_argument
     add("--preset", choices=DEFAULTS, help="default: aligned, or that of --initial-model")
@@ -144,25 +148,38 @@ def _choose_preset(options: argparse.Namespace) -> Preset | SmallPreset:
     return replace(preset, variant=options.variant or preset.variant)
 
 
+def _named_family(options: argparse.Namespace) -> "Family | None":
+    """Return the family that was given, or else that of any dataset."""
+    if options.dataset_file:
+        return family_of(options.dataset_file, options.family)
+    return load_family(options.family) if options.family else None
+
+
 def _make_model(
-    options: argparse.Namespace, start: Preset | SmallPreset | Path, family: "Family"
-) -> "Model":
-    """Build a preset's networks, or read those of the initial model's file."""
+    options: argparse.Namespace, start: Preset | SmallPreset | Path, family: "Family | None"
+) -> tuple["Model", "Family"]:
+    """Build a preset's networks, or read those of the initial model's file; and their family."""
     import keras
 
     from pycbc_dlwave.common.backend import gpu_is_visible
-    from pycbc_dlwave.networks.model import Model, read_model
+    from pycbc_dlwave.networks.model import Model, load_with_family, read_model
 
     keras.utils.set_random_seed(options.seed)
     mixed = options.precision == "mixed" if options.precision else gpu_is_visible()
     if not isinstance(start, Path):
-        return Model.untrained(start, family, mixed=mixed)
+        default = WHOLE_SIGNAL_FAMILY if start.name == "aligned" else DEFAULT_FAMILY
+        family = family or load_family(default)
+        return Model.untrained(start, family, mixed=mixed), family
     model = read_model(start, mixed=mixed)
     if options.preset not in (None, model.preset.name):
         raise InputError(f"{start} is of the preset {model.preset.name}, not {options.preset}")
     _check_limits(options, model.preset.name)
+    if family is None:
+        return load_with_family(model, None, MODEL_NAMES)
+    if model.preset.name == "aligned":  # Its networks see only envelopes, which any family gives.
+        return replace(model, family_stamp=family.stamp, n_vectors=family.n_vectors), family
     model.check_family(family, str(start))
-    return model
+    return model, family
 
 
 def _make_schedule(options: argparse.Namespace, defaults: Defaults) -> "Schedule":
@@ -184,7 +201,10 @@ def _make_schedule(options: argparse.Namespace, defaults: Defaults) -> "Schedule
 
 
 def _train(options: argparse.Namespace) -> None:
-    initial = model_path(options.initial_model, MODEL_NAMES) if options.initial_model else None
+    family = _named_family(options)
+    initial = None
+    if options.initial_model:
+        initial = model_path(options.initial_model, MODEL_NAMES, family.name if family else "")
     check_outputs(
         [options.output_file, options.plot_file],
         [initial, options.dataset_file, options.family],
@@ -196,13 +216,14 @@ def _train(options: argparse.Namespace) -> None:
             "--initial-model fixes the networks; drop --width, --no-transformer and --variant"
         )
     preset = _choose_preset(options)
-    family = load_family(options.family)
-    dataset = read_dataset(options.dataset_file, family) if options.dataset_file else None
+    dataset = None
+    if options.dataset_file and family:
+        dataset = read_dataset(options.dataset_file, family)
 
     from pycbc_dlwave.common.backend import explaining_lack_of_memory
 
     with explaining_lack_of_memory("try a smaller --batch-size or --width"):
-        model = _make_model(options, initial or preset, family)
+        model, family = _make_model(options, initial or preset, family)
         _fit_and_write(options, model, family, dataset)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.family.basis import Family, chirp_mass_of
+from pycbc_dlwave.family.file import DEFAULT_FAMILY
 from pycbc_dlwave.networks.domain import Domain, noise_profile
 from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.training.dataset import Dataset
@@ -56,6 +57,11 @@ def plan(
         raise InputError(
             f"the {name} preset trains on a dataset; make one with "
             "pycbc_dlwave_make_dataset, and name it with --dataset-file"
+        )
+    if family.holds_whole_signals:
+        raise InputError(
+            f"the {name} preset sees only a signal's last minutes, and the dataset is of whole "
+            f"signals ({family.name}); make one with --family {DEFAULT_FAMILY}"
         )
     if name == "posterior":
         card = {"training_range": described | posterior.TRAINING_RANGE}

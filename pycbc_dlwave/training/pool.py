@@ -6,7 +6,11 @@ import numpy as np
 
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.training.dataset import Dataset
-from pycbc_dlwave.training.random_psds import dataset_psd_power, random_psd_power
+from pycbc_dlwave.training.random_psds import (
+    dataset_psd_power,
+    random_psd_power,
+    whole_signal_psd_power,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +29,15 @@ class Pool:
         if dataset is None:
             return cls(family, family.members, family.member_derived)
         sources = dataset.splits[split]
-        return cls(family, sources.coefficients, sources.derived, dataset_psd_power(dataset))
+        power = dataset_psd_power(dataset, family.grid)
+        return cls(family, sources.coefficients, sources.derived, power)
 
     def __len__(self) -> int:
         return len(self.derived)
 
     def draw_power(self, rng: np.random.Generator) -> np.ndarray:
         """Return the detector of one example."""
-        return random_psd_power(self.family.grid, rng) if self.power is None else self.power
+        if self.power is not None:
+            return self.power
+        draw = whole_signal_psd_power if self.family.holds_whole_signals else random_psd_power
+        return draw(self.family.grid, rng)

@@ -25,6 +25,19 @@ LINE_HALF_WIDTH = (2e-3, 2e-2)
 """As a share of the line's frequency."""
 LINE_LOG_HEIGHT = (1, 6)
 
+# A deep detector's PSD is (1 + (wall / f) ** steepness) * (1 + (knee / f) ** slope), and then shot
+# noise, bumps and lines. The Einstein Telescope's has a wall at 6 Hz and a knee at 60 Hz.
+DEEP_SHARE = 0.55
+"""Of the detectors for a family that holds whole signals."""
+DEEP_WALL_HZ = (4.5, 14)
+DEEP_WALL_STEEPNESS = (4, 12)
+DEEP_KNEE_HZ = (10, 120)
+DEEP_KNEE_SLOPE = (0.5, 1.5)
+
+OWN_LOW_SHARE = 0.75
+"""Of that family's bands, which start where their PSD makes it worth while."""
+POWER_BELOW_BAND = (5e-4, 3e-2)
+"""The share of a chirp's squared SNR that such a band leaves out."""
 USUAL_LOW_HZ = 18
 USUAL_LOW_SHARE = 0.8
 OTHER_LOW_HZ = (12, 40)
@@ -47,11 +60,24 @@ def psd_from_power(grid: MultibandGrid, power: np.ndarray) -> tuple[np.ndarray, 
     return frequencies, frequencies ** (-7 / 3) * grid.widths[known] / power[known]
 
 
-def _draw_psd(frequencies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    steepness = rng.uniform(*WALL_STEEPNESS)
-    wall = log_uniform(rng, *WALL_HZ)
-    corner = log_uniform(rng, *SHOT_NOISE_CORNER_HZ)
-    smooth = (wall / frequencies) ** steepness + 1 + (frequencies / corner) ** 2
+def _draw_wall(
+    frequencies: np.ndarray,
+    steepnesses: tuple[float, float],
+    places: tuple[float, float],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return a factor that is 1 at high frequencies, and a falling power law at low ones."""
+    steepness = rng.uniform(*steepnesses)
+    return (log_uniform(rng, *places) / frequencies) ** steepness + 1
+
+
+def _draw_psd(frequencies: np.ndarray, rng: np.random.Generator, *, is_deep: bool) -> np.ndarray:
+    if is_deep:
+        smooth = _draw_wall(frequencies, DEEP_WALL_STEEPNESS, DEEP_WALL_HZ, rng)
+        smooth *= _draw_wall(frequencies, DEEP_KNEE_SLOPE, DEEP_KNEE_HZ, rng)
+    else:
+        smooth = _draw_wall(frequencies, WALL_STEEPNESS, WALL_HZ, rng)
+    smooth += (frequencies / log_uniform(rng, *SHOT_NOISE_CORNER_HZ)) ** 2
 
     log_frequencies = np.log(frequencies)
     bump_places = np.linspace(log_frequencies[0], log_frequencies[-1], BUMPS)
@@ -70,12 +96,22 @@ def _draw_band(rng: np.random.Generator) -> FrequencyBand:
 
 def random_psd_power(grid: MultibandGrid, rng: np.random.Generator) -> np.ndarray:
     """Return the power of a random PSD and analysis band, up to a factor."""
-    psd = _draw_psd(grid.frequencies, rng)
+    psd = _draw_psd(grid.frequencies, rng, is_deep=False)
     return _chirp_power(grid, psd, _draw_band(rng))
 
 
-def dataset_psd_power(dataset: Dataset) -> np.ndarray:
+def whole_signal_psd_power(grid: MultibandGrid, rng: np.random.Generator) -> np.ndarray:
+    """Return the same, but of a PSD and a band that may reach down to a few Hz."""
+    psd = _draw_psd(grid.frequencies, rng, is_deep=rng.random() < DEEP_SHARE)
+    band = _draw_band(rng)
+    if rng.random() >= OWN_LOW_SHARE:
+        return _chirp_power(grid, psd, band)
+    power = _chirp_power(grid, psd, FrequencyBand(0, band.high))
+    return power * (np.cumsum(power) > log_uniform(rng, *POWER_BELOW_BAND) * power.sum())
+
+
+def dataset_psd_power(dataset: Dataset, grid: MultibandGrid | None = None) -> np.ndarray:
     """Return the power of a dataset's own PSD and band, scaled to a sum of 1."""
-    grid = dataset.family.grid
+    grid = grid or dataset.family.grid
     power = _chirp_power(grid, dataset.psd.at(grid.frequencies), dataset.band)
     return power / power.sum()

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from pycbc_dlwave import InputError
+from pycbc_dlwave.cli import train
 from pycbc_dlwave.common.errors import RunError
+from pycbc_dlwave.common.files import PACKAGE_DATA
 from pycbc_dlwave.family.file import load_family, write_family
 from pycbc_dlwave.networks.building import BuildOptions
 from pycbc_dlwave.networks.dense import build_perceptron
@@ -134,7 +136,31 @@ def test_a_model_is_trained_for_the_family_given_and_trains_on_with_no_other(pro
 
     status, _, errors = program("train", "--initial-model", output, "--output-file", tmp_path / "m")
     assert status == 1
-    assert f"made with the waveform family {family.stamp}" in errors
+    assert "trained with the waveform family renamed" in errors
+    arguments = "--initial-model", output, "--family", "bns-v1", "--output-file", tmp_path / "m"
+    assert f"made with the waveform family {family.stamp}" in program("train", *arguments)[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "family", "parent"),
+    [
+        ("--preset aligned --width 0.1", "bns-v2", None),
+        ("--initial-model aligned", "bns-v2", "aligned.hdf"),
+        ("--initial-model aligned --dataset-file {dataset}", "bns-v1", "aligned-bns-v1.hdf"),
+        ("--initial-model {data}/aligned-bns-v1.hdf", "bns-v1", "aligned-bns-v1.hdf"),
+        ("--initial-model {data}/aligned.hdf --family bns-v1", "bns-v1", "aligned.hdf"),
+    ],
+)
+def test_aligned_trains_for_the_family_that_its_inputs_imply(
+    program, dataset_file, tmp_path, monkeypatch, arguments, family, parent
+):
+    started = []
+    monkeypatch.setattr(train, "_fit_and_write", lambda _, *inputs: started.extend(inputs))
+    words = [word.format(dataset=dataset_file, data=PACKAGE_DATA) for word in arguments.split()]
+    assert program("train", *words, "--output-file", tmp_path / "m.hdf")[0] == 0
+    model, trained_for, _ = started
+    assert model.family_stamp == trained_for.stamp == load_family(family).stamp
+    assert model.path == (str(PACKAGE_DATA / parent) if parent else "")
 
 
 @pytest.mark.parametrize(

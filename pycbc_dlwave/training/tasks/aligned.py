@@ -27,10 +27,9 @@ from pycbc_dlwave.simulation.population import POPULATIONS, log_uniform
 from pycbc_dlwave.training.dataset import Dataset
 from pycbc_dlwave.training.loop import Task
 from pycbc_dlwave.training.pool import Pool
+from pycbc_dlwave.training.tasks.aligned_cells import Cells, draw_cells, with_example_grid
 from pycbc_dlwave.training.tasks.aligned_distribution import DISTRIBUTION, Distribution
 from pycbc_dlwave.training.tasks.aligned_signals import (
-    Cells,
-    draw_cells,
     draw_departure,
     draw_interference,
     mean_phasor,
@@ -44,13 +43,13 @@ LOSING_PROGRESS = 0.03
 """The progress over which the finder loses a signal."""
 ROBUST_ROUNDS = 3
 """Of least squares, each of which trusts less the cells that the last left out of phase."""
+EMPTY_BAND_ODDS = 0.05
+"""An inspiral band is chosen by its share of the SNR plus this, so that empty ones come up too."""
 _RIDGE = 1e-6
 """Holds the time and the constant phase, which have no prior, where gates leave no signal."""
 _LEAST_SIGNAL_SHARE = 1e-3
 """A signal is scaled to its SNR as if gates and edges had left at least this much of it."""
 _LEAST_TEMPLATE_SHARE = 1e-6
-_LEAST_SPACING_HZ = 1e-3
-"""Empty cells all lie at one frequency."""
 
 _newton = compiled(newton)
 _project = compiled(project)
@@ -88,9 +87,7 @@ class _Signals:
     def over_template(self, step: np.ndarray) -> np.ndarray:
         """Return the signals with templates' phases taken out, averaged over each cell."""
         left = self.phase - step @ self.basis
-        spacing = np.maximum(np.gradient(self.cells.frequencies), _LEAST_SPACING_HZ)
-        turn_in_cell = np.gradient(left, axis=1) / spacing * self.cells.widths
-        return self.factor * mean_phasor(-left, turn_in_cell)
+        return self.factor * mean_phasor(-left, self.cells.turn(left))
 
     def follow(self, lost_before: np.ndarray) -> np.ndarray:
         """Return the step that takes up the phase with no noise, where the two stay coherent.
@@ -135,8 +132,13 @@ class _Signals:
         best = np.argmax(log_evidence + self.family.log_prior_density[self.mass_bin], axis=1)
         return _Fit(start + peak.step.reshape(n, n_priors, -1)[np.arange(n), best], best)
 
-    def envelopes(self, fit: _Fit, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return what the fitted templates leave of the data, and of the whole signals alone."""
+    def envelopes(
+        self, fit: _Fit, noise: np.ndarray, bands: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return what the fitted templates leave of the data, and of the whole signals alone.
+
+        ``bands``, (n, 3), are those that each example shows.
+        """
         cells = self.cells
         derived = self.family.derived(cells.coefficients + fit.step, fit.prior_indices)
         size = amplitude(derived, cells.frequencies) / amplitude(cells.derived, cells.frequencies)
@@ -149,7 +151,7 @@ class _Signals:
         h_h = (cells.observed * (size * cut_off) ** 2).sum(axis=1, keepdims=True)
         scale = d_h / (h_h + _LEAST_TEMPLATE_SHARE)
         full_power = cells.power * abs(scale * size) ** 2
-        pieces = np.tile(cells.pieces, (len(truth), 1, 1))
+        pieces = cells.pieces[bands]
 
         def onto_pieces(terms: np.ndarray, power: np.ndarray) -> np.ndarray:
             fitted = terms * scale.conj()
@@ -166,17 +168,22 @@ def _draw_snrs(distribution: Distribution, rng: np.random.Generator, n: int) -> 
     return np.where(is_common, common, log_uniform(rng, *distribution.snr, n, 1))
 
 
+def _draw_bands(cells: Cells, rng: np.random.Generator, n: int) -> np.ndarray:
+    """Choose an inspiral band to go beside the last two, as in an extraction: (n, 3)."""
+    odds = np.sqrt(cells.band_power[:-2]) + EMPTY_BAND_ODDS
+    first = rng.choice(len(odds), n, p=odds / odds.sum())
+    return np.column_stack(np.broadcast_arrays(first, -2, -1))
+
+
 def _draw_examples(
     pool: Pool, distribution: Distribution, rng: np.random.Generator, n: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the noisy and the clean envelopes of ``n`` signals near one source."""
     cells = draw_cells(pool, distribution.faults, rng)
     snrs = _draw_snrs(distribution, rng, n)
-    departure = draw_departure(cells, distribution.departures, rng, n)
-    cut_off = np.where(departure.has_no_cut_off, 1, taper(cells.derived, cells.frequencies))
-    factor = departure.factor * cut_off
-    share_left = (abs(factor) ** 2 * cells.observed).sum(axis=1, keepdims=True)
-    factor *= snrs / np.sqrt(share_left + _LEAST_SIGNAL_SHARE)
+    departure = draw_departure(cells, distribution.departures, distribution.omissions, rng, n)
+    share_left = (abs(departure.factor) ** 2 * cells.observed).sum(axis=1, keepdims=True)
+    factor = departure.factor * snrs / np.sqrt(share_left + _LEAST_SIGNAL_SHARE)
     signals = _Signals(pool.family, cells, departure.phase, factor)
     start = signals.follow(rng.uniform(*distribution.lost_before, (n, 1)))
 
@@ -186,7 +193,8 @@ def _draw_examples(
     # Gating would remove interference that grew with the very loudest signals.
     noise += interference * np.minimum(snrs, distribution.common_snr[1]) * cells.observed
     fit = signals.refit(start, noise)
-    return signals.envelopes(fit, noise * phasor((fit.step - start) @ signals.basis))
+    noise *= phasor((fit.step - start) @ signals.basis)
+    return signals.envelopes(fit, noise, _draw_bands(cells, rng, n))
 
 
 def draw_batch(
@@ -227,6 +235,7 @@ def training_range(family: Family) -> dict[str, Any]:
         "tidal_deformability": POPULATIONS["wide"].tidal_deformability,
         "snr": DISTRIBUTION.snr,
         "noise": "random smooth curves with lines, gates and short spans",
+        "whole_signals": family.holds_whole_signals,
         "in_family_share": DISTRIBUTION.departures.in_family_share,
         "interference_share": DISTRIBUTION.faults.interference_share,
     }
@@ -234,6 +243,7 @@ def training_range(family: Family) -> dict[str, Any]:
 
 def envelope_task(family: Family, dataset: Dataset | None = None) -> Task:
     """Learn from a dataset's sources and PSD, or from the whole family in any detector."""
+    family = with_example_grid(family)
     training = partial(draw_batch, Pool.of(family, dataset, "training"))
     validation = partial(draw_batch, Pool.of(family, dataset, "validation"))
     return Task(training, validation, loss, _last_stage_overlap)

@@ -27,7 +27,7 @@ class Departures:
     """What takes a source out of the family. The shapes are generic, and no waveform model's."""
 
     in_family_share: float = 0.45
-    """These have no effect at all, so that the networks learn to leave a good fit alone."""
+    """These have none of the effects below, so that the networks learn to leave a fit alone."""
 
     smooth_phase: Effect = Effect(0.35, (0.003, 4))
     """A waveform model's or a calibration's error, in root-mean-square radians."""
@@ -54,7 +54,7 @@ class Departures:
     modulation: Effect = Effect(0.35, (0.01, 0.7))
     """The depth of side bands, such as precession or the advance of periastron gives."""
     modulation_radians: Range = (10, 300)
-    """The phase that they have still to turn through, from the lowest frequency."""
+    """The phase that they have still to turn through from 20 Hz; from 5 Hz it is thrice that."""
     modulation_power: Range = (0.6, 1.1)
     """Uniform. That phase falls as the frequency to minus this; precession gives 2/3 to 1."""
     modulation_growth: Range = (-0.2, 0.3)
@@ -70,6 +70,25 @@ class Departures:
     """Of such a start or end, in progress."""
     no_cut_off_share: float = 0.35
     """These run on past the family's cut-off, as many waveform models do."""
+    lowest_run_on: float = 500
+    """In Hz. A source that is cut off below this is so heavy that every model ends it."""
+
+
+@dataclass(frozen=True)
+class Omissions:
+    """What the templates leave out of any source, even one of the family."""
+
+    merger: Effect = Effect(0.5, (0.01, 0.3))
+    """A ripple in the log of the amplitude, which grows to this size at the cut-off."""
+    merger_cycles: Range = (1, 2)
+    """Uniform. It has this many, evenly spaced in frequency, below the cut-off."""
+    ringdown_share: float = 0.2
+    ringdown_width: Range = (0.012, 0.12)
+    """These end more or less gently than the family's taper: its width, in log frequency."""
+    rotation_share: float = 0.8
+    """Of whole signals, whose detectors turn with the Earth. Many simulations hold it still."""
+    second_polarization: Range = (0.05, 1)
+    """How well a network hears it, beside the first: from one detector to a triangle."""
 
 
 @dataclass(frozen=True)
@@ -80,16 +99,20 @@ class Faults:
     """Of examples whose data hold the whole signal."""
     short_data: Range = (4, SNR_SECONDS)
     """When the others' data start."""
+    long_share: float = 0.65
+    """Of the first kind, if the family holds whole signals. The rest have one segment of data."""
+    long_data: Range = (200, 100_000)
+    """When their data start. It is mostly before the signal does."""
 
     mean_gates: float = 0.3
     gate_time: Range = (0.01, 90)
-    """Each octave of frequency is then gated about as often."""
+    """Each octave of frequency is then gated about as often. A longer signal widens the range."""
     gate_seconds: Range = (0.03, 4)
 
     loud_noise_share: float = 0.1
     loud_noise_time: Range = (0.3, 90)
     loud_noise_half_width: Range = (0.5, 20)
-    """Uniform, in seconds."""
+    """Uniform, in seconds. Before the range of times above, it grows in step with the time."""
     loud_noise_weight: Range = (0.03, 0.8)
     """One over the PSD variation."""
 
@@ -107,13 +130,14 @@ class Distribution:
 
     snr: Range = (7.0, 3000.0)
     """From below the detection threshold to beyond the loudest that planned detectors expect."""
-    common_snr: Range = (9.0, 120.0)
+    common_snr: Range = (8.0, 150.0)
     common_snr_share: float = 0.65
     """Most examples lie where most detections will."""
     lost_before: Range = (-0.3, 0.3)
     """Uniform. The finder works outward from the middle of the band, and may lose a departing
     signal before this progress. Half of the time it does not."""
     departures: Departures = Departures()
+    omissions: Omissions = Omissions()
     faults: Faults = Faults()
 
 

@@ -1,31 +1,26 @@
-"""Draw the signals of the `aligned` preset's examples, on cells of the family's grid.
+"""Draw how the signals of the `aligned` preset's examples differ from their source's template.
 
-A cell is a run of points that lie in the same piece of every band. An envelope needs only sums
-over cells, and there are 30 times fewer of them than points. Shapes: ``n`` examples, ``c`` cells.
+Shapes: ``n`` examples, ``c`` cells.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from pycbc_dlwave.bands.envelopes import PIECES, cut_into_pieces
-from pycbc_dlwave.bands.layout import BANDS
-from pycbc_dlwave.common.backend import compiled
 from pycbc_dlwave.common.phasor import phasor
-from pycbc_dlwave.family.amplitude import amplitude
-from pycbc_dlwave.simulation.population import log_uniform
-from pycbc_dlwave.training.pool import Pool
-from pycbc_dlwave.training.tasks.aligned_distribution import Departures, Effect, Faults, Range
-from pycbc_dlwave.types.grid import MultibandGrid
+from pycbc_dlwave.family.amplitude import CUT_OFF_WIDTH, LOG_CUT_OFF, taper
+from pycbc_dlwave.simulation.population import REFERENCE_HZ, log_uniform
+from pycbc_dlwave.training.tasks.aligned_cells import Cells
+from pycbc_dlwave.training.tasks.aligned_distribution import (
+    Departures,
+    Effect,
+    Faults,
+    Omissions,
+    Range,
+)
+from pycbc_dlwave.training.tasks.aligned_rotation import draw_rotation
 
-CELLS = len(BANDS) * (PIECES + 1)
-"""No signal has more. Empty cells make up the number, so that all examples share their graphs."""
-LEAST_CELL_SHARE = 1e-9
-"""A cell with less of the power counts as empty, since its sums are mostly rounding."""
 HALF_CYCLES = np.arange(1, 40)
 """A smooth error is a sum of cosines, each with this many half cycles."""
 COSINE_MARGIN = 0.1
@@ -35,114 +30,13 @@ MAX_SMOOTH_SIGMAS = 3
 _TINY = 1e-20
 
 
-@dataclass(frozen=True)
-class Cells:
-    """One source in one detector. Arrays after `derived` run over cells, in their last axis."""
-
-    coefficients: np.ndarray
-    derived: np.ndarray
-    pieces: np.ndarray
-    """(bands, c)."""
-    frequencies: np.ndarray
-    widths: np.ndarray
-    """In Hz."""
-    power: np.ndarray
-    """The source's squared SNR with no cut-off and nothing gated, scaled to a sum of 1."""
-    weight: np.ndarray
-    """The share of that which gates and louder noise leave."""
-
-    @cached_property
-    def observed(self) -> np.ndarray:
-        """The power that is left."""
-        return self.power * self.weight
-
-    @cached_property
-    def log_frequencies(self) -> np.ndarray:
-        """From zero in the first cell."""
-        return np.log(self.frequencies / self.frequencies[0])
-
-    @cached_property
-    def progress(self) -> np.ndarray:
-        """From 0 to 1 along the signal, half by power and half by log frequency."""
-        return (np.cumsum(self.power) + self.log_frequencies / self.log_frequencies[-1]) / 2
-
-
-@cache
-def _cutter(grid: MultibandGrid) -> Callable[..., np.ndarray]:
-    return compiled(partial(cut_into_pieces, grid.frequencies))
-
-
-def _draw_weight(times: np.ndarray, faults: Faults, rng: np.random.Generator) -> np.ndarray:
-    """Return the gating mask over the PSD variation, at times from the merger."""
-    weight = np.ones(len(times))
-    for _ in range(rng.poisson(faults.mean_gates)):
-        centre = -log_uniform(rng, *faults.gate_time)
-        seconds = log_uniform(rng, *faults.gate_seconds)
-        weight[abs(times - centre) < seconds / 2] = 0
-    if rng.random() < faults.loud_noise_share:
-        centre = -log_uniform(rng, *faults.loud_noise_time)
-        half_width = rng.uniform(*faults.loud_noise_half_width)
-        weight[abs(times - centre) < half_width] *= log_uniform(rng, *faults.loud_noise_weight)
-    return weight
-
-
-def _cell_bounds(pieces: np.ndarray) -> np.ndarray:
-    """Return the first point of each cell, and the point after the last: (`CELLS` + 1,)."""
-    # This gives a point before a band the same label as one after it.
-    labels = pieces % (PIECES + 1)
-    changes = np.flatnonzero(np.diff(labels, prepend=PIECES, append=PIECES).any(axis=0))
-    return np.pad(changes, (0, CELLS + 1 - len(changes)), mode="edge")
-
-
-def draw_cells(pool: Pool, faults: Faults, rng: np.random.Generator) -> Cells:
-    """Draw a source, a detector and the faults of its data."""
-    family = pool.family
-    grid = family.grid
-    source = rng.integers(len(pool))
-    coefficients = pool.coefficients[source].astype(float)
-    derived = pool.derived[source]
-    times = family.grid_times(coefficients)
-    power = pool.draw_power(rng) * amplitude(derived, grid.frequencies) ** 2
-    power *= times > -family.duration
-    power /= power.sum()
-
-    is_whole = rng.random() < faults.whole_share
-    data_start = -family.duration if is_whole else -log_uniform(rng, *faults.short_data)
-    weight = _draw_weight(times, faults, rng)
-    one_template = (np.array([values], np.float32) for values in (times, power, data_start))
-    (pieces,) = _cutter(grid)(*one_template)
-    bounds = _cell_bounds(pieces)
-    firsts = bounds[:-1]
-
-    def cell_sums(values: np.ndarray) -> np.ndarray:
-        return np.diff(np.concatenate([[0], np.cumsum(values)])[bounds])
-
-    cell_power = cell_sums(power)
-    filled = cell_power > LEAST_CELL_SHARE * cell_power.sum()
-
-    def cell_means(values: np.ndarray) -> np.ndarray:
-        return cell_sums(power * values) / np.where(filled, cell_power, 1)
-
-    lowest = grid.frequencies.take(firsts, mode="clip")
-    return Cells(
-        coefficients=coefficients,
-        derived=derived,
-        pieces=pieces.take(firsts, axis=1, mode="clip"),
-        frequencies=np.where(filled, cell_means(grid.frequencies), lowest),
-        widths=cell_sums(grid.widths),
-        power=cell_power * filled / cell_power[filled].sum(),
-        weight=np.clip(cell_means(weight), 0, 1),
-    )
-
-
 class Departure(NamedTuple):
     """A signal over its source's own waveform is ``factor * exp(-1j * phase)``: (n, c)."""
 
     phase: np.ndarray
     """Unwrapped, so that a fit can take it up."""
     factor: np.ndarray
-    has_no_cut_off: np.ndarray
-    """(n, 1)."""
+    """With the cut-off."""
 
 
 class _DepartureDrawer:
@@ -170,12 +64,16 @@ class _DepartureDrawer:
     def _angle(self) -> np.ndarray:
         return self._uniform((0, 2 * np.pi))
 
-    def _size(self, effect: Effect) -> np.ndarray:
+    def _size_in_any(self, effect: Effect) -> np.ndarray:
         """Return an effect's signed size, which is zero in the examples that lack it."""
-        chosen = self._out_of_family & (self._uniform((0, 1)) < effect.share)
+        chosen = self._uniform((0, 1)) < effect.share
         return np.where(chosen, self._sign() * self._log_uniform(effect.size), 0)
 
-    def happens(self, share: float) -> np.ndarray:
+    def _size(self, effect: Effect) -> np.ndarray:
+        """Return the same, of an effect that no source of the family has."""
+        return self._size_in_any(effect) * self._out_of_family
+
+    def _happens(self, share: float) -> np.ndarray:
         """Choose that share of the examples that are out of family."""
         return self._size(Effect(share, (1, 1))) != 0
 
@@ -211,10 +109,12 @@ class _DepartureDrawer:
         """Return one plus a side band, and its weaker mirror image."""
         config = self._config
         radians = self._sign() * self._log_uniform(config.modulation_radians)
-        side_band = phasor(radians * self._falling(config.modulation_power) + self._angle())
+        over_reference = self._cells.frequencies / REFERENCE_HZ
+        angle = radians * over_reference ** -self._uniform(config.modulation_power) + self._angle()
+        side_band = mean_phasor(angle, self._cells.turn(angle))
         depth = self._size(config.modulation)
-        # The depth that was drawn is that at e times the lowest frequency.
-        growth = np.exp(self._uniform(config.modulation_growth) * (self._cells.log_frequencies - 1))
+        # The depth that was drawn is that at e times the reference frequency.
+        growth = (over_reference / np.e) ** self._uniform(config.modulation_growth)
         mirror = self._uniform((0, 1)) ** 2 * side_band.conj() * phasor(self._angle())
         return 1 + depth * growth * (side_band + mirror)
 
@@ -235,18 +135,35 @@ class _DepartureDrawer:
         return start * self._edge(config.early_end_share, after_end)
 
     def _edge(self, share: float, beyond: np.ndarray) -> np.ndarray:
-        chosen = self.happens(share)
+        chosen = self._happens(share)
         return np.where(chosen, expit(-beyond / self._log_uniform(self._config.edge_width)), 1)
 
+    def merger(self, omissions: Omissions) -> np.ndarray:
+        """Return the cut-off, times a ripple before it that the family's amplitude cannot fit."""
+        cells = self._cells
+        cut_off_hz = np.exp(cells.derived[LOG_CUT_OFF])
+        nearness = np.minimum(cells.frequencies / cut_off_hz, 1)
+        angle = 2 * np.pi * self._uniform(omissions.merger_cycles) * nearness + self._angle()
+        ripple = self._size_in_any(omissions.merger) * nearness * np.cos(angle)
 
-def draw_departure(cells: Cells, config: Departures, rng: np.random.Generator, n: int) -> Departure:
+        rings = self._uniform((0, 1)) < omissions.ringdown_share
+        width = np.where(rings, self._log_uniform(omissions.ringdown_width), CUT_OFF_WIDTH)
+        may_run_on = cut_off_hz > self._config.lowest_run_on
+        runs_on = self._happens(self._config.no_cut_off_share) & may_run_on
+        return np.exp(ripple) * np.where(runs_on, 1, taper(cells.derived, cells.frequencies, width))
+
+
+def draw_departure(
+    cells: Cells, config: Departures, omissions: Omissions, rng: np.random.Generator, n: int
+) -> Departure:
     """Draw ``n`` signals that may depart from a source of the family."""
     drawer = _DepartureDrawer(cells, config, rng, n)
-    return Departure(
-        phase=drawer.phase(),
-        factor=drawer.modulation() * drawer.amplitude() * drawer.window(),
-        has_no_cut_off=drawer.happens(config.no_cut_off_share),
-    )
+    phase = drawer.phase()
+    factor = drawer.modulation() * drawer.amplitude() * drawer.window() * drawer.merger(omissions)
+    if not cells.has_earlier_bands:  # In two minutes the Earth turns by half a degree.
+        return Departure(phase, factor)
+    response = draw_rotation(cells.frequencies, cells.times, omissions, rng, n)
+    return Departure(phase - np.unwrap(np.angle(response)), factor * abs(response))
 
 
 def mean_phasor(phase: np.ndarray, turn_in_cell: np.ndarray) -> np.ndarray:
