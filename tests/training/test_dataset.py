@@ -3,10 +3,12 @@ from dataclasses import asdict, replace
 import h5py
 import numpy as np
 import pytest
+from pycbc.conversions import mchirp_from_mass1_mass2
 
 from pycbc_dlwave import InputError
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.bands.overlap import overlap
+from pycbc_dlwave.family.basis import WIDEST_PRIOR, chirp_mass_of
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.io.noise_curves import model_curve
 from pycbc_dlwave.networks.model import load_model
@@ -74,6 +76,44 @@ def test_real_noise_and_another_approximant(program, tmp_path, survives_damage):
     survives_damage(tmp_path / "real.hdf", content_of)
 
 
+def test_the_triangles_population_is_redshifted_and_heard_from_a_few_hertz(program, tmp_path):
+    path = tmp_path / "et.hdf"
+    arguments = "--population", "et", "--detectors", "E1", "E2", "E3", "--sources", 40
+    assert program("make_dataset", *arguments, "--output-file", path)[0] == 0
+    dataset = read_dataset(path, "bns-v2")
+    assert 3 <= dataset.band.low <= 5
+    frequencies = np.array([6.0, 100.0])
+    alone = model_curve("EinsteinTelescopeP1600143").at(frequencies)
+    np.testing.assert_allclose(dataset.psd.at(frequencies), alone / 3, rtol=1e-3)
+    mass1, mass2, spin1z, *_ = dataset.splits["training"].parameters.T
+    assert mass2.min() > 1.1
+    assert 2.5 < np.median(mass1) < 5
+    assert abs(spin1z).max() < 0.05
+    # The family reads the chirp masses back from the coefficients alone.
+    derived = dataset.family.derived(dataset.splits["training"].coefficients, WIDEST_PRIOR)
+    np.testing.assert_allclose(chirp_mass_of(derived), mchirp_from_mass1_mass2(mass1, mass2), 2e-3)
+
+    arguments = "--preset", "posterior", "--width", 0.1, "--dataset-file", path
+    assert "is of whole signals" in program("train", *arguments, "--output-file", tmp_path / "m")[2]
+
+
+def test_unlike_detectors_add_their_inverse_psds_and_keep_the_default_family(program, tmp_path):
+    arguments = "--population", "low-spin", "--detectors", "H1", "V1", "--mass-range", 2, 3
+    assert (
+        program("make_dataset", *arguments, "--sources", 10, "--output-file", tmp_path / "d")[0]
+        == 0
+    )
+    dataset = read_dataset(tmp_path / "d", "bns-v1")
+    ligo = model_curve("aLIGOZeroDetHighPower").at(60.0)
+    virgo = model_curve("AdVDesignSensitivityP1200087").at(60.0)
+    assert 1 / dataset.psd.at(60.0) == pytest.approx(1 / ligo + 1 / virgo, rel=1e-3)
+    assert (dataset.band.low, dataset.card["mass"], dataset.card["spin"]) == (
+        18,
+        [2, 3],
+        [-0.05, 0.05],
+    )
+
+
 def test_a_damaged_dataset_is_the_same_or_refused(dataset_file, survives_damage):
     survives_damage(dataset_file, content_of)
 
@@ -112,6 +152,12 @@ def test_a_small_file_that_claims_rows_is_refused(dataset_file, tmp_path, name, 
         ("--low-frequency-cutoff 1e30", "must lie from 12 to 80"),
         ("--high-frequency-cutoff inf", "must lie from 250 to 2048"),
         ("--family absent", "neither a family's file"),
+        ("--population et", "needs a network"),
+        ("--population precessing", "only circular binaries with aligned spins"),
+        ("--population family --family bns-v1", "needs a family of whole signals"),
+        ("--population family --approximant TaylorF2", "drop --approximant"),
+        ("--detectors H1 H1", "name each once"),
+        ("--detectors E0 --psd-model aLIGOZeroDetHighPower", "is a null stream"),
     ],
 )
 def test_a_dataset_that_cannot_be_made_says_why(program, tmp_path, arguments, message):
