@@ -19,7 +19,6 @@ from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.detection.detections import Detection, judge
 from pycbc_dlwave.detection.event import Event, choose_band
-from pycbc_dlwave.detection.geometry import geometry_of
 from pycbc_dlwave.detection.options import (
     AnalysisOptions,
     PsdLike,
@@ -33,6 +32,7 @@ from pycbc_dlwave.detection.segments import Segment, condition
 from pycbc_dlwave.detection.selection import check_sample_rate, read_around, searched_spans
 from pycbc_dlwave.extraction.reconstruction.aligned import stitching_graph
 from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.finder.amplitudes import Geometry
 from pycbc_dlwave.finder.finder import find_matches
 from pycbc_dlwave.finder.matches import Match, Matches
 from pycbc_dlwave.finder.network import Network
@@ -236,7 +236,7 @@ def aligned_waveforms(batch: Batch, model: PathLike | Model = "aligned") -> Wave
 
 def _finish(segment: Segment, match: Match) -> Detection:
     """Find where a match's signal starts, and judge it, as `extract` does for one detector."""
-    network = Network(segment.family, [segment.data], geometry_of([""]))
+    network = Network(segment.family, [segment.data], Geometry.of_one_detector())
     found = finish(network, network.start_at(match), [match])
     (match,) = found.matches
     verdict = judge(

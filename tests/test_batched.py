@@ -8,29 +8,33 @@ from pycbc_dlwave import InputError
 from pycbc_dlwave.batched import Batch, aligned_waveforms, bank_free_graph
 from pycbc_dlwave.common.backend import untraced
 from pycbc_dlwave.family.file import load_family
+from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE
 from pycbc_dlwave.networks.model import load_model
 from pycbc_dlwave.simulation.population import Source
 
 pytestmark = pytest.mark.keras
 
 
-def test_a_batch_gives_what_extracting_each_event_does(make_event):
+@pytest.mark.parametrize("options", [{}, {"family": "bns-v1"}])
+def test_a_batch_gives_what_extracting_each_event_does(make_event, options):
     events = [
         make_event(20, 1),
         make_event(0, 2),
         make_event(60, 3, Source(2.1, 1.6, 0.5), 110.7, start_time=1.3e9),
     ]
     times = [event.time + 0.4 for event in events]
-    batch = Batch.of([event.series() for event in events], times)
-    found = aligned_waveforms(batch, load_model("aligned"))
+    batch = Batch.of([event.series() for event in events], times, **options)
+    found = aligned_waveforms(batch, "aligned" if options else load_model("aligned"))
     strains = np.asarray(found.samples) * found.units[:, None]
     starts = [each.whitened.strain.start_time for each in batch.stretches]
     assert starts == [1.4e9, 1.4e9, 1.3e9]
     assert [each.detected for each in found.significance] == [True, False, True]
     assert not strains[1].any()
     for index in (0, 2):
-        result = events[index].extract()
+        result = events[index].extract(**options)
         assert found.significance[index].snr == pytest.approx(result.snr, rel=1e-4)
+        probability = found.significance[index].false_alarm_probability
+        assert probability == pytest.approx(result.false_alarm_probability, rel=0.05, abs=0)
         alone = result.series["waveform"]
         row = events[index].simulator.strain(strains[index])
         error = row.samples[row.indices(alone.span)] - alone.samples
@@ -46,6 +50,17 @@ def test_a_signal_that_merges_outside_the_window_gives_no_wrong_waveform(event):
         waveform = event.simulator.strain(samples[: len(event.signal)])
         (score,) = event.simulator.scores([waveform], event.signal, event.merger)
         assert score.overlap > 0.98 or not verdict.detected
+
+
+def test_a_batch_shares_the_highest_of_the_bands_that_its_noise_curves_call_for(make_event):
+    series = [
+        make_event(psd=name).series() for name in ("aLIGOZeroDetHighPower", EINSTEIN_TELESCOPE)
+    ]
+    ligo, einstein = (Batch.of([each], [1400000116]).stretches[0].whitener.band for each in series)
+    assert einstein.low < ligo.low
+    assert [each.whitener.band for each in Batch.of(series, [1400000116] * 2).stretches] == [
+        ligo
+    ] * 2
 
 
 def test_a_batch_of_unlike_segments_is_refused(event, make_event):

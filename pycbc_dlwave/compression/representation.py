@@ -159,8 +159,8 @@ class Waveform:
 
     def _transform(self, size: int, sample_rate: int, start_time: float) -> Strain:
         lowest = self.low * (1 - LEAD_IN_SHARE)
-        # The whole chirp must fit in the transform, wherever the samples lie along it.
-        needed = max(size / sample_rate * PADDING_FACTOR, -start_time, self.seconds_from(lowest))
+        # An abrupt start rings round the transform, so every rate must have one of this length.
+        needed = max(-start_time * PADDING_FACTOR, self.seconds_from(lowest))
         seconds = fft.next_fast_len(int(needed) + PADDING_SECONDS, real=True)
         highest = min(HIGHEST_HZ, sample_rate / 2)
         bins = np.arange(int(lowest * seconds), int(highest * seconds))

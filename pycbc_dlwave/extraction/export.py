@@ -50,7 +50,7 @@ BANK_KINDS = ("stitched", "fitted", "parameters")
 DURATION_MARGIN = 1.05
 """Spins and the post-Newtonian terms lengthen a chirp by less than this."""
 START_MARGIN_HZ = 1
-"""A template's band starts this far below it, so that its soft start is filtered whole."""
+"""A stored waveform's band starts this far below it, so that its soft start is filtered whole."""
 NOTABLE_SNR_SHARE = 0.99
 """A template that keeps less of its signal's SNR than this is noted."""
 
@@ -321,14 +321,15 @@ def _share_out(entries: list[Entry], names: list[Path]) -> dict[Path, list[Entry
 
 def _make_entry(result: Extraction, label: str, kind: str, cutoff: float | None) -> Entry:
     template = normalised_template(result, "fitted" if kind == "fitted" else "stitched")
-    lowest = max(template.start_frequency - START_MARGIN_HZ, result.provenance.frequency_band.low)
-    own = float(math.floor(lowest))
+    band = result.provenance.frequency_band
     if kind == "parameters":
+        own = max(round(template.start_frequency, 1), band.low)
         parameters = result.fit().parameters
 
         def seconds_from(low: float) -> float:
             return DURATION_MARGIN * seconds_before_merger(result.chirp_mass, low)
     else:
+        own = float(math.floor(max(template.start_frequency - START_MARGIN_HZ, band.low)))
         stars = equal_masses(result.chirp_mass) if kind == "stitched" else result.fit().parameters
         parameters = stars | {"approximant": STORED_APPROXIMANT}
 

@@ -68,14 +68,18 @@ TYPICAL_CHANGE = _Point(
 )
 """The optimiser's unit of length along each axis. That of the chirp mass is for this one:"""
 TYPICAL_CHIRP_MASS = 1.2
-TYPICAL_ETA = 0.245
-TYPICAL_LAMBDA = 400.0
-"""The first guess has these, no spins, and the finder's chirp mass."""
+GUESSES = ((0.245, 400.0), (0.245, 3000.0), (0.2, 3000.0), (0.14, 3000.0), (0.14, 400.0))
+"""Symmetric mass ratios and tidal deformabilities to start from, with no spins and the finder's
+chirp mass. Where a model ends depends on both, which gives a heavy binary several minima."""
 
 OTHER_APPROXIMANTS = (*BOTH_APPROXIMANTS[1:], "IMRPhenomXAS")
 """The models that a family of whole signals holds, beside the default."""
-NOTABLE_SQUARED_SNR = 4.0
-"""By default another model is tried, and kept, only if there is this much for it to gain."""
+NOTABLE_SQUARED_SNR = 3.0
+NOISE_SQUARED_SNR = 12.0
+"""A fit tries another guess or model only if the finder's template has the first of these more
+than it. Its extra coefficients gain up to the second from noise alone, in data that hold any."""
+LEAST_GAIN = 1.0
+"""The squared SNR by which a later try must be better, to be kept."""
 
 SINGLE_PEAK_SNR = 100.0
 """Below this the likelihood has rival peaks, and the fit is to the mean over them."""
@@ -267,14 +271,20 @@ def fit_waveform(
     the summary data then give only its amplitude and phase.
     """
     target = guide or _denoised(summary)
-    best = _fit_to(target, chirp_mass, approximant or APPROXIMANT)
-    if approximant is None and summary.family.holds_whole_signals:
-        # The fiducial waveform is the finder's best, and no model gains much over it.
-        reachable = target.snr**2
-        for name in OTHER_APPROXIMANTS:
-            if reachable > best.snr**2 + NOTABLE_SQUARED_SNR:
-                other = _fit_to(target, chirp_mass, name)
-                best = other if other.snr**2 > best.snr**2 + NOTABLE_SQUARED_SNR else best
+    enough = target.snr**2 - NOTABLE_SQUARED_SNR - (NOISE_SQUARED_SNR if target is summary else 0)
+    models = [approximant or APPROXIMANT]
+    guesses: Sequence[tuple[float, float]] = GUESSES[:1]
+    if summary.family.holds_whole_signals:
+        models += [] if approximant else OTHER_APPROXIMANTS
+        guesses = GUESSES
+    tries = [(model, guess) for guess in guesses for model in models]
+    best = _fit_to(target, chirp_mass, *tries[0])
+    for model, guess in tries[1:]:
+        if best.snr**2 >= enough:
+            break
+        if guess == GUESSES[0] or has_tides(model):
+            other = _fit_to(target, chirp_mass, model, guess)
+            best = other if other.snr**2 > best.snr**2 + LEAST_GAIN else best
     return _fit_amplitude(summary, merger_time, best.source, best.merger_time)
 
 
@@ -307,10 +317,13 @@ def _denoised(summary: SummaryData) -> SummaryData:
     return posterior_mean(summary) if summary.h_h.sum() < SINGLE_PEAK_SNR**2 else summary
 
 
-def _fit_to(data: SummaryData, chirp_mass: float, approximant: str) -> Fit:
+def _fit_to(
+    data: SummaryData, chirp_mass: float, approximant: str, guess: tuple[float, float]
+) -> Fit:
     """Return the fit that is nearest the fiducial waveform, with that one's merger at time zero."""
     problem = _Problem(data, approximant)
-    point = _Point(chirp_mass, TYPICAL_ETA, 0.0, 0.0, TYPICAL_LAMBDA, TYPICAL_LAMBDA)
+    eta, tides = guess
+    point = _Point(chirp_mass, eta, 0.0, 0.0, tides, tides)
     point = _descend(problem, problem.phase_residual, point)
     return _as_fit(problem, _descend(problem, problem.residual, point), 0.0)
 

@@ -6,7 +6,7 @@ import pytest
 from igwn_ligolw import ligolw, lsctables, utils
 from pycbc.io.ligolw import return_empty_sngl
 
-from pycbc_dlwave import InputError, compress
+from pycbc_dlwave import InputError, compress, decompress
 
 
 def write_xml_bank(path, columns):
@@ -32,6 +32,26 @@ def test_an_xml_bank_gives_its_templates_from_their_own_lowest_frequencies(
     assert waveforms.layout["f_lower"].tolist() == [30, 40]
     assert pycbc_mismatch(waveforms.template(1, psd.delta_f, len(psd)), stars, 1, 40) < 1e-3
     assert "--use-compressed-waveforms" in waveforms.write_bank(tmp_path / "stored.hdf")
+
+
+@pytest.mark.parametrize(
+    ("stars", "low", "family"),
+    [
+        ({"mass1": [9.0], "mass2": [1.6], "spin1z": [0.7]}, 20, "bns-v1"),
+        ({"mass1": [14.0, 25.0], "mass2": [3.0, 20.0], "spin1z": [0.7, -0.4]}, 20, "bns-v2"),
+        ({"mass1": [7.0, 9.0], "mass2": [5.0, 2.5], "spin1z": [0.1, -0.8]}, 10, "bns-v2"),
+    ],
+)
+def test_a_bank_is_stored_on_the_first_family_that_holds_it(
+    stars, low, family, psd, pycbc_mismatch, tmp_path
+):
+    options = {"approximant": "IMRPhenomXAS", "low_frequency_cutoff": low, "progress": False}
+    compress(stars, tmp_path / "set.hdf", 1e-4, **options)
+    waveforms = decompress(tmp_path / "set.hdf")
+    assert waveforms.family.name == family
+    for index in range(len(waveforms)):
+        template = waveforms.template(index, psd.delta_f, len(psd))
+        assert pycbc_mismatch(template, stars, index, low, "IMRPhenomXAS") < 1e-4
 
 
 def test_a_file_that_is_no_bank_is_told_what_it_is(tmp_path):
@@ -63,7 +83,8 @@ def test_a_small_file_that_claims_a_huge_bank_is_refused_unread(tmp_path):
         ({"mass1": [1.4]}, {}, "1 of mass1, and 2 of mass2"),
         ({"mass2": ["light", "heavy"]}, {}, "mass2 holds text"),
         ({"a/b": [1, 2]}, {}, "HDF5 cannot name"),
-        ({"f_lower": [30, 5]}, {}, "starts at 5 Hz"),
+        ({"f_lower": [30, 2]}, {}, "starts at 2 Hz"),
+        ({"f_lower": 5}, {"family": "bns-v1"}, "from 12 to 300 Hz"),
         ({"f_lower": 40, "f_final": 30}, {}, "has no power"),
         ({}, {"low_frequency_cutoff": np.inf}, "starts at inf Hz"),
         ({}, {"approximant": "Nothing"}, "cannot be used"),

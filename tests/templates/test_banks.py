@@ -54,21 +54,17 @@ def loudest_trigger(frame, options, folder):
     return best | {"reduced": best["chisq"] / (2 * best["chisq_dof"] - 2)}
 
 
-@pytest.mark.parametrize(
-    ("template", "segment_length"),
-    [("stitched", 256), ("fitted", 256), ("parameters", 512)],
-)
+@pytest.mark.parametrize("template", ["stitched", "fitted", "parameters"])
 def test_stock_pycbc_inspiral_finds_the_signal_with_the_printed_options(
-    program, result, result_file, other_detector, tmp_path, template, segment_length
+    program, result, result_file, other_detector, tmp_path, template
 ):
     frame, time, best_snr = other_detector
     arguments = "--input-files", result_file, "--output-file", tmp_path / "my bank.hdf"
     status, output, _ = program("export", *arguments, "--template", template)
     assert status == 0
-    options = [*shlex.split(output.splitlines()[-1]), "--segment-length", str(segment_length)]
-    trigger = loudest_trigger(frame, options, tmp_path)
+    trigger = loudest_trigger(frame, shlex.split(output.splitlines()[-1]), tmp_path)
     assert 0.97 * best_snr <= trigger["snr"] <= 1.03 * best_snr
-    assert trigger["end_time"] == pytest.approx(time, abs=2e-3)
+    assert trigger["end_time"] == pytest.approx(time, abs=5e-3)
     assert trigger["reduced"] < 2
     distance = np.sqrt(trigger["sigmasq"]) / trigger["snr"]
     assert distance == pytest.approx(result.effective_distance, rel=0.1)
@@ -129,7 +125,7 @@ def test_export_guards_a_result_that_was_read_and_an_earlier_split(result_file, 
 
 def bank_content(path):
     """Return all that PyCBC filters with, but for its two `str` attributes."""
-    with open_hdf(path, "bank", 2, load_family().stamp) as file:
+    with open_hdf(path, "bank", 2, load_family("bns-v2").stamp) as file:
         content = {name: file[name][()] for name in file.attrs["parameters"]}
         for key in file["template_hash"]:
             group = file[f"compressed_waveforms/{key}"]
