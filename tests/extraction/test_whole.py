@@ -37,7 +37,7 @@ def test_a_result_gives_its_whole_waveform_and_keeps_its_snr():
     )
     assert result.waveform.start_time == MERGER - 300
     assert np.linalg.norm(result.whitened.numpy()) == pytest.approx(30, rel=1e-4)
-    assert result.as_template().strain.span == (-300, 2)
+    assert result.as_template().span == (-300, 2)
     assert result.residual.duration == result.whitened_strain.duration == 34
     with pytest.raises(InputError, match="no whole series 'residual'"):
         result.whole("residual")
