@@ -18,7 +18,7 @@ from pycbc_dlwave.conditioning.whitening import ramp, soft_start
 from pycbc_dlwave.extraction.template_series import EARLY_WAVEFORM, LATE_WAVEFORM
 from pycbc_dlwave.extraction.whole import whole_series
 from pycbc_dlwave.family.basis import Family, combine
-from pycbc_dlwave.templates.synthesis import slow_roll_off
+from pycbc_dlwave.templates.template import slow_roll_off
 from pycbc_dlwave.types.psd import FrequencyBand
 from pycbc_dlwave.types.strain import Strain
 

@@ -12,7 +12,7 @@ from pycbc_dlwave.conditioning.whitening import ramp
 from pycbc_dlwave.family.post_newtonian import frequency_before_merger
 from pycbc_dlwave.simulation.waveforms import amplitude_and_phase
 from pycbc_dlwave.templates.fit import Fit
-from pycbc_dlwave.types.psd import FrequencyBand
+from pycbc_dlwave.templates.template import slow_roll_off
 from pycbc_dlwave.types.strain import Strain
 
 LEAD_FACTOR = 1.1
@@ -27,13 +27,6 @@ LEAST_TOP_HZ = 1024
 """The model's phase is unwrapped from near its merger, so it is made this far at any rate."""
 RISE_SHARE = 0.002
 """A waveform that begins at a frequency rises while that grows by this share."""
-SLOW_ROLL_OFF = FrequencyBand(50.0, 60.0)
-"""At the early rate a chirp fades out between these, so that its end rings into nothing kept."""
-
-
-def slow_roll_off(frequencies: np.ndarray) -> np.ndarray:
-    """Return the gain that lets a whole chirp be synthesised at the early rate."""
-    return ramp((SLOW_ROLL_OFF.high - frequencies) / (SLOW_ROLL_OFF.high - SLOW_ROLL_OFF.low))
 
 
 def fitted_samples(fit: Fit, like: Strain, silent_below: float = 0.0) -> Strain:

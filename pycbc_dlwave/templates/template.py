@@ -18,6 +18,8 @@ MAX_FREQUENCIES = 2**27 + 1
 CROSSOVER = FrequencyBand(38.0, 42.0)
 """Between these, a long signal passes from its slow series to its last segment. The slow one is
 true up to 44 Hz, and the lightest binary of the families is above 38 Hz for only its last 70 s."""
+SLOW_ROLL_OFF = FrequencyBand(50.0, 60.0)
+"""At the early rate a chirp fades out between these, so that its end rings into nothing kept."""
 _WHOLE_SAMPLE_TOLERANCE = 1e-6
 """A transform this near a whole number of samples is an FFT."""
 
@@ -34,6 +36,11 @@ def check_frequency_series(delta_f: float, length: int) -> None:
             f"the template would have {length!r} frequencies; it takes a whole number from 2 to "
             f"{MAX_FREQUENCIES}"
         )
+
+
+def slow_roll_off(frequencies: np.ndarray) -> np.ndarray:
+    """Return the gain that lets a whole chirp be synthesised at the early rate."""
+    return ramp((SLOW_ROLL_OFF.high - frequencies) / (SLOW_ROLL_OFF.high - SLOW_ROLL_OFF.low))
 
 
 def late_share(frequencies: np.ndarray) -> np.ndarray:
