@@ -62,6 +62,13 @@ def test_a_shipped_model_serves_its_own_family_and_no_other(name, other_family):
         load_model(name, SHIPPED, other_family)
 
 
+def test_aligned_is_shipped_for_both_families_and_is_that_of_whole_signals_by_default():
+    old, new = (load_model("aligned", family=load_family(name)) for name in ("bns-v1", "bns-v2"))
+    assert load_model("aligned") is new
+    assert new.card["started_from"] == old.card
+    assert not np.array_equal(*(each.networks["aligned"].get_weights()[0] for each in (old, new)))
+
+
 @pytest.mark.parametrize("file_name", ["model.hdf", "model.keras"])
 def test_a_new_model_carries_its_familys_stamp_through_its_file(other_family, tmp_path, file_name):
     path = tmp_path / file_name
