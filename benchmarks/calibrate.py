@@ -1,14 +1,16 @@
 """Fit a family's false-alarm rates to Gaussian noise: of extraction, the scan and early warning.
 
-Each part prints a `FalseAlarmFit`, for the calibration in ``simulation/family.py``.
+Each part prints a `FalseAlarmFit`, for the calibration in ``simulation/family_designs.py``.
 """
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from pycbc_dlwave.bands.layout import segment_seconds
+from pycbc_dlwave.bands.layout import SEGMENT_SECONDS, segment_seconds
+from pycbc_dlwave.detection.event import choose_band
 from pycbc_dlwave.detection.options import make_settings
 from pycbc_dlwave.detection.segments import condition
 from pycbc_dlwave.detection.selection import TRIGGER_WINDOW_SECONDS
@@ -18,12 +20,17 @@ from pycbc_dlwave.family.calibration import SECONDS_PER_DAY, FalseAlarmFit
 from pycbc_dlwave.family.file import DEFAULT_FAMILY
 from pycbc_dlwave.finder.finder import find_match
 from pycbc_dlwave.finder.ranking import cluster, no_candidates, ranking_statistic
-from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY, penalised_snr
+from pycbc_dlwave.finder.significance import (
+    false_alarm_probability,
+    log_bayes_factor,
+    penalised_snr,
+)
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.search.early_warning.api import SAME_INSPIRAL
 from pycbc_dlwave.search.early_warning.finder import find_inspiral
 from pycbc_dlwave.search.options import SHIPPED_CLASSIFIER
 from pycbc_dlwave.simulation.injection import Simulator
+from pycbc_dlwave.simulation.injector import NetworkInjector
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import StrainSource
 
@@ -31,7 +38,8 @@ CURVES = (EINSTEIN_TELESCOPE, "aLIGOZeroDetHighPower", "CosmicExplorerP1600143")
 WINDOW_SECONDS = 2 * TRIGGER_WINDOW_SECONDS
 WINDOW_STARTS = 100 + 2.5 * np.arange(10)
 """The windows that are searched in each segment do not overlap."""
-TAIL_SHARE = 0.03
+LEVELS = (1e-1, 1e-2, 1e-3)
+TAIL_SHARE = 0.005
 """Of the extraction's searches, this share with the loudest noise is fitted."""
 SAMPLE_RATE = 2048
 WATCHED_SECONDS = 512
@@ -56,30 +64,34 @@ def report(name: str, statistic: np.ndarray, fit: FalseAlarmFit, rate: float) ->
     )
 
 
-def loudest_snrs(
+def best_evidence(
     settings: Settings, curve: str, segments: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return the finder's SNR in each window of noise."""
-    simulator = Simulator(model_curve(curve))
+    """Return the log Bayes factor of the finder's match in each window of noise."""
+    injector = NetworkInjector({"E1": model_curve(curve)}, SAMPLE_RATE, duration=SEGMENT_SECONDS)
     windows = [Span(start, start + WINDOW_SECONDS) for start in WINDOW_STARTS]
-    snrs = []
+    evidence = []
     for _ in range(segments):
-        strain = simulator.strain(simulator.noise(rng))
-        data = condition(strain, strain.span, settings).data
-        snrs += [find_match(settings.family, data, window).snr for window in windows]
-    return np.array(snrs)
+        strain = injector.inject(None, 0, rng).strains["E1"]
+        data = condition(strain, strain.span, choose_band(settings, strain, strain.duration)).data
+        matches = [find_match(settings.family, data, window) for window in windows]
+        evidence += [log_bayes_factor(match.snr, match.log_odds) for match in matches]
+    return np.array(evidence)
 
 
-def extraction(settings: Settings, segments: int, rng: np.random.Generator) -> None:
-    """Fit the rate for each second searched, on each curve and on all together."""
-    found = {curve: loudest_snrs(settings, curve, segments, rng) for curve in CURVES}
-    found["all"] = np.concatenate(list(found.values()))
-    for name, snrs in found.items():
-        count = max(int(TAIL_SHARE * len(snrs)), 1)
-        # A window gives only its loudest, so the share of windows is 1 - exp(-rate * seconds).
-        rate = -np.log1p(-count / len(snrs)) / WINDOW_SECONDS
-        fit = fit_tail(snrs, count, rate)
-        report(name, snrs, fit, DEFAULT_FALSE_ALARM_PROBABILITY / WINDOW_SECONDS)
+def extraction(settings: Settings, curves: Sequence[str], segments: int) -> None:
+    """Print how often noise reaches each stated probability, and the log rate that would fit.
+
+    A Bayes factor's tail has the slope 1/2. `pycbc_dlwave_evaluate --snr 0` tries networks.
+    """
+    family = settings.family
+    for curve in curves:
+        evidence = best_evidence(settings, curve, segments, np.random.default_rng(SEED))
+        stated = np.array([false_alarm_probability(family, x, WINDOW_SECONDS) for x in evidence])
+        count = max(int(TAIL_SHARE * len(evidence)), 1)
+        log_rate = np.log(count / len(evidence) / WINDOW_SECONDS) + np.sort(evidence)[-count]
+        counts = ", ".join(f"{np.sum(stated < level)} under {level:g}" for level in LEVELS)
+        print(f"{curve}: of {len(stated)}, {counts}; log_rate {log_rate:.2f}", flush=True)
 
 
 def report_daily(curve: str, statistic: np.ndarray, count: int, seconds: float) -> None:
@@ -121,17 +133,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["extraction", "scan", "early-warning"])
     parser.add_argument("--segments", type=int, default=300, help="of noise, for each curve")
-    parser.add_argument("--curve", default=EINSTEIN_TELESCOPE, help="extraction tries three")
+    parser.add_argument("--curve", help="default: the Einstein Telescope's; extraction tries three")
     parser.add_argument("--family", default=DEFAULT_FAMILY)
     options = parser.parse_args()
     settings = make_settings("", family=options.family)
     rng = np.random.default_rng(SEED)
     if options.part == "extraction":
-        extraction(settings, options.segments, rng)
+        extraction(settings, [options.curve] if options.curve else CURVES, options.segments)
     elif options.part == "scan":
-        scan(settings, options.curve, options.segments)
+        scan(settings, options.curve or EINSTEIN_TELESCOPE, options.segments)
     else:
-        early_warning(settings, options.curve, options.segments, rng)
+        early_warning(settings, options.curve or EINSTEIN_TELESCOPE, options.segments, rng)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import argparse
 import multiprocessing
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
@@ -23,11 +23,11 @@ LOW_HZ, HIGH_HZ = 24, 2048
 CHIRP_TIME_HZ, CHIRP_TIME_WINDOW, MAX_SPIN = 20, 2, 0.4
 
 
-def _data(strain: Strain) -> Any:
+def _data(strain: Strain, low: float = 10) -> Any:
     """Return the data's spectrum with the true PSD, in PyCBC's usual scale and precision."""
     samples = (strain.samples * DYN_RANGE_FAC).astype(np.float32)
     data = TimeSeries(samples, 1 / strain.sample_rate).to_frequencyseries()
-    psd = pycbc.psd.EinsteinTelescopeP1600143(len(data), data.delta_f, 10) * DYN_RANGE_FAC**2
+    psd = pycbc.psd.EinsteinTelescopeP1600143(len(data), data.delta_f, low) * DYN_RANGE_FAC**2
     psd.data[psd.numpy() == 0] = np.inf
     data.psd = psd.astype(np.float32)
     return data
@@ -45,6 +45,17 @@ def template_job(strain: Strain, source: Source) -> Callable[[], Any]:
     """Return a job that generates and filters one template; the data's transform is not in it."""
     data = _data(strain)
     return lambda: _filter(data, source.parameters())
+
+
+def whole_template_job(strains: Iterable[Strain], source: Source, low: float) -> Callable[[], Any]:
+    """Return a job that generates one template from ``low`` Hz, and filters each strain with it."""
+    first, *others = (_data(strain, low) for strain in strains)
+
+    def job() -> list[Any]:
+        template, snr = _filter(first, source.parameters(), low)
+        return [snr, *(matched_filter(template, data, data.psd, low) for data in others)]
+
+    return job
 
 
 def _optimise(strain: Strain, source: Source, merger: float) -> np.ndarray:

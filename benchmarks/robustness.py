@@ -69,9 +69,9 @@ def with_later_neighbour(noise: np.ndarray, merger: float, rng: Generator) -> np
 
 
 def with_black_holes(noise: np.ndarray, merger: float, rng: Generator) -> np.ndarray:
-    """Add a merger of black holes of 5-50 solar masses, at SNR 10-200."""
-    masses = {name: log_uniform(rng, 5, 50) for name in ("mass1", "mass2")}
-    wave = get_td_waveform(approximant="IMRPhenomD", delta_t=TIMES[1], f_lower=14, **masses)[0]
+    """Add black holes of 20-80 solar masses, which are too heavy to extract, at SNR 10-200."""
+    masses = {name: log_uniform(rng, 20, 80) for name in ("mass1", "mass2")}
+    wave = get_td_waveform(approximant="IMRPhenomD", delta_t=TIMES[1], f_lower=9, **masses)[0]
     samples = np.interp(TIMES - merger, wave.sample_times.numpy(), wave.numpy(), 0, 0)
     return noise + samples * log_uniform(rng, 10, 200) / np.linalg.norm(SIMULATOR.whiten(samples))
 

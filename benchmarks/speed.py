@@ -18,7 +18,7 @@ from peers import optimised_waveform, template_job
 from scipy import fft
 
 from pycbc_dlwave import compress, estimate, export, extract, extract_many
-from pycbc_dlwave.detection.event import condition_around, find_events
+from pycbc_dlwave.detection.joint import find_joint_events
 from pycbc_dlwave.detection.options import make_settings
 from pycbc_dlwave.extraction.reconstruction.steps import denoise, split_bands, stitch
 from pycbc_dlwave.io.frames import write_frame
@@ -260,8 +260,8 @@ def presets(table: Table, events: list[Event]) -> None:
     model = Model.untrained(PRESETS["paper"], settings.family)
 
     def paper(event: Event) -> Strain:
-        segment = condition_around(StrainSource.holding(event.strain), event.trigger, settings)
-        signal = find_events({"": segment}, event.trigger)[""].signal
+        source = StrainSource.holding(event.strain)
+        signal = find_joint_events({"": source}, event.trigger, {"": settings})[0].signal
         bands = denoise(model, split_bands(model, signal), signal.match.snr)
         return stitch(model, signal, bands).waveform()
 

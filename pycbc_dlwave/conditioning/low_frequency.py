@@ -9,7 +9,7 @@ from pycbc_dlwave.conditioning.screening import outline, unfiltered_band
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.strain import Strain
 
-DEFAULT_LOWS = FrequencyBand(5, 30)
+DEFAULT_LOWS = FrequencyBand(5, 20)
 """By default the band starts in this range. Below 5 Hz, signals last for many hours."""
 WEIGHED_UP_TO_HZ = 400
 NEGLIGIBLE_SHARE = 0.002

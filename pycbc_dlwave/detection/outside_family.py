@@ -25,6 +25,8 @@ BLIP_MASS = 10
 """The last speed is not tried on a family heavier than this, since it would fit blip glitches."""
 SUSPECT_SHARE = 0.7
 """Of the family's greatest chirp mass. A heavier binary's best template lies above this."""
+HEAVIEST_SHARE = 1.05
+"""Noise moves the chirp mass of the heaviest binaries by up to this factor."""
 LEAST_GAIN = 1.05
 """The rescaled search must beat the plain one's SNR by this factor."""
 
@@ -43,22 +45,27 @@ def find_outside_family(event: Event) -> OutsideFamily | None:
     segment = event.segment
     if signal.detected or not (signal.significance.loud or segment.excess):
         return None
-    return _search_rescaled(
-        event, SPEEDS if segment.family.mass_range[1] < BLIP_MASS else SPEEDS[:2]
-    )
+    speeds = SPEEDS if segment.family.mass_range[1] < BLIP_MASS else SPEEDS[:2]
+    # A template that is carried on past the family's end may fit as well as any.
+    least_gain = 1 / LEAST_GAIN if signal.significance.beyond_family else LEAST_GAIN
+    return _search_rescaled(event, speeds, least_gain)
 
 
 def is_heavier_than_family(event: Event) -> bool:
-    """Say whether a detected signal is only the part of a heavier binary's that the family fits."""
+    """Say whether a detected signal is of a heavier binary, which a template fits only in part."""
     _, heaviest = event.segment.family.chirp_mass_range
-    is_suspect = event.signal.match.chirp_mass > SUSPECT_SHARE * heaviest
-    if not is_suspect or not event.segment.family.holds_whole_signals:
+    chirp_mass = event.signal.match.chirp_mass
+    if chirp_mass < SUSPECT_SHARE * heaviest or not event.segment.family.holds_whole_signals:
         return False
-    other = _search_rescaled(event, SPEEDS[:1])
+    if chirp_mass > HEAVIEST_SHARE * heaviest:
+        return True
+    other = _search_rescaled(event, SPEEDS[:1], LEAST_GAIN)
     return other is not None and other.chirp_mass > heaviest
 
 
-def _search_rescaled(event: Event, speeds: Sequence[float]) -> OutsideFamily | None:
+def _search_rescaled(
+    event: Event, speeds: Sequence[float], least_gain: float
+) -> OutsideFamily | None:
     signal = event.signal
     segment = event.segment
     found = []
@@ -66,7 +73,7 @@ def _search_rescaled(event: Event, speeds: Sequence[float]) -> OutsideFamily | N
         # Faster strain is shorter, and slower strain has a narrower band, than may be analysed.
         with suppress(InputError):
             other = detect(signal.detector, _played_at(speed, event))
-            if other.detected and other.match.snr > LEAST_GAIN * signal.match.snr:
+            if other.detected and other.match.snr > least_gain * signal.match.snr:
                 time = segment.strain.start_time + speed * other.merger_time
                 found.append(OutsideFamily(time, speed * other.match.chirp_mass, other.match.snr))
     return max(found, key=lambda each: each.snr, default=None)

@@ -11,7 +11,7 @@ from pycbc_dlwave.conditioning.glitches import Excess, find_excess
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.conditioning.screening import mark_missing, strain_scale
 from pycbc_dlwave.conditioning.whitening import whiten
-from pycbc_dlwave.detection.settings import Settings
+from pycbc_dlwave.detection.settings import DEFAULT_BAND, Settings
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.types.span import Span, describe_spans
 from pycbc_dlwave.types.strain import Strain
@@ -19,7 +19,7 @@ from pycbc_dlwave.types.strain import Strain
 logger = logging.getLogger(__name__)
 
 MIN_SIGNAL_SHARE = 0.2
-"""Least share of a typical chirp's squared SNR that gaps and the data's start must leave."""
+"""Least share of a typical chirp's squared SNR above 18 Hz that gaps and a late start leave."""
 TRIAL_MERGER_SECONDS = 4
 """That share is tried at merger times this far apart."""
 
@@ -51,9 +51,10 @@ class Segment:
         bank = self.family.coarse_templates
         crossings = self.family.grid_times(bank[len(bank) // 2, 0])
         trials = int(self.mergers.duration / TRIAL_MERGER_SECONDS) + 2
+        usual_power = self.data.power[self.family.grid.frequencies > DEFAULT_BAND.low].sum()
         for merger in np.linspace(*self.mergers, trials)[::-1]:
             present = ~np.isnan(self.data.strain.at(crossings + merger))
-            if self.data.power[present].sum() >= MIN_SIGNAL_SHARE:
+            if self.data.power[present].sum() >= MIN_SIGNAL_SHARE * usual_power:
                 return True
         return False
 

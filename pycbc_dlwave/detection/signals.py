@@ -50,6 +50,10 @@ class Signal(ABC):
             return self.whitened
         return data.whitened.whiten_samples(self.samples)
 
+    def allowance_in(self, data: Conditioned) -> np.ndarray:
+        """Return the whitened spectrum whose power is not to be taken for a glitch."""
+        return self.whitened_in(data)
+
 
 @dataclass(frozen=True, eq=False)
 class MatchedSignal(Signal):
@@ -61,6 +65,12 @@ class MatchedSignal(Signal):
     def spectrum(self) -> np.ndarray:
         """The fitted template."""
         return self.match.whole_spectrum(self.data.weighting)
+
+    def allowance_in(self, data: Conditioned) -> np.ndarray:
+        """Return the template run on past its cut-off, which heavy stars' tides leave in doubt."""
+        if data.whitener is not self.data.whitener or not self.match.family.holds_whole_signals:
+            return self.whitened_in(data)
+        return data.whitened.whiten_signal(self.match.run_on_spectrum(data.weighting))
 
     @property
     def merger_time(self) -> float:
@@ -122,7 +132,8 @@ class SignalSet(Generic[Member]):
         """Return the glitches and drift that a detector's members do not account for."""
         segment = self.segments[detector]
         if segment.excess and self.seen_by(detector):
-            return find_excess(segment.data, self.whitened_sum(detector))
+            allowances = [member.allowance_in(segment.data) for member in self.seen_by(detector)]
+            return find_excess(segment.data, np.sum(allowances, axis=0))
         return segment.excess
 
     def restart(self, detector: str, segment: Segment) -> "SignalSet[Member]":

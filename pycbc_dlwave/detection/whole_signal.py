@@ -27,7 +27,7 @@ INSPIRAL_SHARE = 0.25
 """The inspiral bank is searched if its band holds this much of the squared SNR."""
 PROMISING_PROBABILITY = 0.05
 """A candidate that noise gives less often than this is worth reading on for."""
-HOPEFUL_PROBABILITY = 0.5
+HOPEFUL_PROBABILITY = 0.3
 """The same, for carrying it back over early data that have been read anyway."""
 CERTAIN_SNR = 12.0
 """A signal this loud in its last minutes needs no search of the hours before them."""

@@ -88,7 +88,8 @@ def extract(
     strain
         A PyCBC or gwpy ``TimeSeries``, a path or a list of paths: at least 8 s, at 2048 to
         16384 Hz, and not whitened. An event's name, such as ``"GW170817"``, fetches its open data.
-        Each entry of a dictionary or a ``TimeSeriesDict`` is fitted by itself.
+        A dictionary by detector, a ``TimeSeriesDict`` or files of several detectors are fitted
+        together. As much strain is read as the signal needs, which can be hours.
     trigger_time
         GPS or UTC time of the merger, good to a second; the signal nearest it is returned. Without
         it all the data are searched, and the loudest signal is returned.
@@ -102,29 +103,30 @@ def extract(
         The curve to take from a file of several. Columns count from 1, which is the frequency;
         the detector defaults to the channel's.
     channel
-        The channel or the detector to take, where there are several.
+        The channels or the detectors to take, where there are several.
     low_frequency_cutoff, high_frequency_cutoff
-        The analysis band in Hz. It ends by default at 1800 Hz or 0.83 of the Nyquist frequency.
+        The analysis band in Hz, from 3 Hz. By default it starts where the noise and the data make
+        it worth while, from 5 to 20 Hz, and ends at 1800 Hz or 0.83 of the Nyquist frequency.
     false_alarm_probability
         The detection threshold, for the times searched.
     gates
         GPS start and end of spans to take out, beyond the glitches that are found unaided; or a
-        PyCBC gating file.
+        PyCBC gating file; or a dictionary of them by detector.
     noise_free
         The strain is a simulation with no noise, so a given curve is not checked against it.
     strain_scale
         The factor by which the strain was multiplied, such as ``pycbc.DYN_RANGE_FAC``. Scaled
         strain gives a distance only with it.
     family
-        The waveform family: a shipped one's name, or a file.
+        The waveform family: a shipped one's name, or a file. By default it is the model's own.
     fit
         Also store the best-fit physical waveform in the result: true, or an approximant's name.
 
     Returns
     -------
     Extraction or Extractions
-        If there is no signal, ``detected`` is false and the waveform is zeros. A dictionary of
-        strain gives a dictionary of results.
+        If there is no signal, ``detected`` is false and the waveform is zeros. Several detectors
+        give a dictionary of results, which share one verdict and one template.
 
     Raises
     ------

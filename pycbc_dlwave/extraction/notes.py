@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from pycbc_dlwave.bands.layout import WAVEFORM_SECONDS
 from pycbc_dlwave.detection.event import Event
 from pycbc_dlwave.detection.hints import Hint
@@ -84,8 +86,10 @@ def _on_no_signal(event: Event, outside: OutsideFamily | None) -> Iterator[str]:
 
 def _on_signal(event: Event) -> Iterator[str]:
     signal = event.signal
-    if signal.match.onset:
-        yield f"the signal starts at {signal.match.onset:.1f} Hz, as a simulated one may"
+    match = signal.match
+    begun = np.interp(match.onset, match.family.grid.frequencies, match.track.times)
+    if match.onset and (match.early_seconds or begun > -WAVEFORM_SECONDS):
+        yield f"the signal starts at {match.onset:.1f} Hz, as a simulated one may"
     if signal.significance_source and not event.network:
         yield (
             "these data alone hold no detectable signal; the template and the false-alarm "

@@ -23,6 +23,7 @@ from pycbc_dlwave.common.backend import (
 from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.common.plain import PlainData
 from pycbc_dlwave.conditioning.multiband import Conditioned, Weighting
+from pycbc_dlwave.family.amplitude import CUT_OFF_WIDTH, taper
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.significance import chi_squared
 from pycbc_dlwave.finder.synthesis import synthesise
@@ -30,6 +31,8 @@ from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.finder.tracks import Stack, TemplateArrays, Track, follow
 from pycbc_dlwave.types.grid import SubBand, to_bins
 
+RUN_ON_WIDTHS = 8
+"""A logistic taper's width is half its standard deviation, so this is about four of those."""
 SNR_SERIES_SECONDS = 8
 """An SNR series rounds frequencies to one over this, which holds for shifts of 0.1 s or so."""
 
@@ -241,6 +244,15 @@ class Match(PlainData):
         """Return the fitted template itself, over all of the data."""
         envelope = np.column_stack([self.track.taper, np.zeros_like(self.track.taper)])
         return self.spectrum(weighting, envelope, -self.merger_time - lead, bins, lead)
+
+    def run_on_spectrum(self, weighting: Weighting) -> np.ndarray:
+        """Return `whole_spectrum` with its cut-off as high as its prior allows."""
+        family = self.family
+        width = family.cut_off_width[self.template.priors].item()
+        lowered = family.grid.frequencies * math.exp(-RUN_ON_WIDTHS * (width - CUT_OFF_WIDTH))
+        gain = taper(self.template.derived[0], lowered, width).astype(np.float32)
+        envelope = np.column_stack([gain, np.zeros_like(gain)])
+        return self.spectrum(weighting, envelope, -self.merger_time)
 
     def whitened(self, data: Conditioned, band: SubBand | None = None) -> np.ndarray:
         """Return the fitted template's spectrum as it lies in the whitened data, gates and all.

@@ -21,7 +21,7 @@ from pycbc_dlwave.finder.tracks import stack_series
 from pycbc_dlwave.types.psd import FrequencyBand
 from pycbc_dlwave.types.span import Span
 
-COARSE_TEMPLATES = 12
+COARSE_TEMPLATES = 16
 """Are refined for each `SECONDS_PER_BATCH` of merger times, with the detectors' own candidates."""
 INSPIRAL_BEAM = ((32, 2), (16, 1), (8, 2), (4, 3))
 """How many of the inspiral bank's templates go on, and through how many stages, in turn."""

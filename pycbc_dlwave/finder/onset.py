@@ -12,6 +12,9 @@ from pycbc_dlwave.finder.newton import LEAST_POWER
 
 LOG_PRIOR_ODDS = -7.0
 """Of an onset against none. A whole signal loses a part of its start once in exp(7), or 1,100."""
+LEAST_SECONDS = 1.5
+LEAST_SHARE = 0.125
+"""So much of the template, in time and in power, must be left. Less would fit a glitch."""
 PIECES = 12
 """The power before an onset is added up in this many pieces, whatever their phases."""
 PRESENT_SHARE = 0.3
@@ -36,8 +39,8 @@ def find_onset(match: Match) -> Onset | None:
     d_h_after = np.cumsum(d_h[::-1], dtype=complex)[::-1]
     h_h_after = np.cumsum(h_h[::-1], dtype=float)[::-1] + LEAST_POWER
     squared_snrs = abs(d_h_after) ** 2 / h_h_after
-    # An eighth of the power must be left, or noise in a few points could pass for a signal.
-    first = int(np.argmax(squared_snrs * (h_h_after > h_h_after[0] / 8)))
+    is_inspiral = (track.times < -LEAST_SECONDS) & (h_h_after > LEAST_SHARE * h_h_after[0])
+    first = int(np.argmax(squared_snrs * is_inspiral))
     if (squared_snrs[first] - squared_snrs[0]) / 2 + LOG_PRIOR_ODDS <= 0:
         return None
     lost = h_h_after[0] - h_h_after[first]

@@ -19,6 +19,8 @@ COMMON_CHI_SQUARED = 51.0
 """Gaussian noise exceeds this once in 100."""
 MISMATCH_ALLOWANCE = 0.45
 """Chi-squared allowed per unit of squared SNR. A signal matched over 70% of its power gives it."""
+_CERTAIN_LOG_COUNT = 10.0
+"""Noise that is expected to give so many false alarms gives one for certain."""
 _LEAST_BIN_SHARE = 1e-6
 """Of the power. A bin that a gate has emptied counts as holding this much."""
 
@@ -38,8 +40,9 @@ def false_alarm_probability(family: Family, log_bayes: float, searched_seconds: 
     In noise a Bayes factor has a mean of 1, whatever the band, the PSD and the detectors. Through
     its priors it has already paid for the templates that they tell apart, so one tail serves all.
     """
-    statistic = math.sqrt(2 * max(log_bayes, 0))
-    return -math.expm1(-searched_seconds * family.calibration.extraction.rate(statistic))
+    fit = family.calibration.extraction
+    log_count = math.log(searched_seconds) + fit.log_rate - 2 * fit.slope * log_bayes
+    return -math.expm1(-math.exp(min(log_count, _CERTAIN_LOG_COUNT)))
 
 
 def chi_squared(d_h: np.ndarray, h_h: np.ndarray) -> float:

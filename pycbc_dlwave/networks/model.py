@@ -333,7 +333,7 @@ def load_model(
     --------
     >>> model = load_model("aligned")
     >>> model.card["examples"]
-    512000
+    196640
     """
     if isinstance(name, Model):
         model = name

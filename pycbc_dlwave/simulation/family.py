@@ -8,6 +8,7 @@ own.
 import argparse
 import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pycbc.psd
@@ -27,7 +28,7 @@ from pycbc_dlwave.simulation.family_banks import (
     reduce_phases,
 )
 from pycbc_dlwave.simulation.family_designs import DESIGNS, FamilyDesign
-from pycbc_dlwave.simulation.population import Population, Source
+from pycbc_dlwave.simulation.population import APPROXIMANT, Population, Source
 from pycbc_dlwave.simulation.waveforms import amplitude_and_phase
 from pycbc_dlwave.types.grid import SubBand
 
@@ -78,6 +79,20 @@ def decompose(source: Source, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray
     log_size = np.log(size[at_knots][untapered])
     fit = np.linalg.solve(design.T @ design + ridge, design.T @ log_size)
     return phase[at_knots], np.concatenate([[np.log(cut_off)], fit[1:]])
+
+
+def decompose_on_one_clock(source: Source, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return `decompose`, with time zero where `APPROXIMANT` puts it for the same stars.
+
+    With tides, models disagree on their time zero by up to a fifth of a second.
+    """
+    phase, amplitude = decompose(source, knots)
+    if source.approximant == APPROXIMANT or not source.lambda1 + source.lambda2:
+        return phase, amplitude
+    usual_phase, _ = decompose(replace(source, approximant=APPROXIMANT), knots)
+    weight = _weight(knots[0], knots[-1], len(knots)) * (np.log(knots) < amplitude[0])
+    delay, _ = np.polyfit(2 * np.pi * knots, phase - usual_phase, 1, w=np.sqrt(weight))
+    return phase - 2 * np.pi * knots * delay, amplitude
 
 
 def _draw(population: Population, max_mass_ratio: float, rng: np.random.Generator) -> Source:
@@ -131,8 +146,10 @@ def _fit_prior(coefficients: np.ndarray, derived: np.ndarray) -> dict[str, np.nd
     }
 
 
-def _weight(knots: np.ndarray) -> np.ndarray:
+@cache
+def _weight(lowest: float, highest: float, count: int) -> np.ndarray:
     """Return a chirp's squared SNR at each of evenly spaced log frequencies, up to a factor."""
+    knots = np.geomspace(lowest, highest, count)
     psd = pycbc.psd.EinsteinTelescopeP1600143(4 * 4096 + 1, 0.25, 2)
     return knots ** (-4 / 3) / np.interp(knots, psd.sample_frequencies.numpy(), psd.numpy())
 
@@ -184,11 +201,11 @@ def build_family(design: FamilyDesign, rng: np.random.Generator) -> Family:
     lowest = design.grid.sub_bands[0].low
     highest = design.grid.sub_bands[-1].high
     knots = np.geomspace(lowest, highest, round(KNOTS_PER_OCTAVE * math.log2(highest / lowest)))
-    decomposed = [decompose(source, knots) for source in sources]
+    decomposed = [decompose_on_one_clock(source, knots) for source in sources]
     phases = np.array([phase for phase, _ in decomposed])
     amplitudes = np.array([terms for _, terms in decomposed])
 
-    weight = _weight(knots)
+    weight = _weight(knots[0], knots[-1], len(knots))
     reduction = _find_basis(phases, knots, weight, design.n_vectors)
     coefficients = reduction.coefficients
     chirp_masses = np.array([source.chirp_mass for source in sources])

@@ -59,7 +59,7 @@ BNS_V1 = FamilyDesign(
     ),
     # In Einstein Telescope noise, which gives the most false alarms of the three curves tried.
     calibration=Calibration(
-        extraction=FalseAlarmFit(log_rate=-1.0, slope=0.5),
+        extraction=FalseAlarmFit(log_rate=-3.0, slope=0.5),
         scan=FalseAlarmFit(log_rate=18.89, slope=0.285),
         early_warning=FalseAlarmFit(log_rate=19.35, slope=0.327),
         log_odds_offset=19.0,

@@ -25,6 +25,8 @@ MAX_WALL = 1e8
 """At low frequencies a PSD is held to this many times its least, about as real strain's is."""
 RISE_SHARE = 0.004
 """A signal rises smoothly while its frequency grows by this share."""
+CUT_RISE_SHARE = 0.02
+"""One that began before the data rises more slowly, so that it has settled when they start."""
 _RING_CYCLES = 4
 """A rise that is w Hz wide rings before its start. In this many times 1/w s, it dies away."""
 _RINGDOWN_SECONDS = 1.0
@@ -63,9 +65,9 @@ def inspiral_power(curve: Psd, band: FrequencyBand) -> tuple[np.ndarray, np.ndar
     return frequencies, 4 * frequencies ** (-7 / 3) * widths / true_psd(curve, frequencies)
 
 
-def seconds_needed(chirp: Chirp, start_frequency: float) -> float:
+def seconds_needed(chirp: Chirp, start_frequency: float, rise: float = RISE_SHARE) -> float:
     """Return how long before its merger a signal that starts at that frequency is silent."""
-    return chirp.seconds_from(start_frequency) + _RING_CYCLES / (RISE_SHARE * start_frequency)
+    return chirp.seconds_from(start_frequency) + _RING_CYCLES / (rise * start_frequency)
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,25 +193,30 @@ class NetworkSimulator:
         chirp = make_chirp(event, start, nyquist)
         # Of a signal that began before the data, a rise's width more is made than they hold.
         before_data = chirp.frequency_before(max(merger_seconds, _RINGDOWN_SECONDS))
-        start = max(start, before_data / (1 + RISE_SHARE) ** 2)
+        rise = RISE_SHARE
+        if before_data / (1 + CUT_RISE_SHARE) ** 2 > start:
+            start = before_data / (1 + CUT_RISE_SHARE) ** 2
+            rise = CUT_RISE_SHARE
 
-        early = max(math.ceil(seconds_needed(chirp, start) - merger_seconds), 0)
+        early = max(math.ceil(seconds_needed(chirp, start, rise) - merger_seconds), 0)
         late = max(math.ceil(merger_seconds + _RINGDOWN_SECONDS - self.duration), 0)
         if not early and not late:
-            return self._project(event, chirp, start, merger_seconds)
+            return self._project(event, chirp, start, rise, merger_seconds)
 
         # It is made on a longer segment and then cut, so that it never wraps round.
         seconds = fft.next_fast_len(early + self.duration + late, real=True)
         longer = NetworkSimulator(self.psds, self.sample_rate, seconds, self.start_time - early)
         kept = slice(early * self.sample_rate, (early + self.duration) * self.sample_rate)
-        spectra = longer._project(event, chirp, start, merger_seconds + early)
+        spectra = longer._project(event, chirp, start, rise, merger_seconds + early)
         return {name: fft.rfft(fft.irfft(each)[kept]) for name, each in spectra.items()}
 
-    def _project(self, event: Event, chirp: Chirp, start: float, merger: float) -> Spectra:
+    def _project(
+        self, event: Event, chirp: Chirp, start: float, rise: float, merger: float
+    ) -> Spectra:
         """Apply each detector's response at the chirp's few frequencies, and fill in the rest."""
         knots = chirp.frequencies
         hour_angle = sidereal_time(self.start_time + merger, chirp.times) - event.ra
-        scale = DYNAMIC_RANGE_FACTOR * self.sample_rate * ramp((knots / start - 1) / RISE_SHARE)
+        scale = DYNAMIC_RANGE_FACTOR * self.sample_rate * ramp((knots / start - 1) / rise)
 
         all_frequencies = self._frequencies()
         band = slice(math.ceil(start * self.duration), int(knots[-1] * self.duration) + 1)

@@ -15,7 +15,7 @@ from pycbc_dlwave.conditioning.whitening import Whitened, whiten
 from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family
 from pycbc_dlwave.io.noise_curves import MODEL_BAND, MODEL_DELTA_F
 from pycbc_dlwave.simulation.events import Cosmological, Reach
-from pycbc_dlwave.simulation.family import decompose
+from pycbc_dlwave.simulation.family import decompose_on_one_clock
 from pycbc_dlwave.simulation.network import true_psd
 from pycbc_dlwave.simulation.population import (
     APPROXIMANT,
@@ -86,7 +86,7 @@ class Projector:
     def project(self, source: Source) -> Projection:
         """Return the coefficients and derived parameters of a source that merges at time zero."""
         family = self._family
-        phase, amplitude = decompose(source, family.knots)
+        phase, amplitude = decompose_on_one_clock(source, family.knots)
         offset = phase - family.phases[0]
         sounding = np.log(family.knots) < amplitude[0]
         fit = self._inverse @ offset

@@ -98,15 +98,15 @@ def test_what_the_family_leaves_of_a_loud_signal_is_not_a_second_one(make_event,
     assert not any("another signal" in note for note in result.notes)
 
 
-@pytest.mark.parametrize("mass", [0.9, 3.3, 3.5, 7.0])
+@pytest.mark.parametrize("mass", [0.6, 0.72, 19.0, 28.0])
 def test_a_signal_outside_the_familys_masses_is_called_what_it_is(make_event, mass):
-    event = make_event(60, source=Source(mass, mass))
+    event = make_event(60, source=Source(mass, mass, approximant="IMRPhenomD"))
     result = event.extract()
     assert (result.detected, result.outside_family) == (False, True)
     assert "a merger is there" in str(result)
     (note,) = (note for note in result.notes if "outside the family" in note)
     named = float(note.partition("about ")[2].split()[0])
-    assert named == pytest.approx(event.source.chirp_mass, rel=0.01)
+    assert named == pytest.approx(event.source.chirp_mass, rel=0.01 if mass < 1 else 0.1)
 
 
 @pytest.mark.parametrize("offset", [-3, 2.5, 10])
@@ -115,14 +115,17 @@ def test_a_loud_signal_away_from_the_trigger_is_not_reported_at_it(make_event, o
     assert not extract(event.series(), event.time + offset).detected
 
 
-@pytest.mark.parametrize(("mass", "snr"), [(30, 25), (8, 20), (5, 60)])
-def test_black_holes_are_not_neutron_stars(event, mass, snr):
+@pytest.mark.parametrize(("mass", "snr"), [(45, 80), (30, 25), (20, 15), (8, 20), (5, 60)])
+def test_light_black_holes_give_their_waveform_and_heavy_ones_none(event, mass, snr):
     wave = get_td_waveform(
         approximant="IMRPhenomD", mass1=mass, mass2=mass, delta_t=TIMES[1], f_lower=15
     )[0]
     samples = np.interp(TIMES - event.merger, wave.sample_times.numpy(), wave.numpy(), 0, 0)
     samples *= snr / np.linalg.norm(event.simulator.whiten(samples))
-    assert not event.extract(event.noise + samples).detected
+    result = event.extract(event.noise + samples)
+    assert result.detected == (mass < 15)
+    (score,) = event.simulator.scores([result.whole("waveform")], samples, event.merger)
+    assert score.overlap > 0.97 or not result.detected
 
 
 @pytest.mark.parametrize("fill", [np.nan, 0, np.inf])

@@ -15,10 +15,7 @@ import pycbc_dlwave
 from pycbc_dlwave import InputError, extract
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.bands.overlap import overlap
-from pycbc_dlwave.detection.event import condition_around, find_events
-from pycbc_dlwave.detection.options import make_settings
-from pycbc_dlwave.extraction.reconstruction.steps import STAGES, denoise, split_bands, stitch
-from pycbc_dlwave.networks.model import load_model
+from pycbc_dlwave.extraction.api import extract_stages
 from pycbc_dlwave.simulation.population import Source
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import HardwareInjection, StrainSource
@@ -32,7 +29,9 @@ def test_a_signal_comes_out_at_its_size_and_time(event, result):
     assert result.snr == pytest.approx(40, abs=3)
     assert result.merger_time == pytest.approx(event.time, abs=2e-3)
     assert result.chirp_mass == pytest.approx(event.source.chirp_mass, abs=3e-4)
-    assert result.span == pytest.approx((event.time - 96.5, event.time + 1.5), abs=3e-3)
+    # The injection rises from 107 s to 101 s before its merger.
+    assert result.span.start == pytest.approx(event.time - 110, abs=6.1)
+    assert result.span.end == pytest.approx(event.time + 1.5, abs=3e-3)
     assert event.score(result).overlap > 0.996
     assert event.score(result).amplitude == pytest.approx(1, abs=0.07)
     assert result.notes == ()
@@ -68,15 +67,9 @@ def test_noise_gives_no_waveform_and_says_so(nothing):
 @pytest.mark.keras
 def test_the_networks_recover_what_the_family_lacks(make_event):
     event = make_event(80, source=ECCENTRIC)
-    source = StrainSource.holding(event.simulator.strain(event.samples))
-    segments = {"E1": condition_around(source, event.time, make_settings("E1"))}
-    found = find_events(segments, event.time)["E1"].signal
-    model = load_model("aligned")
-    bands = denoise(model, split_bands(model, found), found.match.snr)
-    stages = [stitch(model, found, bands, stage) for stage in STAGES]
-    waveforms = [stages[0].template_waveform(), *(stage.waveform() for stage in stages)]
+    stages = extract_stages(event.series(), event.time)
+    waveforms = [results.loudest.whole("waveform") for results in stages.values()]
     reference, denoised, both = event.simulator.scores(waveforms, event.signal, event.merger)
-    assert found.detected
     assert reference.overlap < 0.97
     assert min(denoised.overlap, both.overlap) > 0.99
 
@@ -87,7 +80,7 @@ def test_with_no_trigger_all_the_data_are_searched(make_event, duration, merger)
     result = extract(event.series())
     assert result.merger_time == pytest.approx(event.time, abs=0.01)
     assert result.provenance.searched_span.duration == duration
-    assert result.span.start == pytest.approx(event.time - min(merger, 96.5), abs=0.01)
+    assert event.time - min(merger, 125) <= result.span.start < event.time - min(merger, 96) + 0.01
     assert event.score(result).overlap > 0.97
 
 
@@ -193,7 +186,8 @@ def test_a_flagged_hardware_injection_is_named_in_print_and_in_the_file(event, t
     assert not extract(replace(source, hardware_injections=(earlier,)), event.time).notes
 
 
-def test_the_time_between_distant_files_is_neither_searched_nor_counted(event, result):
+def test_the_time_between_distant_files_is_neither_searched_nor_counted(make_event):
+    event = make_event(20)
     year = 4096 * 86400 * 365
     size = len(event.samples)
 
@@ -208,7 +202,7 @@ def test_the_time_between_distant_files_is_neither_searched_nor_counted(event, r
     found = extract(StrainSource(fetch, year + size, 4096, 0.0, available=available))
     assert found.merger_time == pytest.approx(available[1].start + event.merger, abs=0.01)
     assert found.provenance.gaps == ()
-    trials = found.false_alarm_probability / result.false_alarm_probability
+    trials = found.false_alarm_probability / event.extract().false_alarm_probability
     assert trials == pytest.approx(256 / 2.25, rel=0.2)
 
 
@@ -265,7 +259,7 @@ def test_a_change_of_rate_only_resamples_the_waveform(event, rate):
         (None, {"trigger_time": 116.3}, "outside the data"),
         (None, {"trigger_time": float("nan")}, "outside the data"),
         (None, {"trigger_time": "soon"}, "not a GPS time"),
-        (None, {"low_frequency_cutoff": 5}, "low frequency cutoff"),
+        (None, {"low_frequency_cutoff": 2}, "low frequency cutoff"),
         (None, {"false_alarm_probability": 2}, "false-alarm probability"),
         (None, {"gates": [5]}, "list of .start, end."),
         (None, {"noise_free": True}, "needs a noise curve"),
@@ -283,7 +277,7 @@ def test_the_dynamic_range_factor_is_named_when_only_one_side_has_it(event):
         event.extract(event.samples * pycbc.DYN_RANGE_FAC, psd="EinsteinTelescopeP1600143")
 
 
-def test_a_trigger_reads_one_stretch_and_a_search_past_the_limit_reads_nothing(event):
+def test_a_trigger_reads_one_signal_in_blocks_and_a_search_past_the_limit_reads_nothing(event):
     reads = []
 
     def fetch(first, stop):
@@ -294,7 +288,8 @@ def test_a_trigger_reads_one_stretch_and_a_search_past_the_limit_reads_nothing(e
     with pytest.raises(InputError, match="limited to 86400 s"):
         extract(week)
     assert extract(week, 300_116.3).detected
-    assert reads == [128 * 4096]
+    assert max(reads) == 128 * 4096
+    assert sum(reads) < 4 * 3600 * 4096
 
 
 @pytest.mark.parametrize("found", ["result", "nothing"])

@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pycbc_dlwave.simulation.family import BNS_V1, build_family
+from pycbc_dlwave.simulation.family import build_family
+from pycbc_dlwave.simulation.family_designs import BNS_V1
 from pycbc_dlwave.simulation.population import Population
 from pycbc_dlwave.types.grid import SubBand
 
@@ -22,6 +23,7 @@ def toy_design():
             Population(mass=(1.8, 2.0), spin=(-0.2, 0.2), tidal_deformability=(0, 500)),
             Population(mass=(1.8, 2.0), spin=(-0.05, 0.05), tidal_deformability=(0, 500)),
         ),
+        max_mass_ratios=(2, 2),
         n_vectors=5,
         n_mass_bins=4,
         sources_per_population=300,

@@ -11,7 +11,8 @@ from pycbc_dlwave.family.basis import WIDEST_PRIOR, chirp_mass_of
 from pycbc_dlwave.family.chirps import evaluate_chirps
 from pycbc_dlwave.family.file import load_family, write_family
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
-from pycbc_dlwave.simulation.family import BNS_V1, build_family
+from pycbc_dlwave.simulation.family import build_family
+from pycbc_dlwave.simulation.family_designs import BNS_V1
 from pycbc_dlwave.simulation.population import Source
 from pycbc_dlwave.training.make_dataset import Projector
 from pycbc_dlwave.types.psd import FrequencyBand

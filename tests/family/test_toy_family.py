@@ -31,7 +31,7 @@ def toy_result(heavy, toy, toy_model):
 
 def test_both_families_find_the_signal_side_by_side(heavy, toy, toy_model, toy_result):
     shipped = heavy.extract()
-    assert (toy_result.family, shipped.family) == (toy, load_family())
+    assert (toy_result.family, shipped.family) == (toy, load_family("bns-v2"))
     assert toy.n_coefficients != load_family().n_coefficients
     for result in (toy_result, shipped):
         assert result.detected
@@ -48,12 +48,12 @@ def test_a_result_carries_its_stamp_and_opens_only_with_its_family(toy, toy_resu
         assert file.attrs["family"].decode() == toy.stamp
     again = pycbc_dlwave.read(tmp_path / "result.hdf", family=tmp_path / "toy.hdf")
     assert (again.family, again.snr) == (toy, toy_result.snr)
-    with pytest.raises(InputError, match=f"{toy.stamp}.*{load_family().stamp}"):
+    with pytest.raises(InputError, match=f"{toy.stamp}, which is not shipped"):
         pycbc_dlwave.read(tmp_path / "result.hdf")
 
 
 def test_what_was_made_with_one_family_is_refused_by_the_other(heavy, toy, toy_model, result_file):
-    with pytest.raises(InputError, match="made with the waveform family bns-v1"):
+    with pytest.raises(InputError, match="made with the waveform family bns-v2"):
         pycbc_dlwave.read(result_file, family=toy)
     with pytest.raises(InputError, match="made with the waveform family bns-v1"):
         heavy.extract(family=toy)

@@ -100,7 +100,7 @@ def check(strain, case, psd=None):
     assert_finite(match.whitened(data), to_host(match.envelopes.inputs))
     assert_finite(coarse_snr(FAMILY, data, mergers))
     if match.snr > 0:
-        summary = SummaryData.of(match, data)
+        summary = SummaryData.of(match, data, match.family)
         assert_finite(summary.d_h, summary.h_h, summary.amplitude, summary.phase)
 
     (candidates,) = find_candidates(FAMILY, data, [mergers])

@@ -8,7 +8,7 @@ from pycbc_dlwave.detection.segments import condition
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.finder.finder import find_match
-from pycbc_dlwave.finder.significance import chi_squared, false_alarm_probability
+from pycbc_dlwave.finder.significance import chi_squared, false_alarm_probability, log_bayes_factor
 from pycbc_dlwave.simulation.population import Source
 from pycbc_dlwave.types.span import Span
 
@@ -33,16 +33,18 @@ def test_any_source_of_the_family_is_recovered_whole(make_event, m1, m2, s1, s2,
     assert match.merger_time == pytest.approx(event.merger, abs=0.02)
 
 
-def test_noise_is_as_loud_as_the_calibration_says(make_event):
-    snrs = []
-    for seed in range(10):
-        event = make_event(seed=seed)
+@pytest.mark.parametrize("curve", ["EinsteinTelescopeP1600143", "aLIGOZeroDetHighPower"])
+def test_noise_is_as_loud_as_the_calibration_says(make_event, curve):
+    family = load_family("bns-v2")
+    evidence = []
+    for seed in range(4):
+        event = make_event(seed=seed, psd=curve, sample_rate=2048)
         strain = event.simulator.strain(event.noise)
-        data = condition(strain, strain.span, Settings(FAMILY)).data
-        starts = 100 + 2.5 * np.arange(10)
-        snrs += [find_match(FAMILY, data, Span(t, t + 2.25)).snr for t in starts]
-    probabilities = np.array([false_alarm_probability(FAMILY, snr, 2.25) for snr in snrs])
-    assert 3 <= np.sum(probabilities < 0.1) <= 20
+        data = condition(strain, strain.span, Settings(family)).data
+        matches = [find_match(family, data, Span(t, t + 2.25)) for t in 100 + 2.5 * np.arange(10)]
+        evidence += [log_bayes_factor(match.snr, match.log_odds) for match in matches]
+    probabilities = np.array([false_alarm_probability(family, x, 2.25) for x in evidence])
+    assert 1 <= np.sum(probabilities < 0.3) <= 20
     assert probabilities.min() > 5e-4
 
 

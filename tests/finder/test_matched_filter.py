@@ -14,7 +14,7 @@ from pycbc_dlwave.finder.coarse_bank import coarse_bank
 from pycbc_dlwave.finder.finder import coarse_snr, find_match
 from pycbc_dlwave.finder.matches import Match, Matches
 from pycbc_dlwave.finder.relative_binning import SummaryData
-from pycbc_dlwave.finder.synthesis import MAX_DURATION, synthesise
+from pycbc_dlwave.finder.synthesis import synthesise
 from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.finder.tracks import Stack, stack_series
 from pycbc_dlwave.types.psd import FrequencyBand
@@ -179,7 +179,7 @@ def test_summary_data_give_the_likelihood_of_a_nearby_waveform(plain, data, matc
 
     nearby = fitted * ratio(plain.frequencies)
     expected = plain.d_h(nearby).sum().real - plain.h_h(nearby).sum() / 2
-    summary = SummaryData.of(match, data)
+    summary = SummaryData.of(match, data, FAMILY)
     r = ratio(summary.frequencies)
     found = np.sum((summary.d_h * r.conj()).real - summary.h_h * abs(r) ** 2 / 2)
     assert found == pytest.approx(expected, rel=3e-3)
@@ -197,6 +197,9 @@ def test_the_synthesised_waveform_is_the_fitted_template_in_strain(plain, data, 
     assert abs(found[heard] / expected[heard] - 1).max() < 5e-3
 
 
+MAX_DURATION = 1448
+
+
 @pytest.mark.parametrize("merger", [-3.3, 700.1, MAX_DURATION - 0.03])
 def test_synthesis_keeps_its_phase_in_the_longest_transform(merger):
     template = Templates.at(FAMILY, np.array([merger]), FAMILY.members[:1].astype(float), 0)
@@ -204,13 +207,13 @@ def test_synthesis_keeps_its_phase_in_the_longest_transform(merger):
     bins = range(64 * MAX_DURATION, 96 * MAX_DURATION)
     times = np.full((1, len(FAMILY.grid.frequencies)), 10, np.float32)
     envelope = np.stack([np.ones_like(times), np.zeros_like(times)], axis=-1)
-    arguments = template, times, envelope, np.zeros(1), -np.inf, bins
+    arguments = template, times, envelope, np.zeros(1), np.array([-1e3]), bins
     real, imag = np.array(synthesise(*arguments, MAX_DURATION))[:, 0]
     frequencies = np.array(bins) / MAX_DURATION
     expected = Waveform.of(template, frequencies).uncut * frequencies ** (7 / 6)
     assert abs(real + 1j * imag - expected).max() < 1e-3
-    with pytest.raises(ValueError, match="over the limit"):
-        synthesise(*arguments, MAX_DURATION + 1)
+    with pytest.raises(ValueError, match="overflows"):
+        synthesise(*arguments, 4 * MAX_DURATION)
 
 
 def test_the_coarse_snr_is_that_of_its_template_in_its_band(plain, data, match):

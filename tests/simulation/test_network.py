@@ -56,7 +56,6 @@ def made_by_pycbc(event, detector, network, merger):
     delays = [site.time_delay_from_earth_center(event.ra, event.dec, time) for time in times]
     f_plus, f_cross, delay = (np.interp(frequencies, knots, each) for each in (*patterns, delays))
     wave = f_plus * plus.numpy()[:size] + f_cross * cross.numpy()[:size]
-    wave *= np.sin(np.pi / 2 * np.clip((frequencies - 5) / 0.1, 0, 1)) ** 2
     return np.fft.irfft(wave * np.exp(-2j * np.pi * frequencies * (merger + delay))) * RATE
 
 
@@ -66,7 +65,8 @@ def test_a_signal_is_pycbcs_waveform_in_pycbcs_turning_detectors(kind):
     event = replace(EVENT, source=SOURCES[kind])
     expected = {name: made_by_pycbc(event, name, network, 1270.3) for name in network.psds}
     score = network.overlap(network.strains(network.signal(event, 1270.3)), expected)
-    assert score.overlap == pytest.approx(1, abs=1e-5)
+    # PyCBC's starts suddenly, and ours over 0.02 Hz.
+    assert score.overlap == pytest.approx(1, abs=5e-5)
     assert score.amplitude == pytest.approx(1, abs=1e-3)
 
 
@@ -81,7 +81,7 @@ def test_a_signal_can_start_late():
     samples = simulator(["E1"], 128).signal(EVENT, 120.0, start_frequency=20)["E1"]
     power = samples**2 / (samples**2).sum()
     # At a chirp mass of 3.46, 20 Hz sounds 28 s before the merger.
-    assert power[: 86 * RATE].sum() < 1e-6
+    assert power[: 86 * RATE].sum() < 1e-3  # A sudden start rings.
     assert power[: 98 * RATE].sum() > 0.05
 
 

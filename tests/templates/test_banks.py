@@ -64,7 +64,7 @@ def test_stock_pycbc_inspiral_finds_the_signal_with_the_printed_options(
     assert status == 0
     trigger = loudest_trigger(frame, shlex.split(output.splitlines()[-1]), tmp_path)
     assert 0.97 * best_snr <= trigger["snr"] <= 1.03 * best_snr
-    assert trigger["end_time"] == pytest.approx(time, abs=5e-3)
+    assert trigger["end_time"] == pytest.approx(time, abs=2e-3)
     assert trigger["reduced"] < 2
     distance = np.sqrt(trigger["sigmasq"]) / trigger["snr"]
     assert distance == pytest.approx(result.effective_distance, rel=0.1)
