@@ -149,6 +149,9 @@ def _judge(
         combined.merger_time,
         found.log_bayes_factor,
     )
+    if any(each.event and each.event.signal.detected for each in members.values()):
+        # That detector's own search has followed the peak past the end of the times searched.
+        significance = replace(significance, cut_short=False)
     names = tuple(each.source.detector for each in members.values()) if len(keys) > 1 else ()
 
     def event_of(index: int, significance: Significance) -> Event:

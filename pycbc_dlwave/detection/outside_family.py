@@ -15,6 +15,7 @@ from pycbc_dlwave.detection.detections import detect
 from pycbc_dlwave.detection.event import Event
 from pycbc_dlwave.detection.segments import Segment, condition
 from pycbc_dlwave.detection.settings import HIGHEST_HZ
+from pycbc_dlwave.finder.significance import NOISE_CHI_SQUARED
 from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
@@ -27,6 +28,8 @@ SUSPECT_SHARE = 0.7
 """Of the family's greatest chirp mass. A heavier binary's best template lies above this."""
 HEAVIEST_SHARE = 1.05
 """Noise moves the chirp mass of the heaviest binaries by up to this factor."""
+HEAVY_MISMATCH = 0.06
+"""Chi-squared allowed there per unit of squared SNR. So short a template fits much in part."""
 LEAST_GAIN = 1.05
 """The rescaled search must beat the plain one's SNR by this factor."""
 
@@ -54,12 +57,14 @@ def find_outside_family(event: Event) -> OutsideFamily | None:
 def is_heavier_than_family(event: Event) -> bool:
     """Say whether a detected signal is of a heavier binary, which a template fits only in part."""
     _, heaviest = event.segment.family.chirp_mass_range
-    chirp_mass = event.signal.match.chirp_mass
+    match = event.signal.match
+    chirp_mass = match.chirp_mass
     if chirp_mass < SUSPECT_SHARE * heaviest or not event.segment.family.holds_whole_signals:
         return False
-    if chirp_mass > HEAVIEST_SHARE * heaviest:
+    allowed = NOISE_CHI_SQUARED + HEAVY_MISMATCH * match.snr**2
+    if chirp_mass > HEAVIEST_SHARE * heaviest or match.chi_squared > allowed:
         return True
-    other = _search_rescaled(event, SPEEDS[:1], LEAST_GAIN)
+    other = _search_rescaled(event, [speed for speed in SPEEDS if speed > 1], LEAST_GAIN)
     return other is not None and other.chirp_mass > heaviest
 
 

@@ -118,6 +118,15 @@ class Family:
         """Whether its templates can run on back for hours, through `lengthened`."""
         return len(self.inspiral_templates) > 0
 
+    @property
+    def search_priors(self) -> tuple[int, ...]:
+        """The priors under which coarse templates are first refined.
+
+        Among heavy stars the widest allows tides that end a chirp in the coarse band, and under it
+        a quiet signal with small tides is at times taken for one of those.
+        """
+        return (WIDEST_PRIOR, WIDEST_PRIOR + 1) if self.holds_whole_signals else (WIDEST_PRIOR,)
+
     def lengthened(self, seconds: int) -> "Family":
         """Return the same family, on a grid that holds the last ``seconds`` of every template."""
         return _lengthened(self, seconds)

@@ -26,16 +26,19 @@ def find_matches(
 ) -> Matches:
     """Return each segment's best template that merges within its span, from the segment's start.
 
-    The loudest coarse templates are refined outward in frequency, under the widest prior. The best
+    The loudest coarse templates are refined outward in frequency, under the broad priors. The best
     of them go on under each prior, and the fit with the most evidence is kept.
     """
     bank = coarse_bank(family)
     segments = len(mergers)
     count = BATCH * math.ceil(max(span.duration for span in mergers) / SECONDS_PER_BATCH)
     loudest = [peaks.best(peaks.power, count) for peaks in bank.peaks(coarse_series, mergers)]
-    fits = Fits.start(stack.power, Templates.concatenate(loudest), bank.band)
-    fits = refine(stack, fits, family.stages.narrow, BATCH * segments)
-    fits = fits.best(SURVIVORS, segments).under_each_prior()
+    priors = family.search_priors
+    starts = Templates.concatenate([each.under(prior) for each in loudest for prior in priors])
+    groups = segments * len(priors)
+    fits = Fits.start(stack.power, starts, bank.band)
+    fits = refine(stack, fits, family.stages.narrow, BATCH * groups)
+    fits = fits.best(SURVIVORS // len(priors), groups).under_each_prior()
     best = refine(stack, fits, family.stages.wide, len(fits)).best(1, segments)
     return Matches.measure(stack, best.templates, best.log_odds)
 

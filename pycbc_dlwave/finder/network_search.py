@@ -21,7 +21,7 @@ from pycbc_dlwave.finder.tracks import stack_series
 from pycbc_dlwave.types.psd import FrequencyBand
 from pycbc_dlwave.types.span import Span
 
-COARSE_TEMPLATES = 16
+COARSE_TEMPLATES = 12
 """Are refined for each `SECONDS_PER_BATCH` of merger times, with the detectors' own candidates."""
 INSPIRAL_BEAM = ((32, 2), (16, 1), (8, 2), (4, 3))
 """How many of the inspiral bank's templates go on, and through how many stages, in turn."""
@@ -45,7 +45,8 @@ def search_mergers(network: Network, mergers: Span, candidates: Mapping[int, Mat
     loudest = peaks.best(peaks.power, max(count - len(own), BATCH))
 
     band = FrequencyBand(bank.band.low, bank.band.high)
-    joint = network.start(Templates.concatenate([loudest, *own]), band)
+    again = [loudest[:BATCH].under(prior) for prior in network.family.search_priors[1:]]
+    joint = network.start(Templates.concatenate([loudest, *again, *own]), band)
     stages = network.family.stages
     joint = network.refine(joint, band, stages.narrow, is_rough=True)
     joint = joint.best(SURVIVORS).under_each_prior()

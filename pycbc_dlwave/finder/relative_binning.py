@@ -24,7 +24,6 @@ N_NODES = 128
 MISSING_WEIGHT = 0.05
 """A point with less of its power left is missing. The finder keeps a trace of power there, which
 before short data would seem to pin the chirp mass far better than the data do."""
-_LEAST_POWER = 1e-12
 _STORED_AS = {
     "frequencies": "frequencies",
     "d_h": "terms",
@@ -89,7 +88,7 @@ class SummaryData:
         """Bin the data along a match, whose template becomes the fiducial waveform."""
         track = match.track
         centres, bin_of_point = _bins(match.family.grid)
-        terms = (track.real + 1j * track.imag) * match.scale.conjugate()
+        terms = (track.real + 1j * track.imag).astype(complex) * match.scale.conjugate()
         present = track.power > MISSING_WEIGHT * track.full_power
         d_h = np.bincount(bin_of_point, terms.real) + 1j * np.bincount(bin_of_point, terms.imag)
         h_h = np.bincount(bin_of_point, track.power * present) * abs(match.scale) ** 2
@@ -115,13 +114,6 @@ class SummaryData:
     def read(cls, group: h5py.Group, family: Family) -> "SummaryData":
         """Invert `write`."""
         return cls(family, **{name: group[stored][()] for name, stored in _STORED_AS.items()})
-
-    @property
-    def snr(self) -> float:
-        """The fiducial waveform's matched-filter SNR, up to where its power is greatest."""
-        # It has no cut-off, so the bins past the merger would only add noise.
-        squares = abs(np.cumsum(self.d_h)) ** 2 / np.maximum(np.cumsum(self.h_h), _LEAST_POWER)
-        return math.sqrt(squares.max())
 
     def within(self, family: Family) -> "SummaryData":
         """Return the bins that lie in the frequencies and the times of another family."""

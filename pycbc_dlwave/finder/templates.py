@@ -1,7 +1,7 @@
 """Templates of a family, each placed in time in one segment of data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -61,6 +61,10 @@ class Templates:
             self.coefficients[index],
             self.prior_indices[index],
         )
+
+    def under(self, prior_index: int) -> "Templates":
+        """Return the same templates under another prior."""
+        return replace(self, prior_indices=np.full(len(self), prior_index))
 
     @property
     def ticks(self) -> np.ndarray:

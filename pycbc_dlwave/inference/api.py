@@ -188,17 +188,18 @@ def _last_part(event: Extraction, family: Family) -> Extraction:
     if event.family.stamp == family.stamp or event.heterodyne is None:
         return event
     summary = event.heterodyne.within(family)
-    if summary.snr < min(LEAST_SNR, PART_SHARE * event.snr):
+    snr = event.snr * math.sqrt(summary.h_h.sum() / event.heterodyne.h_h.sum())
+    if snr < min(LEAST_SNR, PART_SHARE * event.snr):
         raise InputError(
             f"the posterior is of a signal's last {family.duration:g} s above "
             f"{family.lowest_frequency:g} Hz, and there this one has an SNR of only "
-            f"{summary.snr:.1f}, of {event.snr:.1f} in all; at least {LEAST_SNR} is needed"
+            f"{snr:.1f}, of {event.snr:.1f} in all; at least {LEAST_SNR} is needed"
         )
     span = Span(max(event.span.start, event.merger_time - family.duration), event.span.end)
     notes = event.notes
-    if summary.snr < PART_SHARE * event.snr:
-        notes += (f"the posterior is of the last {family.duration:g} s, at SNR {summary.snr:.1f}",)
-    return replace(event, heterodyne=summary, snr=summary.snr, span=span, notes=notes)
+    if snr < PART_SHARE * event.snr:
+        notes += (f"the posterior is of the last {family.duration:g} s, at SNR {snr:.1f}",)
+    return replace(event, family=family, heterodyne=summary, snr=snr, span=span, notes=notes)
 
 
 def _own_signal(event: Extraction) -> SummaryData:

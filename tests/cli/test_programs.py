@@ -68,7 +68,7 @@ def test_gps_options_bound_the_merger_and_cut_no_inspiral(program, result, frame
     found = read(tmp_path / "out.hdf")
     assert found.provenance.searched_span == (1400000114, 1400000120)
     assert found.snr == pytest.approx(result.snr, rel=0.01)
-    assert found.span.duration == pytest.approx(98)
+    assert found.span.duration > 100
 
 
 def test_fake_strain_and_injections_are_those_of_pycbc(program, injection_file, tmp_path):

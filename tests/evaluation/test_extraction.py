@@ -21,7 +21,7 @@ PARTS = ("stitched", "early_inspiral", "late_inspiral", "merger")
 def test_a_trial_scores_the_waveform_that_extract_gives(event):
     simulator = event.simulator
     injection = Injection(simulator, event.source, event.merger, event.signal / 40, event.noise)
-    bench = Bench(simulator, Settings(load_family()), {"shipped": load_model("aligned")})
+    bench = Bench(simulator, Settings(load_family("bns-v2")), {"shipped": load_model("aligned")})
     trial = bench.run_trial(injection, 40)
 
     result = pycbc_dlwave.extract(event.series(), simulator.start_time + TRIGGER_TIME)

@@ -55,7 +55,7 @@ def test_a_result_carries_its_stamp_and_opens_only_with_its_family(toy, toy_resu
 def test_what_was_made_with_one_family_is_refused_by_the_other(heavy, toy, toy_model, result_file):
     with pytest.raises(InputError, match="made with the waveform family bns-v2"):
         pycbc_dlwave.read(result_file, family=toy)
-    with pytest.raises(InputError, match="made with the waveform family bns-v1"):
+    with pytest.raises(InputError, match="made with the waveform family bns-v2"):
         heavy.extract(family=toy)
     with pytest.raises(InputError, match="made with the waveform family toy"):
         heavy.extract(model=toy_model)

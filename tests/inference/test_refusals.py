@@ -46,7 +46,7 @@ def quiet_detector(network, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def black_hole(make_event):
-    return make_event(20, source=BLACK_HOLE).extract()
+    return make_event(20, source=BLACK_HOLE).extract(family="bns-v1")
 
 
 @pytest.fixture
@@ -87,6 +87,11 @@ def test_the_executable_refuses_noise_and_a_quiet_detector(network, method, run_
         assert (status, printed) == (1, "")
         assert "no parameters to estimate: no signal detected" in errors
     assert not (tmp_path / "posterior.hdf").exists()
+
+
+def test_a_black_hole_that_the_wider_family_extracts_is_refused_too(make_event):
+    with pytest.raises(InputError, match=r"black hole.* than the mass range 1 to 3"):
+        estimate(make_event(20, source=BLACK_HOLE).extract(), samples=500)
 
 
 def test_a_black_hole_is_named_in_place_of_its_twin_of_neutron_stars(black_hole, method):
@@ -194,8 +199,9 @@ def test_equal_masses_no_tides_and_extremal_spins_are_natures_edges(make_event, 
 def test_a_signal_that_is_too_heavy_is_refused_as_that_whether_or_not_it_is_extracted(
     make_event, mass, cause
 ):
+    event = make_event(60, source=Source(mass, mass))
     with pytest.raises(InputError, match=cause):
-        estimate(make_event(60, source=Source(mass, mass)).extract())
+        estimate(event.series(), event.time)
 
 
 def test_a_signal_that_the_model_does_not_describe_is_refused_by_its_chi_squared(make_event):

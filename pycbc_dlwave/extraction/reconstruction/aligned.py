@@ -103,7 +103,7 @@ class FromEnvelopes(Reconstruction):
         crossing = float(np.interp(frequency, match.family.grid.frequencies, match.track.times))
         # At leading order, the frequency rises at 3 f / (8 t), t seconds before the merger.
         ringing = RINGING_SCALES * math.sqrt(8 * abs(crossing) / (3 * frequency))
-        return max(min(crossing - ringing, WAVEFORM_SPAN.start), -match.family.duration)
+        return min(max(crossing - ringing, -match.family.duration), WAVEFORM_SPAN.start)
 
     @property
     def has_early_part(self) -> bool:
