@@ -31,6 +31,10 @@ from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.finder.tracks import Stack, TemplateArrays, Track, follow
 from pycbc_dlwave.types.grid import SubBand, to_bins
 
+LEAST_H_H = 1e-6
+"""A template with less of its power in the data is outside them, and its scale means nothing."""
+MAX_SCALE = 1e12
+"""Only a corrupt sample gives more, and its square must stay within float32."""
 RUN_ON_WIDTHS = 8
 """A logistic taper's width is half its standard deviation, so this is about four of those."""
 SNR_SERIES_SECONDS = 8
@@ -81,7 +85,7 @@ def _envelope_graph(family: Family) -> Callable[..., Envelopes]:
 def _envelopes(
     templates: Templates, tracks: Track, scales: np.ndarray, early_seconds: float = 0.0
 ) -> Envelopes:
-    scales = scales.astype(np.complex64)[:, None]
+    scales = (scales / np.maximum(abs(scales) / MAX_SCALE, 1)).astype(np.complex64)[:, None]
     data_starts = -(templates.merger_times + early_seconds).astype(np.float32)
     return _envelope_graph(templates.family)(tracks, scales.real, scales.imag, data_starts)
 
@@ -110,7 +114,7 @@ class Matches:
     @cached_property
     def scales(self) -> np.ndarray:
         """The complex factor that fits each template to the data."""
-        return self.d_h.sum(axis=1) / np.maximum(self.h_h.sum(axis=1), np.finfo(np.float32).tiny)
+        return self.d_h.sum(axis=1) / np.maximum(self.h_h.sum(axis=1), LEAST_H_H)
 
     @property
     def snrs(self) -> np.ndarray:
@@ -190,7 +194,7 @@ class Match(PlainData):
     def along(self, track: Track) -> "Match":
         """Return the same template, fitted to another reading of the data along it."""
         d_h, h_h = replace(self, track=track).binned
-        scale = complex(d_h.sum() / max(h_h.sum(), np.finfo(np.float32).tiny))
+        scale = complex(d_h.sum() / max(h_h.sum(), LEAST_H_H))
         snr = abs(scale) * math.sqrt(h_h.sum())
         return replace(self, track=track, scale=scale, snr=snr, chi_squared=chi_squared(d_h, h_h))
 

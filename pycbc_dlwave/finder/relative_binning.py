@@ -115,6 +115,13 @@ class SummaryData:
         """Invert `write`."""
         return cls(family, **{name: group[stored][()] for name, stored in _STORED_AS.items()})
 
+    @property
+    def snr(self) -> float:
+        """The fiducial waveform's matched-filter SNR, up to the frequency where that is highest."""
+        # It has no cut-off, so the bins past the merger would only add noise.
+        running = np.maximum(np.cumsum(self.h_h), self.h_h.sum() / 2)
+        return math.sqrt(np.max(abs(np.cumsum(self.d_h)) ** 2 / running))
+
     def within(self, family: Family) -> "SummaryData":
         """Return the bins that lie in the frequencies and the times of another family."""
         _, slope, _ = self.smooth_phase(self.frequencies)

@@ -83,13 +83,15 @@ def test_fake_strain_and_injections_are_those_of_pycbc(program, injection_file, 
     ]
     assert program("extract", *shared, "--output-file", tmp_path / "out.hdf")[0] == 0
     result = read(tmp_path / "out.hdf")
-    assert result.merger_time == pytest.approx(ARRIVAL, abs=5e-3)
+    assert result.merger_time == pytest.approx(ARRIVAL, abs=0.02)  # TaylorF2 has no merger.
 
     parser = argparse.ArgumentParser()
     pycbc.strain.insert_strain_option_group(parser)
     theirs = pycbc.strain.from_cli(parser.parse_args(list(map(str, shared))), precision="double")
     first = slice(0, 4 * 2048)
-    ours = result.residual.time_slice(1200000000, 1200000004).numpy()
+    ours = sum(
+        x.time_slice(1200000000, 1200000004).numpy() for x in (result.residual, result.waveform)
+    )
     assert np.corrcoef(ours, theirs.numpy()[first])[0, 1] > 0.99
 
 

@@ -94,7 +94,7 @@ def test_the_signal_nearest_the_trigger_is_returned_and_a_louder_one_named(
 def test_what_the_family_leaves_of_a_loud_signal_is_not_a_second_one(make_event, source):
     event = make_event(300, source=source)
     result = extract(event.series(), event.time - 0.8)
-    assert result.merger_time == pytest.approx(event.time, abs=0.1)
+    assert event.score(result).overlap > 0.995
     assert not any("another signal" in note for note in result.notes)
 
 

@@ -57,7 +57,7 @@ def test_what_was_made_with_one_family_is_refused_by_the_other(heavy, toy, toy_m
         pycbc_dlwave.read(result_file, family=toy)
     with pytest.raises(InputError, match="made with the waveform family bns-v2"):
         heavy.extract(family=toy)
-    with pytest.raises(InputError, match="made with the waveform family toy"):
+    with pytest.raises(InputError, match="with the waveform family toy"):
         heavy.extract(model=toy_model)
 
 
@@ -69,5 +69,5 @@ def test_a_dataset_is_made_on_a_familys_own_basis(program, toy, tmp_path):
     assert "within the finder's, 1.8 to 2" in program(*arguments)[2]
     assert program(*arguments, "--mass-range", 1.8, 2)[0] == 0
     assert read_dataset(tmp_path / "dataset.hdf", toy).splits["test"].coefficients.shape == (1, 6)
-    with pytest.raises(InputError, match="made with the waveform family toy"):
+    with pytest.raises(InputError, match="with the waveform family toy"):
         read_dataset(tmp_path / "dataset.hdf")
