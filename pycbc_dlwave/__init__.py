@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from pycbc_dlwave.extraction.api import extract
     from pycbc_dlwave.extraction.export import export
     from pycbc_dlwave.extraction.many import Failure, extract_many
-    from pycbc_dlwave.extraction.result import Extraction, Extractions
+    from pycbc_dlwave.extraction.network_result import Extractions
+    from pycbc_dlwave.extraction.result import Extraction
     from pycbc_dlwave.inference.api import estimate
     from pycbc_dlwave.inference.result import Posterior
     from pycbc_dlwave.reading import read
@@ -48,7 +49,7 @@ _HOMES = {
     "Alert": "search.early_warning.alerts",
     "EarlyWarning": "search.early_warning.api",
     "Extraction": "extraction.result",
-    "Extractions": "extraction.result",
+    "Extractions": "extraction.network_result",
     "Failure": "extraction.many",
     "InputError": "common.errors",
     "Posterior": "inference.result",

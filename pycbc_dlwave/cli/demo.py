@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from pycbc_dlwave.cli.program import MAX_SNR, new_parser, random_seed, run, within
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.extraction.result import Extraction, Extractions
+    from pycbc_dlwave.extraction.network_result import Extractions
+    from pycbc_dlwave.extraction.result import Extraction
     from pycbc_dlwave.types.strain import Strain
 
 CHANNEL = "E1:STRAIN"

@@ -28,7 +28,8 @@ from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import StrainSource
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.extraction.result import Extraction, Extractions
+    from pycbc_dlwave.extraction.network_result import Extractions
+    from pycbc_dlwave.extraction.result import Extraction
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -22,7 +22,8 @@ from pycbc_dlwave.compression.representation import HIGHEST_HZ, knots_of
 from pycbc_dlwave.compression.result import WaveformSet
 from pycbc_dlwave.extraction.export import ResultLike, ResultsLike, Selection, list_results
 from pycbc_dlwave.extraction.file import KIND as RESULT_KIND
-from pycbc_dlwave.extraction.result import Extraction, Extractions, members_of
+from pycbc_dlwave.extraction.network_result import Extractions, members_of
+from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.family.file import FamilyLike, load_family
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, PsdLike, read_psd

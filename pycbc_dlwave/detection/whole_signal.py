@@ -9,8 +9,9 @@ from pycbc_dlwave.common.errors import MissingDataError
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.detection.detections import chance_in_noise
 from pycbc_dlwave.detection.early_data import EarlyData, held_before
-from pycbc_dlwave.detection.event import Trigger
+from pycbc_dlwave.detection.event import Trigger, time_of
 from pycbc_dlwave.detection.members import Member
+from pycbc_dlwave.detection.selection import around
 from pycbc_dlwave.family.basis import longest_seconds
 from pycbc_dlwave.family.inspiral import INSPIRAL_BAND, INSPIRAL_SECONDS
 from pycbc_dlwave.finder.matches import Match
@@ -45,67 +46,70 @@ class WholeSignal:
     def extend(self, late: NetworkMatch) -> NetworkMatch:
         """Return the best fit to all the data, given that to their last segments."""
         family = late.network.family
-        merger = late.network.data[0].strain.start_time + late.matches[0].merger_time
-        trigger = self.trigger
-        is_certain = late.combined.snr > CERTAIN_SNR and self._is_promising(late)
-        is_searched = trigger is not None and not is_certain and self._has_inspirals(late)
-        if not family.holds_whole_signals or not (is_searched or self._is_promising(late)):
+        has_early_data = self._held(late) > family.duration + LEAST_EARLY_SECONDS
+        if not family.holds_whole_signals or not has_early_data:
             return late
-        if self._held(merger) < family.duration + LEAST_EARLY_SECONDS:
-            return late
-        if not is_searched and self._seconds_needed(late, merger) <= family.duration:
+        time = self._time_to_search(late)
+        if time is None and not self._reaches_further(late):
             return late
 
-        last_merger = max(merger, self.members[0].segment.mergers.end) if is_searched else merger
+        last_merger = late.merger_time if time is None else max(late.merger_time, around(time).end)
         early = [EarlyData.before(member, last_merger) for member in self.members]
         found = late
-        if is_searched and trigger is not None:
-            seconds = _grid_seconds(min(self._held(merger), INSPIRAL_SECONDS))
+        if time is not None:
+            seconds = _grid_seconds(min(self._held(late), INSPIRAL_SECONDS))
             early = [each.reaching(seconds) for each in early]
-            network = _lengthen(late.network, seconds, early)
-            fits = [search_inspirals(family, network, float(trigger))]
-            if self._is_promising(late, HOPEFUL_PROBABILITY):
-                fits.append(extend_downward(network, late.fit, family.duration))
-            found = finish(network, JointFits.concatenate(fits).best(1))
-
-        seconds = _grid_seconds(self._seconds_needed(found, merger))
-        fitted_seconds = found.network.family.duration
-        if seconds > fitted_seconds and self._is_promising(found) and not self._has_begun(found):
+            found = self._search(late, _lengthen(late.network, seconds, early), time)
+        if self._reaches_further(found):
+            seconds = _grid_seconds(self._seconds_needed(found))
             early = [each.reaching(seconds) for each in early]
-            network = _lengthen(late.network, seconds, early)
-            found = finish(network, extend_downward(network, found.fit, fitted_seconds))
-
-        network = found.network
-        if found.combined.snr > VISIBLE_SNR and any(map(_was_cleaned, network.data)):
-            seconds = round(network.family.duration)
-            network = _lengthen(late.network, seconds, early, found.matches)
-            found = finish(network, extend_downward(network, found.fit, seconds))
+            found = _refit(found, _lengthen(late.network, seconds, early))
+        if found.combined.snr > VISIBLE_SNR and any(map(_was_cleaned, found.network.data)):
+            seconds = round(found.network.family.duration)
+            found = _refit(found, _lengthen(late.network, seconds, early, found.matches))
         return found
 
-    def _held(self, merger: float) -> float:
-        """Return how long before a merger any detector's strain starts."""
-        return max(held_before(each.source, merger, LONG_SECONDS.end) for each in self.members)
+    def _time_to_search(self, late: NetworkMatch) -> float | None:
+        """Return the trigger's time, if the inspiral bank may find more than the last segments."""
+        is_certain = late.combined.snr > CERTAIN_SNR and self._is_promising(late)
+        in_band = late.network.family.grid.frequencies < INSPIRAL_BAND.high
+        is_heard = any(data.power[in_band].sum() > INSPIRAL_SHARE for data in late.network.data)
+        return time_of(self.trigger) if is_heard and not is_certain else None
 
-    def _seconds_needed(self, found: NetworkMatch, merger: float) -> float:
+    def _search(self, late: NetworkMatch, network: Network, time: float) -> NetworkMatch:
+        """Return the better of the inspiral bank's fit, and that to the last segments."""
+        family = late.network.family
+        fits = [search_inspirals(family, network, time)]
+        if self._is_promising(late, HOPEFUL_PROBABILITY):
+            fits.append(extend_downward(network, late.fit, family.duration))
+        return finish(network, JointFits.concatenate(fits).best(1))
+
+    def _reaches_further(self, found: NetworkMatch) -> bool:
+        """Say whether a fit may be of a signal that the data hold more of than its grid does."""
+        family = found.network.family
+        # An onset counts only once hours of data have shown it, and not the last segment alone.
+        has_begun = found.onset is not None and bool(family.grid.long_bands)
+        is_longer = self._seconds_needed(found) > family.duration
+        return is_longer and not has_begun and self._is_promising(found)
+
+    def _held(self, found: NetworkMatch) -> float:
+        """Return how long before a fit's merger any detector's strain starts."""
+        sources = [member.source for member in self.members]
+        return max(held_before(source, found.merger_time, LONG_SECONDS.end) for source in sources)
+
+    def _seconds_needed(self, found: NetworkMatch) -> float:
         """Return how much of a fit's signal lies both in the band and in the data."""
         low = min(data.whitener.band.low for data in found.network.data)
-        return min(longest_seconds(found.combined.chirp_mass, low), self._held(merger))
+        return min(longest_seconds(found.combined.chirp_mass, low), self._held(found))
 
     def _is_promising(self, found: NetworkMatch, chance: float = PROMISING_PROBABILITY) -> bool:
         segment = self.members[0].segment
         threshold = max(chance, segment.settings.false_alarm_probability)
         return chance_in_noise(segment, found.log_bayes_factor) <= threshold
 
-    @staticmethod
-    def _has_begun(found: NetworkMatch) -> bool:
-        """Say whether hours of data have shown that the signal starts within them."""
-        return found.onset is not None and bool(found.network.family.grid.long_bands)
 
-    @staticmethod
-    def _has_inspirals(found: NetworkMatch) -> bool:
-        frequencies = found.network.family.grid.frequencies
-        shares = [data.power[frequencies < INSPIRAL_BAND.high].sum() for data in found.network.data]
-        return max(shares) > INSPIRAL_SHARE
+def _refit(found: NetworkMatch, network: Network) -> NetworkMatch:
+    return finish(network, extend_downward(network, found.fit, found.network.family.duration))
 
 
 def _grid_seconds(seconds: float) -> int:

@@ -10,8 +10,8 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.detection.options import AnalysisOptions
 from pycbc_dlwave.evaluation.trials import STITCHED, TRIGGER_ERROR_SECONDS, NetworkTrial
 from pycbc_dlwave.extraction import api
+from pycbc_dlwave.extraction.network_result import Extractions
 from pycbc_dlwave.extraction.reconstruction.steps import REFERENCE
-from pycbc_dlwave.extraction.result import Extractions
 from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.simulation.events import EventPopulation
 from pycbc_dlwave.simulation.injector import NetworkInjection, NetworkInjector

@@ -17,6 +17,7 @@ from pycbc_dlwave.detection.options import (
     make_settings,
     read_once,
 )
+from pycbc_dlwave.extraction.network_result import Extractions
 from pycbc_dlwave.extraction.reconstruction.steps import (
     REFERENCE,
     STAGES,
@@ -27,7 +28,7 @@ from pycbc_dlwave.extraction.reconstruction.steps import (
     stitch,
 )
 from pycbc_dlwave.extraction.report import report_each
-from pycbc_dlwave.extraction.result import Extraction, Extractions
+from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.family.file import FamilyLike
 from pycbc_dlwave.finder.significance import DEFAULT_FALSE_ALARM_PROBABILITY
 from pycbc_dlwave.io.detectors import Channels, OpenedStrain, is_network, open_network

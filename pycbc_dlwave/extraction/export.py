@@ -18,7 +18,8 @@ from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.conditioning.whitening import EDGE_SECONDS
 from pycbc_dlwave.extraction.file import open_results
-from pycbc_dlwave.extraction.result import Extraction, Extractions, input_files_of, members_of
+from pycbc_dlwave.extraction.network_result import Extractions, input_files_of, members_of
+from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.family.amplitude import amplitude
 from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family
 from pycbc_dlwave.family.file import FamilyLike, load_family

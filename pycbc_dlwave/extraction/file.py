@@ -21,14 +21,14 @@ from pycbc_dlwave.common.hdf import (
     write_array,
     write_json,
 )
-from pycbc_dlwave.extraction.provenance import Provenance
-from pycbc_dlwave.extraction.result import (
-    Extraction,
+from pycbc_dlwave.extraction.network_result import (
     Extractions,
     input_files_of,
     map_members,
     members_of,
 )
+from pycbc_dlwave.extraction.provenance import Provenance
+from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.extraction.rounding import DEFLATE_LEVEL, stored_form, stored_psd
 from pycbc_dlwave.extraction.whole import is_whitened
 from pycbc_dlwave.family.basis import Family

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.extraction.result import Extraction, Extractions, input_files_of, members_of
+from pycbc_dlwave.extraction.network_result import Extractions, input_files_of, members_of
+from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.extraction.whole import GRID_ROUNDING
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.types.span import Span

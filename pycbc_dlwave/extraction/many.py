@@ -31,7 +31,8 @@ from pycbc_dlwave.detection.options import (
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.extraction.api import extract, read_trigger
 from pycbc_dlwave.extraction.file import open_results
-from pycbc_dlwave.extraction.result import Extraction, Extractions, map_members, members_of
+from pycbc_dlwave.extraction.network_result import Extractions, map_members, members_of
+from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.extraction.stores import Request, SpooledSeries, assign_files, find_earlier
 from pycbc_dlwave.family.file import FamilyLike, family_of
 from pycbc_dlwave.io.detectors import Channels, OpenedStrain, is_network, open_network

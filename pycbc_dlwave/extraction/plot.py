@@ -17,7 +17,8 @@ from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
 
 if TYPE_CHECKING:
-    from pycbc_dlwave.extraction.result import Extraction, Extractions
+    from pycbc_dlwave.extraction.network_result import Extractions
+    from pycbc_dlwave.extraction.result import Extraction
 
 MERGER_VIEW = Span(-0.1, 0.02)
 TRACK_MARGIN = 1.25

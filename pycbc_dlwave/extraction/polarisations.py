@@ -13,7 +13,8 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.conditioning.whitening import EDGE_SECONDS, ramp
 from pycbc_dlwave.extraction.export import normalised_template
 from pycbc_dlwave.extraction.file import open_results
-from pycbc_dlwave.extraction.result import Extraction, Extractions
+from pycbc_dlwave.extraction.network_result import Extractions
+from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.io.detectors import find_key
 from pycbc_dlwave.io.series import MAX_SAMPLE_RATE
 from pycbc_dlwave.templates.template import (

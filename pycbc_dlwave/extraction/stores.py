@@ -18,8 +18,9 @@ from pycbc_dlwave.detection.hints import Hint
 from pycbc_dlwave.detection.selection import searched_spans, single_span
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.extraction.file import KeptSeries, open_results, read_result, read_searched_span
+from pycbc_dlwave.extraction.network_result import Extractions, members_of
 from pycbc_dlwave.extraction.report import digest_of, fingerprint
-from pycbc_dlwave.extraction.result import Extraction, Extractions, members_of
+from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.io.detectors import OpenedStrain
 from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.types.span import Span

@@ -77,6 +77,11 @@ class NetworkMatch:
         return int(np.argmax([match.snr for match in self.matches]))
 
     @property
+    def merger_time(self) -> float:
+        """GPS time of the merger in the first detector."""
+        return self.network.data[0].strain.start_time + self.matches[0].merger_time
+
+    @property
     def is_plain(self) -> bool:
         """Whether it is of one detector's last minutes, which need no `weights`."""
         return len(self.matches) == 1 and not self.network.family.grid.long_bands

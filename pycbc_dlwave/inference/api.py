@@ -14,7 +14,8 @@ from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.sampling import resample
 from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike, TimeLike
 from pycbc_dlwave.extraction.api import extract
-from pycbc_dlwave.extraction.result import Extraction, Extractions
+from pycbc_dlwave.extraction.network_result import Extractions
+from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.inference.edges import Edge, find_edge, find_mass_edge, find_misfit

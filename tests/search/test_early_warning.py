@@ -100,3 +100,8 @@ def test_a_watch_takes_its_own_detectors_psd_and_strain(short_event):
     strain = short_event.simulator.strain(short_event.samples[:2048])
     with pytest.raises(InputError, match="this watches E1, and was fed H1:STRAIN"):
         watch.feed(StrainSource.holding(strain, "H1:STRAIN"))
+
+
+def test_a_family_with_no_early_bank_is_refused():
+    with pytest.raises(InputError, match="no bank for early warning"):
+        EarlyWarning(family="bns-v2")

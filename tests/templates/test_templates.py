@@ -146,7 +146,9 @@ def test_pycbc_waveform_functions_return_the_stored_extraction(result, result_fi
 
     for rate in (4096, 16384):
         plus = get_td_waveform(delta_t=1 / rate, **stored)[0]
-        assert float(plus.start_time) == pytest.approx(result.span.start - result.merger_time, abs=1e-3)
+        assert float(plus.start_time) == pytest.approx(
+            result.span.start - result.merger_time, abs=1e-3
+        )
         plus.resize(128 * rate)
         spectrum = plus.to_frequencyseries().cyclic_time_shift(plus.start_time)
         np.testing.assert_allclose(spectrum.numpy()[5000:99_000], expected[5000:99_000], rtol=1e-3)

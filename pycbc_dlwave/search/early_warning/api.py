@@ -82,6 +82,10 @@ class EarlyWarning:
     ) -> None:
         check_rate(false_alarm_rate)
         settings = make_settings(detector, psd, **read_search_options(options))
+        if not len(settings.family.early_templates):
+            raise InputError(
+                f"the family {settings.family.name} has no bank for early warning; leave it out"
+            )
         self._settings = replace(settings, high_frequency_cutoff=NARROWEST_BAND.high)
         self._most_per_day = false_alarm_rate
         self._detector = detector
