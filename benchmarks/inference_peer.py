@@ -1,183 +1,173 @@
-"""PyCBC's way to a posterior, for benchmarks/posteriors.py: relative binning, nested sampling."""
+"""Compare posteriors with pycbc_inference's, on three injections in H1, L1 and V1.
 
+The protocol: both see the same strain, the true PSDs, the band from 30 Hz and the same prior. PyCBC
+is told the chirp mass and the time closely, and both are told the region of the sky and a quarter
+turn of polarisation. PyCBC uses relative binning and dynesty, and integrates out and then
+reconstructs the distance and the phase. Every one-dimensional posterior is compared by its
+Jensen-Shannon divergence, against PyCBC's pooled runs.
+"""
+
+import argparse
 import json
-import math
 import os
 import subprocess
-from dataclasses import dataclass
+import time
+from itertools import combinations
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from astropy.utils import iers
-from pycbc import conversions
-from pycbc.detector import Detector
 from pycbc.inference.io import loadfile
+from scipy import stats
+from scipy.spatial.distance import jensenshannon
 
-from pycbc_dlwave.family.post_newtonian import frequency_before_merger
+from pycbc_dlwave import estimate
+from pycbc_dlwave.inference.options import DEFAULT_APPROXIMANT
+from pycbc_dlwave.inference.prior import NAMED_PRIORS
 from pycbc_dlwave.io.frames import write_frame
-from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
-from pycbc_dlwave.simulation.injection import Simulator
-from pycbc_dlwave.simulation.population import APPROXIMANT, Population, Source
-from pycbc_dlwave.types.strain import Strain
+from pycbc_dlwave.simulation.events import Event
+from pycbc_dlwave.simulation.injector import (
+    DESIGN_CURVES,
+    NetworkInjection,
+    NetworkInjector,
+    design_curves,
+)
+from pycbc_dlwave.simulation.population import Source
+from pycbc_dlwave.types.strain import StrainSource
 
-MERGER = 116.3
-"""Seconds into the segment."""
-PHASE = 1.0
-MOST_SPIN = {"high-spin": 0.998, "low-spin": 0.05}
-MASS_RANGE = (1, 3)
-LAMBDA_RANGE = (0, 5000)
-"""These three are the shipped priors."""
-CHIRP_MASS_REACH = 0.01
-TIME_REACH = 0.1
-"""The peer is told the chirp mass to this share, and the time to so many seconds. We search."""
-BAND_SECONDS = 88
-"""The band starts this long before the merger, so that both methods see the same data."""
-LEAST_CUTOFF_HZ = 20
+DETECTORS = ("H1", "L1", "V1")
+SAMPLE_RATE = 8192
+"""PyCBC's band must pass the merger, or the model's time zero moves with the tides."""
+LOW_HZ = 30
 NOISE_CURVE_STEP_HZ = 0.625
 """PyCBC's sharp cutoff passes what our 1 Hz roll-off does when it is this much higher."""
-DYNESTY = {"name": "dynesty", "nlive": 600, "sample": "rwalk", "walks": 40, "dlogz": 0.1}
-NESSAI = {
-    "name": "nessai",
-    "nlive": 2000,
-    "plot": False,
-    "reset_flow": 16,
-    "volume_fraction": 0.98,
-    "flow_config": {"n_blocks": 6, "n_neurons": 32},
-}
+RATIOS = (1, 2)
+"""These leave one kind of binary at each injection's chirp mass."""
+TIME_REACH = 0.05
+DISTANCE_REACH = (1 / 8, 2.5)
+DYNESTY = {"name": "dynesty", "nlive": 400, "sample": "rwalk", "walks": 35, "dlogz": 0.2}
+SKY_REACH = 0.25
+"""Radians either side of the true position."""
+KERNEL_WIDTH = 2000 ** (-1 / 5)
+"""In standard deviations: Scott's rule, for about as many samples as one of PyCBC's runs has."""
+DENSITY_POINTS = 300
 
 
-class Plan(NamedTuple):
-    """An injection, and how PyCBC samples it."""
+class Case(NamedTuple):
+    """An injection, and its prior."""
 
-    curve: str
+    event: Event
+    snr: float
     prior: str
-    snr: int
-    sampler: dict
-    runs: int
+    chirp_mass_reach: float
+
+    @property
+    def angles(self) -> dict[str, tuple[float, float]]:
+        """The ranges that both are given. They leave the posterior one peak."""
+        event = self.event
+        is_facing = event.source.inclination < np.pi / 2
+        return {
+            "ra": (event.ra - SKY_REACH, event.ra + SKY_REACH),
+            "dec": (event.dec - SKY_REACH, event.dec + SKY_REACH),
+            "inclination": (0, np.pi / 2) if is_facing else (np.pi / 2, np.pi),
+            "polarization": (0, np.pi / 2),
+        }
+
+    def inject(self) -> NetworkInjection:
+        """Make its strain."""
+        injector = NetworkInjector(design_curves(DETECTORS), SAMPLE_RATE, 26, duration=128)
+        return injector.inject(self.event, self.snr, np.random.default_rng([15, int(self.snr)]))
+
+
+def _event(*stars: float, inclination: float, ra: float, dec: float) -> Event:
+    source = Source(*stars, inclination=inclination, approximant=DEFAULT_APPROXIMANT)
+    return Event(source, ra, dec, polarization=0.7, coa_phase=1.0)
 
 
 CASES = (
-    Plan(EINSTEIN_TELESCOPE, "low-spin", 30, DYNESTY, 3),
-    Plan("aLIGOZeroDetHighPower", "low-spin", 20, DYNESTY, 3),
-    # A louder signal has a thinner posterior, which takes more steps to cross.
-    Plan("aLIGOZeroDetHighPower", "low-spin", 50, DYNESTY | {"walks": 100}, 3),
-    # This posterior is so thin and curved that dynesty's runs disagree among themselves.
-    Plan("aLIGOZeroDetHighPower", "high-spin", 20, NESSAI, 1),
+    Case(_event(9, 6, 0.3, -0.2, inclination=0.9, ra=2.0, dec=0.6), 18, "high-spin", 0.03),
+    Case(
+        _event(1.9, 1.6, 0.02, 0, 600, 1500, inclination=0.5, ra=4.0, dec=-0.5),
+        20,
+        "low-spin",
+        0.002,
+    ),
+    Case(
+        _event(2.0, 1.5, 0, -0.03, 300, 900, inclination=2.2, ra=1.2, dec=0.9),
+        30,
+        "low-spin",
+        0.002,
+    ),
 )
 
 
-@dataclass(frozen=True)
-class Case:
-    """An injection from the prior."""
-
-    plan: Plan
-    source: Source
-    distance: float
-    strain: Strain
-    padded: Strain
-    """With a copy of the periodic noise either side, for PyCBC's filters."""
-
-    @classmethod
-    def make(cls, index: int) -> "Case":
-        """Make one of `CASES`."""
-        plan = CASES[index]
-        rng = np.random.default_rng([808, index])
-        simulator = Simulator(model_curve(plan.curve))
-        spin = MOST_SPIN[plan.prior]
-        source = Population(MASS_RANGE, (-spin, spin), LAMBDA_RANGE).draw(rng)
-        signal, horizon = simulator.signal_and_horizon(source, MERGER, PHASE)
-        noise = simulator.noise(rng)
-        strain = simulator.strain(plan.snr * signal + noise)
-        padded = strain.starting_at(-len(noise), np.concatenate([noise, strain.samples, noise]))
-        return cls(plan, source, horizon / plan.snr, strain, padded)
-
-    @property
-    def trigger(self) -> float:
-        """GPS time of the merger."""
-        return self.strain.start_time + MERGER
-
-    @property
-    def low_frequency_cutoff(self) -> int:
-        """Where the band starts, in Hz."""
-        start = frequency_before_merger(self.source.chirp_mass, BAND_SECONDS)
-        return max(math.ceil(start), LEAST_CUTOFF_HZ)
-
-
-def _configuration(case: Case, frame: Path) -> tuple[str, float]:
-    """Return the configuration, and the delay from the Earth's centre to the detector."""
-    source = case.source
-    detector = Detector("H1")
-    with iers.conf.set_temp("auto_download", False):
-        ra, dec = detector.optimal_orientation(case.trigger)
-        delay = detector.time_delay_from_earth_center(ra, dec, case.trigger)
-    centre = case.trigger - delay
-    masses = source.chirp_mass * np.array([1 - CHIRP_MASS_REACH, 1 + CHIRP_MASS_REACH])
-    lightest, heaviest = MASS_RANGE
-    widest = min(
-        conversions.mass2_from_mchirp_mass1(source.chirp_mass, lightest) / lightest,
-        heaviest / conversions.mass2_from_mchirp_mass1(source.chirp_mass, heaviest),
-    )
-    spin = MOST_SPIN[case.plan.prior]
+def _configuration(case: Case, injection: NetworkInjection, frame: Path) -> str:
+    event = injection.event
+    source = event.source
+    prior = NAMED_PRIORS[case.prior]
+    tc = injection.merger_time
+    tides = ("lambda1", "lambda2") if source.lambda2 else ()
+    masses = source.chirp_mass * (1 + case.chirp_mass_reach * np.array([-1, 1]))
     priors = {
         "mchirp": ("mchirp_from_uniform_mass1_mass2", *masses),
-        "q": ("q_from_uniform_mass1_mass2", 1, widest),
-        **dict.fromkeys(("spin1z", "spin2z"), ("uniform", -spin, spin)),
-        **dict.fromkeys(("lambda1", "lambda2"), ("uniform", *LAMBDA_RANGE)),
-        "tc": ("uniform", centre - TIME_REACH, centre + TIME_REACH),
-        "distance": ("uniform_radius", case.distance / 2, 2 * case.distance),
+        "q": ("q_from_uniform_mass1_mass2", *RATIOS),
+        **{name: ("uniform", *prior.ranges[name]) for name in ("spin1z", "spin2z", *tides)},
+        "tc": ("uniform", tc - TIME_REACH, tc + TIME_REACH),
+        "distance": ("uniform_radius", *(event.distance * end for end in DISTANCE_REACH)),
     }
+    kinds = {"ra": "uniform", "dec": "cos_angle", "inclination": "sin_angle"}
+    priors |= {name: (kinds.get(name, "uniform"), *ends) for name, ends in case.angles.items()}
+    stars = "mass1", "mass2", "spin1z", "spin2z", *tides
+
+    def each(values: Any) -> str:
+        return " ".join(f"{detector}:{values(detector)}" for detector in DETECTORS)
+
     sections = {
         "data": {
-            "instruments": "H1",
-            "trigger-time": int(case.strain.start_time),
-            "analysis-start-time": 8,
-            "analysis-end-time": 120,
-            "psd-model": case.plan.curve,
-            "psd-inverse-length": 16,
-            "frame-files": f"H1:{frame}",
-            "channel-name": "H1:STRAIN",
-            "sample-rate": 4096,
-            "strain-high-pass": 12,
-            "pad-data": 8,
+            "instruments": " ".join(DETECTORS),
+            "trigger-time": int(injection.simulator.start_time),
+            "analysis-start-time": 52,
+            "analysis-end-time": 114,
+            "psd-model": each(DESIGN_CURVES.get),
+            "psd-inverse-length": 8,
+            "frame-files": each(lambda _: frame),
+            "channel-name": each(lambda detector: f"{detector}:STRAIN"),
+            "sample-rate": SAMPLE_RATE,
+            "strain-high-pass": 15,
+            "pad-data": 4,
         },
         "model": {
             "name": "relative",
-            "low-frequency-cutoff": case.low_frequency_cutoff + NOISE_CURVE_STEP_HZ,
-            "high-frequency-cutoff": 1680,
-            "epsilon": 0.1,
+            "low-frequency-cutoff": LOW_HZ + NOISE_CURVE_STEP_HZ,
+            "high-frequency-cutoff": 4000 if tides else 1700,
+            "epsilon": 0.2,
             "marginalize_phase": True,
-            "tc_ref": centre,
-            "ra_ref": ra,
-            "dec_ref": dec,
-            "polarization_ref": 0,
-            **{f"{name}_ref": getattr(source, name) for name in ("mass1", "mass2")},
-            **{f"{name}_ref": getattr(source, name) for name in ("spin1z", "spin2z")},
-            **{f"{name}_ref": getattr(source, name) / 3 for name in ("lambda1", "lambda2")},
+            "marginalize_distance": True,
+            "marginalize_distance_param": "distance",
+            "marginalize_distance_interpolator": True,
+            "marginalize_distance_snr_range": "5, 60",
+            "marginalize_distance_density": "200, 200",
+            "marginalize_distance_samples": 1000,
+            "tc_ref": tc,
+            "polarization_ref": event.polarization,
+            "ra_ref": event.ra,
+            "dec_ref": event.dec,
+            **{f"{name}_ref": getattr(source, name) for name in stars if name not in tides},
+            **{f"{name}_ref": getattr(source, name) / 3 for name in tides},
         },
-        "sampler": case.plan.sampler,
+        "sampler": DYNESTY,
         "variable_params": dict.fromkeys(priors, ""),
-        "static_params": {
-            "approximant": APPROXIMANT,
-            "f_lower": 15,
-            "f_ref": 20,
-            "ra": ra,
-            "dec": dec,
-            "polarization": 0,
-            "inclination": 0,
-        },
+        "static_params": {"approximant": DEFAULT_APPROXIMANT, "f_lower": 20, "f_ref": 20},
         **{
             f"prior-{name}": {"name": kind, f"min-{name}": low, f"max-{name}": high}
             for name, (kind, low, high) in priors.items()
         },
         "waveform_transforms-mass1+mass2": {"name": "mchirp_q_to_mass1_mass2"},
     }
-    lines = (
-        line
-        for name, section in sections.items()
-        for line in (f"[{name}]", *(f"{key} = {value}" for key, value in section.items()))
-    )
-    return "\n".join(lines), float(delay)
+    lines = []
+    for name, section in sections.items():
+        lines += [f"[{name}]", *(f"{key} = {value}" for key, value in section.items())]
+    return "\n".join(lines)
 
 
 def _children_seconds() -> float:
@@ -187,20 +177,87 @@ def _children_seconds() -> float:
 
 def peer_samples(index: int, folder: Path, seed: int) -> tuple[dict, float]:
     """Run ``pycbc_inference``, unless the folder holds that run; return samples and CPU seconds."""
-    case = Case.make(index)
+    case = CASES[index]
     stem = folder / f"pycbc_{index}_{seed}"
-    frame, settings, output, timing = map(stem.with_suffix, (".gwf", ".ini", ".hdf", ".s"))
-    text, delay = _configuration(case, frame)
+    endings = ".gwf", ".ini", ".run.hdf", ".few.hdf", ".hdf", ".s"
+    frame, settings, run, few, output, timing = map(stem.with_suffix, endings)
     if not timing.exists():
-        write_frame(frame, {"H1:STRAIN": case.padded})
-        settings.write_text(text)
+        injection = case.inject()
+        write_frame(frame, {f"{name}:STRAIN": each for name, each in injection.strains.items()})
+        settings.write_text(_configuration(case, injection, frame))
         began = _children_seconds()
-        words = "--config-file", settings, "--output-file", output, "--seed", str(seed), "--force"
-        subprocess.run(["pycbc_inference", *words], check=True)
+        for words in (
+            ["pycbc_inference", "--config-file", settings, "--output-file", run, "--seed", seed],
+            ["pycbc_inference_extract_samples", "--input-file", run, "--output-file", few],
+            [
+                *("pycbc_inference_model_stats", "--input-file", few, "--output-file", output),
+                *("--reconstruct-parameters", "--nprocesses", 1),
+            ],
+        ):
+            subprocess.run([*map(str, words), "--force"], check=True)
         timing.write_text(json.dumps(_children_seconds() - began))
     with loadfile(str(output), "r") as file:
-        names = list(file.variable_params)
-        samples = file.read_samples(names)
-        columns = {name: np.array(samples[name]) for name in names}
-    columns["tc"] += delay
-    return columns, json.loads(timing.read_text())
+        names = [*file.attrs["variable_params"], "distance", "coa_phase"]
+        columns = {name: file["samples"][name][()] for name in names}
+
+    # PyCBC has no prior with our cosmology, so its Euclidean samples are thinned to match.
+    distance = columns["distance"]
+    chances = np.exp(NAMED_PRIORS[case.prior].distances.log_density(distance)) / distance**3
+    kept = np.random.default_rng(0).random(len(distance)) < chances / chances.max()
+    return {name: column[kept] for name, column in columns.items()}, json.loads(timing.read_text())
+
+
+def divergence(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the Jensen-Shannon divergence in nats, between kernel densities of one width."""
+    width = first.std() * KERNEL_WIDTH
+    both = np.concatenate([first, second])
+    centre = both.mean()
+    grid = np.linspace(both.min(), both.max(), DENSITY_POINTS) - centre
+    densities = (stats.gaussian_kde(x - centre, width / x.std())(grid) for x in (first, second))
+    return float(jensenshannon(*densities) ** 2)
+
+
+def compare(index: int, folder: Path, runs: int) -> None:
+    """Print one injection's divergences, and both times."""
+    case = CASES[index]
+    theirs, seconds = zip(
+        *(peer_samples(index, folder, seed + 1) for seed in range(runs)), strict=True
+    )
+    injection = case.inject()
+    strain = {name: StrainSource.holding(each, name) for name, each in injection.strains.items()}
+    for _ in range(2):
+        began = time.process_time()
+        ours = estimate(
+            strain,
+            injection.merger_time,
+            {name: DESIGN_CURVES[name] for name in DETECTORS},
+            prior=case.prior,
+            ranges={"q": RATIOS, "eccentricity": (0, 0), **case.angles},
+            low_frequency_cutoff=LOW_HZ,
+        )
+    print(
+        f"case {index}: {time.process_time() - began:.1f} s of CPU, and PyCBC {np.mean(seconds):.0f}"
+    )
+    for name in theirs[0]:
+        pooled = np.concatenate([run[name] for run in theirs])
+        line = f"  {name:13} {divergence(pooled, ours.samples[name]):.4f}"
+        if runs > 1:
+            scatter = max(divergence(a[name], b[name]) for a, b in combinations(theirs, 2))
+            line += f"  between its runs {scatter:.4f}"
+        print(line, flush=True)
+
+
+def main() -> None:
+    """Run the comparison."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="keeps PyCBC's runs, which take minutes each")
+    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)))
+    options = parser.parse_args()
+    options.folder.mkdir(exist_ok=True)
+    for index in options.cases:
+        compare(index, options.folder, options.runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pycbc_dlwave.extraction.network_result import Extractions
     from pycbc_dlwave.extraction.result import Extraction
     from pycbc_dlwave.inference.api import estimate
+    from pycbc_dlwave.inference.likelihood import Likelihood
     from pycbc_dlwave.inference.result import Posterior
     from pycbc_dlwave.reading import read
     from pycbc_dlwave.search.api import scan
@@ -31,6 +32,7 @@ __all__ = [
     "Extractions",
     "Failure",
     "InputError",
+    "Likelihood",
     "Posterior",
     "Triggers",
     "WaveformSet",
@@ -52,6 +54,7 @@ _HOMES = {
     "Extractions": "extraction.network_result",
     "Failure": "extraction.many",
     "InputError": "common.errors",
+    "Likelihood": "inference.likelihood",
     "Posterior": "inference.result",
     "Triggers": "search.result",
     "WaveformSet": "compression.result",

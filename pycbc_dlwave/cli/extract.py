@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.cli import inputs
+from pycbc_dlwave.cli.one_event import as_strain, checked_keywords, find_searched_spans, is_brief
 from pycbc_dlwave.cli.program import (
     MAX_SNR,
     check_outputs,
@@ -18,13 +18,10 @@ from pycbc_dlwave.cli.program import (
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.hdf import kind_of
 from pycbc_dlwave.common.words import counted
-from pycbc_dlwave.detection.options import check_fit_option, make_settings
-from pycbc_dlwave.detection.selection import searched_spans
-from pycbc_dlwave.detection.settings import DEFAULT_BAND
+from pycbc_dlwave.detection.options import check_fit_option
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.family.file import WHOLE_SIGNAL_FAMILY, family_of
 from pycbc_dlwave.networks.presets import model_path
-from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import StrainSource
 
 if TYPE_CHECKING:
@@ -91,12 +88,7 @@ def _extract(options: argparse.Namespace) -> None:
     # Refuse what can be refused before Keras takes its seconds to load.
     sources = inputs.sources_from_options(options)
     family = _expected_family(options)
-    is_whole_signal = family.lowest_frequency <= inputs.LOWEST_CUTOFF_HZ
-    lowest_default = inputs.LOWEST_CUTOFF_HZ if is_whole_signal else DEFAULT_BAND.low
-    keywords = inputs.analysis_keywords(options, lowest_default)
-    checked: dict[str, Any] = {**keywords, "family": family}
-    for source in sources.values():
-        make_settings(source.detector, **checked)
+    keywords = checked_keywords(options, sources, family)
     check_fit_option(options.fit)
     if is_many:
         _extract_many(options, sources, keywords)
@@ -110,16 +102,11 @@ def _expected_family(options: argparse.Namespace) -> Family:
     return family_of(path, options.family or (None if kind_of(path) else WHOLE_SIGNAL_FAMILY))
 
 
-def _as_strain(sources: Mapping[str, StrainSource]) -> StrainSource | Mapping[str, StrainSource]:
-    """Return what gives a network's result for several detectors, and a plain one for one."""
-    return sources if len(sources) > 1 else next(iter(sources.values()))
-
-
 def _extract_one(
     options: argparse.Namespace, sources: Mapping[str, StrainSource], keywords: dict[str, Any]
 ) -> None:
     time = inputs.trigger_time(options)
-    searched = _find_searched_spans(sources, time, _expected_family(options))
+    searched = find_searched_spans(sources, time, _expected_family(options))
     files = [name for source in sources.values() for name in inputs.input_files(options, source)]
     check_outputs(
         [options.output_file, options.output_frame_file, options.plot_file],
@@ -134,26 +121,9 @@ def _extract_one(
     from pycbc_dlwave.common.backend import untraced
     from pycbc_dlwave.extraction.api import extract
 
-    # One segment is done sooner than its graphs could be traced.
-    with untraced(wanted=max(span.duration for span in searched) <= 2 * SEGMENT_SECONDS):
-        strain = _as_strain(sources)
+    with untraced(wanted=is_brief(searched)):
+        strain = as_strain(sources)
         _deliver(options, extract(strain, time, model=options.model, fit=options.fit, **keywords))
-
-
-def _find_searched_spans(
-    sources: Mapping[str, StrainSource], time: float | None, family: Family
-) -> list[Span]:
-    """Return the merger times to search, or refuse them if no detector's strain can serve."""
-    spans: list[Span] = []
-    refusals = []
-    for source in sources.values():
-        try:
-            spans += searched_spans(source, time, family)
-        except InputError as error:
-            refusals.append(error)
-    if not spans:
-        raise refusals[0]
-    return spans
 
 
 def _deliver(options: argparse.Namespace, result: "Extraction | Extractions") -> None:
@@ -188,7 +158,7 @@ def _extract_many(
         options.family,
         options.trigger_snr_threshold,
     )
-    requests = many.plan(_as_strain(sources), triggers, model=options.model, **keywords)
+    requests = many.plan(as_strain(sources), triggers, model=options.model, **keywords)
     failed = 0
     detected = 0
     earlier = 0

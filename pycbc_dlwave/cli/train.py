@@ -45,7 +45,7 @@ DEFAULTS = {
     "blind": Defaults(100_000, 64, 1.5e-3, max_batch_size=1024, max_width=4.0),
     "paper": Defaults(100_000, 8, 1e-3, max_batch_size=256, max_width=2.0),
     "classifier": Defaults(3000, 64, 3e-3),
-    "posterior": Defaults(30_000, 384, 2e-3),
+    "posterior": Defaults(6_000, 384, 2e-3),
     "autoencoder": Defaults(10_000, 256, 1e-2),
 }
 MAX_STEPS = 10**8

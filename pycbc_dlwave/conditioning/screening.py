@@ -24,6 +24,8 @@ STOP_BAND_PSD_RATIO = 0.1
 """No detector is this much quieter outside its bucket than in it, unless it has been filtered."""
 WALL_HZ = 60
 """Below this, a detector's noise only rises towards lower frequencies."""
+USUAL_LOWEST_HZ = 5.0
+"""Simulated noise often starts here. A band from lower down must not end up narrower."""
 HIGH_PASS_MARGIN = 1.1
 """The band starts this far above a high-pass's half-power point, where its gain is whole."""
 LOW_PASS_MARGIN = 0.8
@@ -92,6 +94,8 @@ def unfiltered_band(measured: Psd, band: FrequencyBand) -> FrequencyBand:
     if len(wall) and (wall[0] < floor or wall[0] < wall.max() * STOP_BAND_PSD_RATIO**2):
         half_power = frequencies[np.argmax(wall > wall.max() / 2)]
         low = math.ceil(HIGH_PASS_MARGIN * half_power)
+        if band.low < USUAL_LOWEST_HZ < low:
+            low = unfiltered_band(measured, FrequencyBand(USUAL_LOWEST_HZ, high)).low
     stopped = (levels < floor) & (frequencies > BUCKET.high)
     if stopped.any():
         high = math.floor(LOW_PASS_MARGIN * frequencies[np.argmax(stopped)])

@@ -15,6 +15,7 @@ from pycbc_dlwave.detection.detections import detect
 from pycbc_dlwave.detection.event import Event
 from pycbc_dlwave.detection.segments import Segment, condition
 from pycbc_dlwave.detection.settings import HIGHEST_HZ
+from pycbc_dlwave.finder.matches import Match
 from pycbc_dlwave.finder.significance import NOISE_CHI_SQUARED
 from pycbc_dlwave.types.psd import Psd
 from pycbc_dlwave.types.span import Span
@@ -40,6 +41,8 @@ class OutsideFamily(NamedTuple):
     merger_time: float
     chirp_mass: float
     snr: float
+    fits_well: bool
+    """If not, it may as well be a glitch, which a short template matches in part."""
 
 
 def find_outside_family(event: Event) -> OutsideFamily | None:
@@ -51,7 +54,12 @@ def find_outside_family(event: Event) -> OutsideFamily | None:
     speeds = SPEEDS if segment.family.mass_range[1] < BLIP_MASS else SPEEDS[:2]
     # A template that is carried on past the family's end may fit as well as any.
     least_gain = 1 / LEAST_GAIN if signal.significance.beyond_family else LEAST_GAIN
-    return _search_rescaled(event, speeds, least_gain)
+    found = _search_rescaled(event, speeds, least_gain)
+    return found if found and found.fits_well else None
+
+
+def _fits_well(match: Match) -> bool:
+    return match.chi_squared <= NOISE_CHI_SQUARED + HEAVY_MISMATCH * match.snr**2
 
 
 def is_heavier_than_family(event: Event) -> bool:
@@ -61,8 +69,7 @@ def is_heavier_than_family(event: Event) -> bool:
     chirp_mass = match.chirp_mass
     if chirp_mass < SUSPECT_SHARE * heaviest or not event.segment.family.holds_whole_signals:
         return False
-    allowed = NOISE_CHI_SQUARED + HEAVY_MISMATCH * match.snr**2
-    if chirp_mass > HEAVIEST_SHARE * heaviest or match.chi_squared > allowed:
+    if chirp_mass > HEAVIEST_SHARE * heaviest or not _fits_well(match):
         return True
     other = _search_rescaled(event, [speed for speed in SPEEDS if speed > 1], LEAST_GAIN)
     return other is not None and other.chirp_mass > heaviest
@@ -80,7 +87,10 @@ def _search_rescaled(
             other = detect(signal.detector, _played_at(speed, event))
             if other.detected and other.match.snr > least_gain * signal.match.snr:
                 time = segment.strain.start_time + speed * other.merger_time
-                found.append(OutsideFamily(time, speed * other.match.chirp_mass, other.match.snr))
+                match = other.match
+                found.append(
+                    OutsideFamily(time, speed * match.chirp_mass, match.snr, _fits_well(match))
+                )
     return max(found, key=lambda each: each.snr, default=None)
 
 

@@ -13,6 +13,7 @@ from pycbc_dlwave.finder.matches import Match
 from pycbc_dlwave.finder.ranking import SAME_SIGNAL
 from pycbc_dlwave.finder.significance import (
     DEFAULT_FALSE_ALARM_PROBABILITY,
+    NOISE_CHI_SQUARED,
     log_bayes_factor,
     penalised_snr,
 )
@@ -21,6 +22,8 @@ MAX_OVERLAPPING = 3
 MAX_SUSPECT_GATES = 6
 GATED_SIGNAL_SNR = 12.0
 """Least SNR, with its merger gated, at which another signal is looked into."""
+LEFTOVER_MASS_GAP = 0.05
+"""A template that fits only in part leaves a chirp within this share of its own chirp mass."""
 COARSE_SCREEN_SNR = 5.6
 """A residual is searched in full only above this coarse SNR, which noise seldom reaches."""
 
@@ -75,8 +78,7 @@ class QuieterSignals:
         if not self._is_rare(segment, match):
             return signals
         other = detect(detector, signals.residual_segment(detector))
-        # What the family leaves of a loud signal merges with it, or is not spread as a chirp is.
-        is_leftover = any(_same_merger(other, member) for member in known)
+        is_leftover = any(_is_left_by(member, other) for member in known)
         is_rare = self._is_rare(segment, other.match)
         return signals.add(other) if other.detected and is_rare and not is_leftover else signals
 
@@ -86,6 +88,13 @@ class QuieterSignals:
         threshold = min(segment.settings.false_alarm_probability, DEFAULT_FALSE_ALARM_PROBABILITY)
         snr = float(penalised_snr(match.snr, match.chi_squared))
         return chance_in_noise(segment, log_bayes_factor(snr, match.log_odds)) <= threshold
+
+
+def _is_left_by(member: Detection, other: Detection) -> bool:
+    """Say whether ``other`` is what the family leaves of a loud signal, such as an eccentric one."""
+    is_misfit = member.match.chi_squared > NOISE_CHI_SQUARED
+    mass_gap = abs(other.match.chirp_mass / member.match.chirp_mass - 1)
+    return _same_merger(other, member) or (is_misfit and mass_gap < LEFTOVER_MASS_GAP)
 
 
 def _same_merger(one: Detection, other: Detection) -> bool:

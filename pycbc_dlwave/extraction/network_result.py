@@ -47,8 +47,10 @@ class Extractions(dict[str, Extraction]):
 
     @property
     def snr(self) -> float:
-        """The network SNR: the root of the summed squares of the SNRs that hold the signal."""
-        return math.hypot(*(each.snr for each in self.values() if each.detected == self.detected))
+        """The network SNR: the root of the summed squares in the detectors of the loudest's fit."""
+        loudest = self.loudest
+        fitted = (x for x in self.values() if x is loudest or x.shares_template_with(loudest))
+        return math.hypot(*(each.snr for each in fitted))
 
     @property
     def false_alarm_probability(self) -> float:

@@ -45,7 +45,7 @@ def _on_data(event: Event, source: StrainSource) -> Iterator[str]:
     wanted = settings.wanted_band(data.strain.sample_rate)
     if data.whitener.band != wanted:
         cause = "the noise curve ends" if settings.psd else "the strain has been filtered"
-        yield f"the band is narrowed from {wanted} to {data.whitener.band}, because {cause}"
+        yield f"the band is narrowed to {data.whitener.band}, from {wanted}, because {cause}"
     if math.isnan(data.strain_scale):
         yield (
             "the data are not in units of strain, so there is no distance; for one, give the "
@@ -74,8 +74,8 @@ def _on_no_signal(event: Event, outside: OutsideFamily | None) -> Iterator[str]:
     elif significance.loud:
         yield (
             "the best candidate is loud, but its power is not spread as a neutron-star chirp's "
-            "is; it may be a glitch, a black-hole merger, or a signal that merges outside the "
-            "times searched"
+            "is; it may be a signal that merges outside the times searched, so check the trigger "
+            "time, or else a glitch or a heavy black-hole merger"
         )
     if isinstance(event.trigger, Hint):
         yield (

@@ -183,7 +183,8 @@ class Extraction(PlainData):
         """Say whether the two are detectors of one coherent fit."""
         is_network = bool(self.provenance.network)
         is_alike = self.provenance.network == other.provenance.network
-        return is_network and is_alike and math.isclose(self.chirp_mass, other.chirp_mass)
+        masses = self.chirp_mass, other.chirp_mass
+        return is_network and is_alike and bool(np.isclose(*masses, rtol=1e-9, equal_nan=True))
 
     def require_scale(self, purpose: str) -> None:
         """Refuse a ``purpose``, such as "a distance", for strain of an unknown scale."""

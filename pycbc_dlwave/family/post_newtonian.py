@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 SOLAR_MASS_SECONDS = 4.925490947641267e-6
 MEGAPARSEC_SECONDS = 1.0292712505433899e14
 
@@ -33,3 +35,8 @@ def effective_distance(chirp_mass: Any, strain_at_1_hz: Any) -> Any:
 def equal_mass(chirp_mass: Any) -> Any:
     """Return the mass of each of two equal stars that have this chirp mass."""
     return chirp_mass * 2 ** (1 / 5)
+
+
+def spin_orbit_terms(q: np.ndarray) -> np.ndarray:
+    """Return what a unit of each body's spin adds to the phase's 1.5PN coefficient: (2, n)."""
+    return np.array([113 * q**2 + 75 * q, 113 + 75 * q]) / (3 * (1 + q) ** 2)

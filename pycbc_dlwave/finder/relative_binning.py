@@ -123,10 +123,13 @@ class SummaryData:
         return math.sqrt(np.max(abs(np.cumsum(self.d_h)) ** 2 / running))
 
     def within(self, family: Family) -> "SummaryData":
-        """Return the bins that lie in the frequencies and the times of another family."""
+        """Return the bins that lie in the frequencies and the times of a family."""
+        if family.stamp == self.family.stamp:
+            return self
         _, slope, _ = self.smooth_phase(self.frequencies)
         times = slope / (2 * np.pi * self.frequencies)
-        kept = (self.frequencies > family.lowest_frequency) & (times > -family.duration)
+        longest = math.inf if family.holds_whole_signals else family.duration
+        kept = (self.frequencies > family.lowest_frequency) & (times > -longest)
         return SummaryData(family, **{name: getattr(self, name)[kept] for name in _STORED_AS})
 
     @property

@@ -1,91 +1,95 @@
 """From strain to the source's parameters."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import asdict, replace
-from typing import Any, Unpack
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
-from pycbc import conversions
 
-from pycbc_dlwave.common.errors import InputError, RunError
+from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.sampling import resample
 from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike, TimeLike
-from pycbc_dlwave.extraction.api import extract
-from pycbc_dlwave.extraction.network_result import Extractions
+from pycbc_dlwave.extraction.network_result import Extractions, input_files_of, members_of
 from pycbc_dlwave.extraction.result import Extraction
-from pycbc_dlwave.family.basis import Family
-from pycbc_dlwave.finder.relative_binning import SummaryData
-from pycbc_dlwave.inference.edges import Edge, find_edge, find_mass_edge, find_misfit
+from pycbc_dlwave.inference.analysis import Analysis
+from pycbc_dlwave.inference.approximants import load_approximant
+from pycbc_dlwave.inference.choices import choose_prior, require_detector, require_quick_model
+from pycbc_dlwave.inference.columns import name_columns
 from pycbc_dlwave.inference.importance import Weighted
 from pycbc_dlwave.inference.likelihood import Likelihood
-from pycbc_dlwave.inference.methods import Estimator
 from pycbc_dlwave.inference.options import (
+    DEFAULT_APPROXIMANT,
     DEFAULT_METHOD,
     DEFAULT_SAMPLES,
+    WIDEST_PRIOR,
     Method,
     check_estimate_options,
 )
-from pycbc_dlwave.inference.parameters import Sources, lighter_mass
-from pycbc_dlwave.inference.prior import HORIZON_SNR, ExtrinsicPrior
-from pycbc_dlwave.inference.proposal import Proposal
-from pycbc_dlwave.inference.result import INTRINSIC, Posterior, distance_name
-from pycbc_dlwave.io.detectors import is_network, open_network
-from pycbc_dlwave.networks.model import Model, load_model, load_with_family
-from pycbc_dlwave.networks.presets import PRIORS
-from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.inference.parameters import Range, Sources, take
+from pycbc_dlwave.inference.result import CLASSES, Posterior
+from pycbc_dlwave.inference.sampler import Draws
+from pycbc_dlwave.inference.sky_map import SkyMap
+from pycbc_dlwave.io.detectors import Channels
 
-WIDEST_PRIOR = PRIORS[0]
-LEAST_SNR = 8
-"""The networks were trained on signals from this SNR up."""
-PART_SHARE = 0.9
-"""The last part of a signal that has this share of its SNR stands for the whole."""
+if TYPE_CHECKING:
+    from pycbc_dlwave.networks.model import Model
+
+QUICK_SAMPLES = 200
+"""A quick method takes its checks, its sky map and its distances from so many effective samples."""
 
 
 def estimate(
-    strain: StrainLike | Extraction,
+    strain: StrainLike | Mapping[str, StrainLike] | Extraction | Extractions,
     trigger_time: TimeLike | None = None,
     psd: PsdLike | None = None,
     *,
     prior: PathLike = WIDEST_PRIOR,
+    ranges: Mapping[str, Range] | None = None,
+    sky_position: tuple[float, float] | None = None,
+    approximant: str = DEFAULT_APPROXIMANT,
     method: Method = DEFAULT_METHOD,
     samples: int = DEFAULT_SAMPLES,
     seed: int = 0,
     trust_prior: bool = False,
-    channel: str | None = None,
+    channel: Channels = None,
     **options: Unpack[AnalysisOptions],
 ) -> Posterior:
-    """Estimate the parameters of the binary neutron star in one detector's strain.
+    """Estimate the parameters of a merger, and its place on the sky, from the whole signal.
 
     Parameters
     ----------
     strain
-        A PyCBC or gwpy ``TimeSeries``, a path or a list of paths, as for `extract`. Or an
-        `Extraction`, which then stands in for ``trigger_time``, ``psd``, ``channel`` and
-        ``options`` too.
+        One detector's or a network's, as for `extract`. Or what `extract` returned, which then
+        stands in for ``trigger_time``, ``psd``, ``channel`` and ``options`` too.
     trigger_time
         GPS or UTC time of the merger, good to a second. Without it all the data are searched.
     psd
-        The noise curve: a PyCBC model's name, a path or a ``FrequencySeries``. By default it is
-        estimated from the data.
+        The noise curve: a PyCBC model's name, a path or a ``FrequencySeries``, or a dictionary of
+        them by detector. By default it is estimated from the data.
     prior
-        ``high-spin``, ``low-spin``, or a model file from ``pycbc_dlwave_train --preset
+        ``high-spin``, ``low-spin`` or ``et``; or a model file from ``pycbc_dlwave_train --preset
         posterior``, whose prior is its dataset's.
+    ranges
+        Narrower ranges for any parameters, as in ``{"distance": (30, 50), "q": (1, 2)}``.
+    sky_position
+        The right ascension and declination of a counterpart, in radians. They are then fixed.
+    approximant
+        Any aligned-spin model of the dominant mode that LAL makes on a sequence of frequencies.
     method
-        ``flow`` samples the true posterior. ``bayesian`` and ``point`` are a network's quick
-        answer, with errors and without.
+        ``flow`` samples the true posterior. In ``bayesian`` and ``point`` a network gives the mass
+        ratio, spins and tides, with errors and without.
     samples
         How many to return, at most 100,000. The flow draws until it has that many effective ones.
     seed
         Of the random draws, from 0 to 2**32 - 1.
     trust_prior
         The source is known to lie within the prior, as from its counterpart. A posterior is then
-        given, with a note, even if it piles up at an edge, if a black hole would explain the signal
-        better, or if the chi-squared is high.
+        given, with a note, even if it piles up at an edge, if a wider prior would explain the
+        signal better, or if the chi-squared is high.
     channel
-        The channel or the detector to take, where there are several.
+        The channels or the detectors to take, where there are several.
     **options
         ``asd``, ``psd_column``, ``psd_detector``, ``low_frequency_cutoff``,
         ``high_frequency_cutoff``, ``false_alarm_probability``, ``gates``, ``noise_free``,
@@ -94,7 +98,7 @@ def estimate(
     Returns
     -------
     Posterior
-        Equally weighted samples, under PyCBC's names, with the quality of their sampling.
+        Equally weighted samples, under PyCBC's names, with a sky map and the sampling's quality.
 
     Raises
     ------
@@ -105,197 +109,102 @@ def estimate(
 
     Examples
     --------
-    >>> posterior = estimate("data.gwf", trigger_time=1400000116, prior="low-spin")
-    >>> low, high = posterior.interval("mchirp", 0.9)
+    >>> posterior = estimate({"H1": hanford, "L1": livingston}, 1187008882.4, prior="low-spin")
+    >>> low, high = posterior.interval("distance", 0.9)
     >>> posterior.write("posterior.hdf")
+    >>> posterior.write_sky_map("event.multiorder.fits")
     """
     check_estimate_options(method, samples, seed)
-    if isinstance(strain, Extractions):
-        raise InputError(
-            f"estimate takes one detector's result; give one of these, such as the loudest, "
-            f"{strain.loudest_key}"
-        )
-    if isinstance(strain, Extraction):
+    load_approximant(approximant)
+    chosen = choose_prior(prior, ranges or {}, sky_position)
+    networks = None if method == "flow" else require_quick_model(prior, ranges or {}, method)
+    if isinstance(strain, Extraction | Extractions):
         if trigger_time is not None or psd is not None or channel is not None or options:
             raise InputError("an extraction has its trigger time and settings; give it alone")
-        model, family = load_with_family(prior, _family_for(prior, strain), PRIORS)
-        event = _last_part(strain, family)
+        result = strain
     else:
-        opened = open_network(strain, channel)
-        if is_network(strain, channel, opened):
-            raise InputError(
-                f"estimate takes one detector's strain; choose one of {', '.join(map(str, opened))}"
-                " as the channel"
-            )
-        model, options["family"] = load_with_family(prior, options.get("family"), PRIORS)
-        event = extract(strain, trigger_time, psd, channel=channel, **options)
+        from pycbc_dlwave.extraction.api import extract
 
-    estimator = _make_estimator(model, event)
-    misfit = find_misfit(event.snr, event.reduced_chi_squared)
-    if misfit and not trust_prior:
-        raise _beyond_prior(event, prior, misfit)
+        result = extract(strain, trigger_time, psd, channel=channel, **options)  # type: ignore[call-overload]
+
+    likelihood = Likelihood.of(result, approximant)
+    require_detector(likelihood, ranges or {}, sky_position)
+    loudest = max(members_of(result), key=lambda member: member.snr)
+    name = f"{prior} within those ranges" if ranges else str(prior)
+    analysis = Analysis(likelihood, chosen, name, loudest.provenance.searched_span)
     rng = np.random.default_rng(seed)
-    if method == "flow":
-        weighted = estimator.sample_flow(samples, rng)
-    else:
-        weighted = estimator.survey(np.random.default_rng(0))
-    if weighted is None or not estimator.holds_a_fit(weighted):
-        raise _no_fit(event, prior, estimator)
-    edge = find_edge(estimator.proposal, estimator.prior, weighted)
-    if edge and edge.is_likely and not trust_prior:
-        raise _beyond_prior(event, prior, f"{edge.reason}{_suggest_prior(event, prior)}")
+    survey = analysis.survey()
+    mesh = analysis.map_sky(survey)
+    found = analysis.sample(survey, mesh, samples if method == "flow" else QUICK_SAMPLES, rng)
+    doubts = analysis.doubts(survey, found, trust_prior=trust_prior)
 
-    if method == "point":
-        columns = _name_columns(estimator.predict_point(), event)
-    elif method == "bayesian":
-        columns = _name_columns(estimator.sample_bayesian(samples, rng), event)
-    elif not weighted.suffices(samples):
-        raise RunError(
-            f"the flow could not sample the posterior of {_describe(event)} well: "
-            f"{len(weighted.weights):,} draws gave {weighted.effective_samples:.0f} effective "
-            "samples; try another seed, or fewer samples"
+    draws = take(found.draws, rng.permutation(resample(found.weights, samples, rng.random())))
+    if networks is None:
+        columns = name_columns(draws.sources, likelihood) | {"loglr": draws.loglr}
+        columns["logprior"] = analysis.prior.log_density(draws.sources)
+    else:
+        from pycbc_dlwave.inference.quick import network_sources
+
+        if survey.is_eccentric:
+            raise InputError(
+                f"{analysis} is of an eccentric orbit, which the {method} method's network has not "
+                "been trained on; use the flow method"
+            )
+        places = draws.sources if method == "bayesian" else _typical(found)
+        sources = network_sources(
+            *networks, likelihood, places, rng if method == "bayesian" else None
         )
-    else:
-        chosen = rng.permutation(resample(weighted.weights, samples, rng.random()))
-        columns = _name_columns(weighted.draws.sources.take(chosen), event)
-        columns["loglr"] = weighted.draws.loglr[chosen]
+        columns = name_columns(sources, likelihood)
 
+    shares = np.bincount(found.draws.stars, found.weights, len(CLASSES))
     choices = {"model": str(prior), "seed": seed, "trust_prior": trust_prior}
     return Posterior(
         samples=columns,
         method=method,
-        prior=_prior_ranges(estimator, event),
-        snr=event.snr,
-        channel=event.channel,
-        notes=(*event.notes, *_doubts(misfit, edge)),
-        heterodyne=estimator.summary,
-        reference_time=event.merger_time,
-        span=event.span,
-        sample_rate=event.sample_rate,
-        strain_scale=event.strain_scale,
-        provenance=_provenance(event, model, choices),
-        style=event.style,
-        **(_quality(weighted) if method == "flow" else {}),
+        prior={name: list(ends) for name, ends in analysis.ranges.items()},
+        approximant=approximant,
+        snr=result.snr,
+        notes=(*result.notes, *doubts),
+        observations=likelihood.observations,
+        provenance=loudest.provenance.plain()
+        | _provenance(result, networks[0] if networks else None, choices),
+        class_probabilities=dict(zip(CLASSES, shares[::-1].tolist(), strict=True)),
+        eccentric_log_odds=survey.eccentric_log_odds,
+        sky_map=SkyMap.of(mesh, chosen, found.draws.pixel, found.weights)
+        if mesh and likelihood.detectors
+        else None,
+        style=loudest.style,
+        **(_quality(found, likelihood) if method == "flow" else {}),
     )
 
 
-def _family_for(prior: PathLike, event: Extraction) -> Family | None:
-    """Return a result's family if the prior's networks are of it, and else None, for their own."""
-    return event.family if load_model(prior, PRIORS).family_stamp == event.family.stamp else None
-
-
-def _last_part(event: Extraction, family: Family) -> Extraction:
-    """Return what a result holds of the times and frequencies of the networks' family."""
-    if event.family.stamp == family.stamp or event.heterodyne is None:
-        return event
-    summary = event.heterodyne.within(family)
-    snr = event.snr * math.sqrt(summary.h_h.sum() / event.heterodyne.h_h.sum())
-    if snr < min(LEAST_SNR, PART_SHARE * event.snr):
-        raise InputError(
-            f"the posterior is of a signal's last {family.duration:g} s above "
-            f"{family.lowest_frequency:g} Hz, and there this one has an SNR of only "
-            f"{snr:.1f}, of {event.snr:.1f} in all; at least {LEAST_SNR} is needed"
-        )
-    span = Span(max(event.span.start, event.merger_time - family.duration), event.span.end)
-    notes = event.notes
-    if snr < PART_SHARE * event.snr:
-        notes += (f"the posterior is of the last {family.duration:g} s, at SNR {snr:.1f}",)
-    return replace(event, family=family, heterodyne=summary, snr=snr, span=span, notes=notes)
-
-
-def _own_signal(event: Extraction) -> SummaryData:
-    """Return the summary data of a signal that these data show by themselves."""
-    if event.heterodyne is None:
-        causes = "; ".join([str(event), *event.notes])
-        raise InputError(f"there are no parameters to estimate: {causes}")
-    if event.significance_source:
-        raise InputError(
-            "there are no parameters to estimate: these data alone hold no detectable signal (SNR "
-            f"{event.snr:.1f}), and the result has the significance of "
-            f"{event.significance_source}; use the strain of a detector that finds it by itself"
-        )
-    return event.heterodyne
-
-
-def _make_estimator(model: Model, event: Extraction) -> Estimator:
-    summary = _own_signal(event)
-    likelihood = Likelihood.of(summary, event.chirp_mass)
-    # With an unknown scale, all distances are over that scale.
-    is_scaled = math.isnan(event.strain_scale)
-    distance = likelihood.reference_distance if is_scaled else event.effective_distance
-    extrinsic_prior = ExtrinsicPrior(
-        horizon=distance * event.snr / HORIZON_SNR,
-        seconds=event.provenance.searched_span.duration,
-    )
-    return Estimator(model, summary, Proposal(likelihood, extrinsic_prior), event.snr)
-
-
-def _doubts(misfit: str, edge: Edge | None) -> Iterator[str]:
-    """Yield the notes on what spoke against the prior."""
-    if misfit:
-        yield f"the prior was trusted, although {misfit}"
-    if edge and edge.is_likely:
-        yield f"the prior was trusted, although {edge.reason}"
-    elif edge:
-        yield f"{edge.reason}; this posterior is for two neutron stars alone"
-
-
-def _no_fit(event: Extraction, prior: PathLike, estimator: Estimator) -> InputError:
-    mass_edge = find_mass_edge(estimator.prior.mass, event.chirp_mass)
-    cause = f": {mass_edge}" if mass_edge else ""
-    return InputError(
-        f"sources of the prior {prior} ({estimator.prior}) do not fit {_describe(event)}{cause}"
-        f"{_suggest_prior(event, prior)}"
+def _typical(found: Weighted[Draws]) -> Sources:
+    """Return one source: at the median distance, among those in the likeliest part of the sky."""
+    draws = take(found.draws, resample(found.weights, QUICK_SAMPLES, offset=1 / 2))
+    sources = draws.sources
+    directions = np.array([np.cos(sources.dec) * np.exp(1j * sources.ra), np.sin(sources.dec)])
+    nearness = (directions.conj().T @ directions).real
+    crowding = np.quantile(nearness, 0.9, axis=1)
+    central = np.flatnonzero(crowding >= np.quantile(crowding, 0.75))
+    distances = sources.orientations.distance
+    return take(
+        sources, central[np.argmin(abs(distances[central] - np.median(distances)), keepdims=True)]
     )
 
 
-def _beyond_prior(event: Extraction, prior: PathLike, reason: str) -> InputError:
-    return InputError(
-        f"{_describe(event)} may lie beyond the prior {prior}, where its posterior would be sharp "
-        f"and wrong: {reason}; if you know that it lies within the prior, give trust_prior=True or "
-        "--trust-prior"
+def _quality(found: Weighted[Draws], likelihood: Likelihood) -> dict[str, Any]:
+    names = ["efficiency", "effective_samples"]
+    if not math.isnan(likelihood.observations[0].strain_scale):
+        names += ["log_evidence", "log_evidence_error"]
+    return {name: getattr(found, name) for name in names}
+
+
+def _provenance(
+    result: Extraction | Extractions, model: "Model | None", choices: dict[str, Any]
+) -> dict[str, Any]:
+    inputs = [*input_files_of(result), result.path, model and model.path]
+    return provenance(
+        input_files=list(dict.fromkeys(str(name) for name in inputs if name)),
+        model_sha256=model.sha256 if model else "",
+        **choices,
     )
-
-
-def _describe(event: Extraction) -> str:
-    return f"this signal (chirp mass {event.chirp_mass:.4f}, SNR {event.snr:.0f})"
-
-
-def _suggest_prior(event: Extraction, prior: PathLike) -> str:
-    """Suggest the widest prior, whose masses are the family's, unless it could do no better."""
-    if prior == WIDEST_PRIOR or find_mass_edge(event.family.mass_range, event.chirp_mass):
-        return ""
-    return f"; try the prior {WIDEST_PRIOR}"
-
-
-def _name_columns(sources: Sources, event: Extraction) -> dict[str, np.ndarray]:
-    """Return the samples under PyCBC's names, with those that follow from them."""
-    mass2 = lighter_mass(sources.mchirp, sources.q)
-    mass1 = mass2 * sources.q
-    return {name: getattr(sources, name) for name in INTRINSIC} | {
-        "tc": event.merger_time + sources.delay,
-        distance_name(event.strain_scale): sources.distance,
-        "mass1": mass1,
-        "mass2": mass2,
-        "chi_eff": conversions.chi_eff(mass1, mass2, sources.spin1z, sources.spin2z),
-        "lambda_tilde": conversions.lambda_tilde(mass1, mass2, sources.lambda1, sources.lambda2),
-    }
-
-
-def _prior_ranges(estimator: Estimator, event: Extraction) -> dict[str, list[float]]:
-    ranges = {name: list(ends) for name, ends in asdict(estimator.prior).items()}
-    ranges[distance_name(event.strain_scale)] = [0, estimator.proposal.extrinsic_prior.horizon]
-    return ranges
-
-
-def _quality(weighted: Weighted) -> dict[str, Any]:
-    names = "efficiency", "effective_samples", "log_evidence", "log_evidence_error"
-    return {name: getattr(weighted, name) for name in names}
-
-
-def _provenance(event: Extraction, model: Model, choices: dict[str, Any]) -> dict[str, Any]:
-    inputs = [*event.provenance.input_files, model.path]
-    if event.path:
-        inputs.append(str(event.path))
-    ours = provenance(input_files=inputs, model_sha256=model.sha256, **choices)
-    return event.provenance.plain() | ours

@@ -12,7 +12,7 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.common.backend import Tensor, compiled, multiply, precise_matmul, rotate
-from pycbc_dlwave.family.amplitude import TIME_OFFSET, amplitude, taper
+from pycbc_dlwave.family.amplitude import amplitude, taper
 from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family, chirp_mass_of
 from pycbc_dlwave.finder.newton import LEAST_POWER, Binned, newton
 from pycbc_dlwave.finder.relative_binning import N_NODES, nodes_of
@@ -22,7 +22,7 @@ COEFFICIENT_KNEE = 4.0
 """A coefficient is linear up to this many of the family's standard deviations, then logarithmic."""
 LOG_MASS_CENTRE = 0.5
 LOG_MASS_SPREAD = 1 / 3
-"""The log of the chirp mass runs from -0.14 to 0.96."""
+"""Of the log of the chirp mass, for two neutron stars."""
 LOG_SNR_CENTRE = 3.3
 """An SNR of 26. The logs of the SNRs trained on have a spread of about 1."""
 RESIDUAL_KNEE = 2.0
@@ -38,14 +38,10 @@ _LEAST_SCALE = 1e-12
 
 @dataclass(frozen=True)
 class Reference:
-    """The networks' input, and the template that their output counts from."""
+    """The networks' input, and the chirp mass of the template that it describes."""
 
     features: np.ndarray
     chirp_mass: np.ndarray
-    delay: np.ndarray
-    """Seconds from the fiducial waveform's time zero to the template's merger."""
-    scale: np.ndarray
-    """Its amplitude over the fiducial waveform's."""
 
 
 @lru_cache(maxsize=4)
@@ -56,7 +52,7 @@ def node_basis(family: Family) -> np.ndarray:
 
 @lru_cache(maxsize=4)
 def _coefficient_spreads(family: Family) -> np.ndarray:
-    return family.members.std(axis=0)
+    return family.members[:, :SEEN_COEFFICIENTS].std(axis=0)
 
 
 def _sum_pieces(values: Tensor) -> Tensor:
@@ -72,8 +68,8 @@ def _refit(
     basis: Tensor,
     offset: Tensor,
     precision: Tensor,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Return the step to the nearest peak, the scale and SNR there, and the pieces' features."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the step to the nearest peak, the SNR there, and the pieces' features."""
     power = h_h * size * size
     problem = Binned(real * size, imag * size, power, basis, offset, precision)
     step = newton(problem, ops.zeros_like(offset)).step
@@ -94,7 +90,7 @@ def _refit(
         (log_power - LOG_POWER_CENTRE) / LOG_POWER_SPREAD,
     ]
     snr = scale * ops.sqrt(total)
-    return step, scale[:, 0], snr[:, 0], ops.concatenate(features, axis=1)
+    return step, snr[:, 0], ops.concatenate(features, axis=1)
 
 
 def fit_reference(
@@ -112,21 +108,16 @@ def fit_reference(
     offset = coefficients - family.prior_mean[prior]
     precision = family.prior_precision[prior]
     arrays = d_h.real, d_h.imag, h_h, size, node_basis(family), offset, precision
-    step, scale, snr, pieces = _refit(*(array.astype(np.float32) for array in arrays))
+    step, snr, pieces = _refit(*(array.astype(np.float32) for array in arrays))
 
     coefficients = coefficients + step
     derived = family.derived(coefficients, WIDEST_PRIOR)
     chirp_mass = chirp_mass_of(derived)
-    seen = (coefficients / _coefficient_spreads(family))[:, :SEEN_COEFFICIENTS]
+    seen = coefficients[:, :SEEN_COEFFICIENTS] / _coefficient_spreads(family)
     columns = (
         np.arcsinh(seen / COEFFICIENT_KNEE) * COEFFICIENT_KNEE,
         (np.log(chirp_mass) - LOG_MASS_CENTRE) / LOG_MASS_SPREAD,
         np.log(snr + 1) - LOG_SNR_CENTRE,
         pieces,
     )
-    return Reference(
-        features=np.column_stack(columns).astype(np.float32),
-        chirp_mass=chirp_mass,
-        delay=coefficients[:, -1] - derived[:, TIME_OFFSET],
-        scale=scale,
-    )
+    return Reference(np.column_stack(columns).astype(np.float32), chirp_mass)

@@ -1,60 +1,57 @@
-"""Correct a flow by importance sampling, and refine it in its own latent space where it is poor."""
+"""Importance sampling in rounds, from a Gaussian mixture that is refitted to its own draws."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from pycbc_dlwave.common.sampling import Mixture, effective_size, normalise_weights
-from pycbc_dlwave.inference.proposal import Draws
+from pycbc_dlwave.inference.parameters import Batch, join
 
-BATCH = 1024
-"""Draws come in multiples of this, so that the flow is compiled for one shape."""
-FIRST_BATCHES = 2
-LEAST_GROWTH = 1 / 8
-"""A round adds at least this share of the draws so far, and at most doubles them."""
-MAX_DRAWS_PER_SAMPLE = 100
+BATCH = 512
+"""Draws are completed at most so many at a time, which keeps them in the processor's cache."""
 MAX_SHARE = 0.01
 """No draw may carry more of the weight than this, or the effective size is itself unsure."""
-GOOD_EFFICIENCY = 0.45
-"""A proposal that does this well is not refined."""
-WIDE_SHARE = 0.1
-WIDE_SCALE = 1.7
+WIDE_SHARE = 0.12
+WIDE_SCALE = 1.8
 """Every proposal has a wide part, which bounds the weights in its tails."""
+PRIOR_SHARE = 0.03
 
-COMPONENTS = 4
+COMPONENTS = 8
 FIT_STEPS = 12
-FIT_SAMPLES = 60
+FIT_SAMPLES = 40
 """Least effective samples that a component is fitted to; weights are flattened to leave them."""
+MOST_FITTED = 2000
+"""Only so many of the heaviest draws are fitted, for speed."""
 FLATTENING = 0.8
 """The weights are raised to this power, again and again, until they do."""
-NEGLIGIBLE_WEIGHT = 0.01
-"""Of the mean weight. Lighter draws are left out of the fit, for speed."""
-LEAST_SPREAD = 1e-3
-"""A proposal is never narrower than this, in the flow's standard deviations."""
-SHRINKAGE_SAMPLES = 2
+LEAST_SPREAD = 1e-4
+"""A proposal is never narrower than this, in the prior's standard deviations."""
+SHRINKAGE_SAMPLES = 1.5
 """Each component's covariance is shrunk towards the overall one, as if by so many samples of it
 for each dimension."""
 _LEAST_COMPONENT_SHARE = 1e-12
 
-Complete = Callable[[np.ndarray], Draws]
-"""Turns latent points into sources, with weights that lack only the points' own density."""
-
 
 @dataclass(frozen=True)
-class Weighted:
+class Weighted(Generic[Batch]):
     """Every draw that was made, with weights that sum to 1."""
 
-    draws: Draws
+    draws: Batch
     weights: np.ndarray
     log_evidence: float
 
     @classmethod
-    def of(cls, draws: Draws, log_weights: np.ndarray) -> "Weighted":
-        """Weigh draws. ``log_weights`` are over the number of draws per unit volume."""
+    def of(cls, samplers: "list[Rounds[Batch]]") -> "Weighted[Batch] | None":
+        """Pool the draws of hypotheses that exclude one another; None if none has any weight."""
+        used = [each for each in samplers if each.batches]
+        if not any(np.isfinite(each.log_evidence) for each in used):
+            return None
+        log_weights = np.concatenate([each.log_weights for each in used])
+        draws = join([batch for each in used for batch in each.batches])
         return cls(draws, normalise_weights(log_weights), float(logsumexp(log_weights)))
 
     @property
@@ -88,79 +85,95 @@ class _Round(NamedTuple):
         return self.proposal.log_density(points) + np.log(self.size)
 
 
-def draw_unrefined(
-    complete: Complete, dimensions: int, size: int, batches: int, rng: np.random.Generator
-) -> Iterator[Weighted]:
-    """Yield all the draws so far after each of a few small batches from the flow as it is."""
-    proposal = _flow_proposal(dimensions)
-    made: list[Draws] = []
-    for _ in range(batches):
-        points = proposal.draw(size, rng)
-        made.append(complete(points).reweighted(-proposal.log_density(points)))
-        draws = Draws.concatenate(made)
-        if np.isfinite(draws.log_weight.max()):
-            yield Weighted.of(draws, draws.log_weight - np.log(size * len(made)))
+class Rounds(Generic[Batch]):
+    """One hypothesis's draws so far.
 
-
-def draw_rounds(
-    complete: Complete, dimensions: int, wanted: int, rng: np.random.Generator
-) -> Iterator[Weighted]:
-    """Yield all the draws so far after each round, and refine the proposal for the next.
-
-    Each draw is weighted against the sum of all the rounds' intensities, so none is wasted. The
-    rounds end at `MAX_DRAWS_PER_SAMPLE`, or if next to no draw has any weight.
+    Each draw is weighted against the sum of all the rounds' intensities, so none is wasted.
     """
-    current = _Round(_flow_proposal(dimensions), FIRST_BATCHES * BATCH)
-    rounds: list[_Round] = []
-    batches: list[Draws] = []
-    points = np.empty((0, dimensions))
-    log_intensity = np.empty(0)
 
-    while len(points) < MAX_DRAWS_PER_SAMPLE * max(wanted, BATCH):
-        new = current.proposal.draw(current.size, rng)
-        batches += [complete(batch) for batch in np.split(new, current.size // BATCH)]
-        rounds.append(current)
-        at_old = np.logaddexp(log_intensity, current.log_intensity(points))
-        at_new = np.logaddexp.reduce([each.log_intensity(new) for each in rounds])
-        log_intensity = np.concatenate([at_old, at_new])
-        points = np.concatenate([points, new])
+    def __init__(self, proposal: Mixture) -> None:
+        self.proposal = proposal
+        self.batches: list[Batch] = []
+        self._rounds: list[_Round] = []
+        self._points = np.empty((0, proposal.means.shape[1]))
+        self._log_intensity = np.empty(0)
+        self._log_targets = np.empty(0)
 
-        draws = Draws.concatenate(batches)
-        log_weights = draws.log_weight - log_intensity
-        if np.isfinite(log_weights).sum() <= FIT_SAMPLES or not log_weights.max() < np.inf:
+    @classmethod
+    def from_prior(cls, dimensions: int) -> "Rounds[Any]":
+        """Start from a unit Gaussian."""
+        return cls(Mixture(np.ones(1), np.zeros((1, dimensions)), np.eye(dimensions)[None]))
+
+    def draw(
+        self,
+        complete: Callable[[np.ndarray], tuple[Batch, np.ndarray]],
+        count: int,
+        rng: np.random.Generator,
+    ) -> None:
+        """Add a round. ``complete`` gives points' draws, and log weights that lack their density."""
+        this = _Round(self.proposal, count)
+        new = self.proposal.draw(count, rng)
+        for points in np.array_split(new, math.ceil(count / BATCH)):
+            batch, log_targets = complete(points)
+            self.batches.append(batch)
+            self._log_targets = np.append(self._log_targets, log_targets)
+        self._rounds.append(this)
+        at_old = np.logaddexp(self._log_intensity, this.log_intensity(self._points))
+        at_new = logsumexp([each.log_intensity(new) for each in self._rounds], axis=0)
+        self._log_intensity = np.concatenate([at_old, at_new])
+        self._points = np.concatenate([self._points, new])
+
+    @property
+    def log_weights(self) -> np.ndarray:
+        """Their sum is the evidence."""
+        return self._log_targets - self._log_intensity
+
+    @property
+    def log_evidence(self) -> float:
+        """Minus infinity until some draw has a weight."""
+        return float(np.logaddexp.reduce(self.log_weights))
+
+    @property
+    def effective_samples(self) -> float:
+        """Kish's effective sample size."""
+        is_empty = not np.isfinite(self.log_evidence)
+        return 0.0 if is_empty else effective_size(normalise_weights(self.log_weights))
+
+    @property
+    def spread(self) -> float:
+        """How far the log weights of the draws that would be fitted fall below the highest."""
+        heaviest = np.sort(self.log_weights)[-FIT_SAMPLES:]
+        return float(heaviest[-1] - heaviest[0]) if np.isfinite(heaviest[0]) else math.inf
+
+    def refit(self, rng: np.random.Generator) -> None:
+        """Fit the proposal to the draws, if enough of them have any weight."""
+        log_weights = self.log_weights
+        usable = np.isfinite(log_weights).sum()
+        wanted = min(FIT_SAMPLES, usable / 2)
+        if wanted <= self._points.shape[1]:
             return
-        found = Weighted.of(draws, log_weights)
-        yield found
-
-        proposal = current.proposal
-        if found.efficiency < GOOD_EFFICIENCY:
-            proposal = _widen(_fit_proposal(points, log_weights, rng))
-        needed = (wanted - found.effective_samples) / max(found.efficiency, GOOD_EFFICIENCY)
-        size = np.clip(needed, LEAST_GROWTH * len(points), len(points))
-        current = _Round(proposal, BATCH * math.ceil(size / BATCH))
-
-
-def _flow_proposal(dimensions: int) -> Mixture:
-    """Return the flow's own distribution, which in its latent space is a unit Gaussian, widened."""
-    return _widen(Mixture(np.ones(1), np.zeros((1, dimensions)), np.eye(dimensions)[None]))
+        kept = np.argsort(-log_weights)[: min(usable, MOST_FITTED * 2)]
+        log_weights = log_weights[kept]
+        while effective_size(normalise_weights(log_weights)) <= wanted:
+            log_weights = FLATTENING * log_weights
+        # Light draws are thinned, and those that are left stand for the rest.
+        weights = normalise_weights(log_weights)
+        chances = np.minimum(weights * MOST_FITTED, 1)
+        is_left = rng.random(len(kept)) < chances
+        weights = weights[is_left] / chances[is_left]
+        points = self._points[kept[is_left]]
+        self.proposal = _widen(_fit_mixture(points, weights / weights.sum(), rng))
 
 
 def _widen(mixture: Mixture) -> Mixture:
-    """Return the mixture with a wide copy of each component."""
+    """Return the mixture with a wide copy of each component, and with a little of the prior."""
+    dimensions = mixture.means.shape[1]
+    narrow = mixture.shares * (1 - WIDE_SHARE - PRIOR_SHARE)
     return Mixture(
-        shares=np.concatenate([mixture.shares * (1 - WIDE_SHARE), mixture.shares * WIDE_SHARE]),
-        means=np.concatenate([mixture.means, mixture.means]),
-        roots=np.concatenate([mixture.roots, mixture.roots * WIDE_SCALE]),
+        shares=np.concatenate([narrow, mixture.shares * WIDE_SHARE, [PRIOR_SHARE]]),
+        means=np.vstack([mixture.means, mixture.means, np.zeros(dimensions)]),
+        roots=np.concatenate([mixture.roots, mixture.roots * WIDE_SCALE, [np.eye(dimensions)]]),
     )
-
-
-def _fit_proposal(points: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator) -> Mixture:
-    weights = normalise_weights(log_weights)
-    while effective_size(weights) <= FIT_SAMPLES:
-        log_weights = FLATTENING * log_weights
-        weights = normalise_weights(log_weights)
-    kept = weights > NEGLIGIBLE_WEIGHT / len(weights)
-    return _fit_mixture(points[kept], weights[kept] / weights[kept].sum(), rng)
 
 
 def _fit_mixture(points: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> Mixture:

@@ -1,130 +1,180 @@
-"""The likelihood of sources in one detector, by relative binning.
+"""The likelihood of sources in a network of detectors, by relative binning."""
 
-The summary data give (d|h0) and (h0|h0) at each node, for a fiducial waveform h0. At the distance
-D, a source's waveform is ``h0 * size * exp(-1j * lag) * reference distance / D``, and
-
-    sigma**2 = sum size**2 (h0|h0),                                                           (1)
-    snr = | sum size exp(1j lag) (d|h0) | / sigma,                                            (2)
-    optimal snr = sigma * reference distance / D.                                             (3)
-
-With the constant phase integrated out, the log of the likelihood ratio against noise is
-
-    loglr = log I0(snr * optimal snr) - optimal snr**2 / 2.                                   (4)
-
-A waveform's phase depends on the frequency only through the mass times the frequency. So one
-waveform serves every nearby chirp mass. Let s be the log of the chirp mass over that of the
-waveform made, phi the phase of h0, and a prime the derivative in log frequency. For a merger t
-seconds later, the size grows by ``exp(5 s / 6)``, and
-
-    lag(s, t) = lag + s (lag' + phi') + s**2 phi'' / 2 + 2 pi f t.                            (5)
-"""
-
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import i0e
+from numpy.typing import ArrayLike
+from pycbc import conversions
 
+from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.phasor import phasor
-from pycbc_dlwave.family.post_newtonian import effective_distance
-from pycbc_dlwave.finder.relative_binning import SummaryData
-from pycbc_dlwave.inference.parameters import Shape, Sources, lighter_mass
-from pycbc_dlwave.simulation.waveforms import spectra
+from pycbc_dlwave.extraction.network_result import Extractions
+from pycbc_dlwave.extraction.result import Extraction
+from pycbc_dlwave.inference.approximants import (
+    Approximant,
+    eccentric_phase,
+    inspiral_phase,
+    load_approximant,
+)
+from pycbc_dlwave.inference.binned import BinnedNetwork
+from pycbc_dlwave.inference.observations import Observation, observations_of
+from pycbc_dlwave.inference.options import DEFAULT_APPROXIMANT
+from pycbc_dlwave.inference.parameters import Binaries, Orientations, Sources
+from pycbc_dlwave.inference.polarisations import amplitudes_of
 
-COHERENT_HZ = 200.0
-"""Every likely source stays in phase with the fiducial waveform up to here."""
+COUNTED_FROM_HZ = 35.0
+"""Here every model's phase is within half a turn a node of the inspiral's, and has not ended."""
+NOMINAL_DISTANCE = 1.0
+"""Strain of an unknown scale is taken to be from this many Mpc, where there is no redshift."""
 
 
 class Waveforms(NamedTuple):
-    """Sources at the reference distance, against the fiducial waveform: (sources, nodes)."""
+    """Binaries at the reference distance, against the fiducial waveform: (n, nodes)."""
 
     size: np.ndarray
     lag: np.ndarray
     """In radians, and unwrapped."""
 
-
-def log_likelihood_ratio(snr: np.ndarray, optimal_snr: np.ndarray) -> np.ndarray:
-    """Return equation (4)."""
-    product = snr * optimal_snr
-    return np.log(i0e(product)) + product - optimal_snr**2 / 2
+    def ratio(self, nodes: np.ndarray, delay: np.ndarray) -> np.ndarray:
+        """Return them over the fiducial waveform, when they merge so many seconds after it."""
+        return self.size * phasor(-self.lag - 2 * np.pi * nodes * delay[:, None])
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """One event's summary data, at the nodes that hold any of the signal."""
+    """The likelihood of a detected signal, over all of its length and all of its detectors.
 
+    Make one with `Likelihood.of`, and call it with a source's parameters. It holds for sources
+    that fit the signal roughly, and gives a low value for the rest.
+
+    Examples
+    --------
+    >>> likelihood = Likelihood.of(extract({"H1": hanford, "L1": livingston}, trigger_time))
+    >>> likelihood(mass1=1.5, mass2=1.27, ra=3.45, dec=-0.41, distance=40, tc=1187008882.43)
+    """
+
+    observations: tuple[Observation, ...]
+    approximant: Approximant
     chirp_mass: float
-    """The finder's, at which waveforms are made."""
-    frequencies: np.ndarray
-    """Evenly spaced in their log."""
-    d_h: np.ndarray
-    h_h: np.ndarray
-    unit: float
-    """The fiducial amplitude is ``unit * f ** (-7 / 6)``."""
-    phase: np.ndarray
-    phase_slope: np.ndarray
-    phase_curvature: np.ndarray
-    """The fiducial phase, and its first two derivatives in log frequency."""
+    """The finder's."""
 
     @classmethod
-    def of(cls, summary: SummaryData, chirp_mass: float) -> "Likelihood":
-        """Return the likelihood of summary data whose fiducial waveform has that chirp mass."""
-        d_h, h_h, unit = summary.on_nodes()
-        sounding = np.flatnonzero(h_h)
-        kept = slice(sounding[0], sounding[-1] + 1)
-        frequencies = summary.nodes[kept]
-        phases = summary.smooth_phase(frequencies)
-        return cls(chirp_mass, frequencies, d_h[kept], h_h[kept], unit, *phases)
+    def of(
+        cls, result: Extraction | Extractions, approximant: str = DEFAULT_APPROXIMANT
+    ) -> "Likelihood":
+        """Return the likelihood of an extraction's signal.
+
+        Parameters
+        ----------
+        result
+            Of one detector, or of a network.
+        approximant
+            Any aligned-spin model of the dominant mode that LAL makes on a sequence of frequencies.
+
+        Raises
+        ------
+        InputError
+            If the result holds no signal, or the model cannot serve.
+        """
+        return cls(observations_of(result), load_approximant(approximant), result.chirp_mass)
 
     @property
+    def detectors(self) -> Sequence[str]:
+        """Their names, the loudest first; none if the strain's place or scale is unknown."""
+        return [each.detector for each in self.observations if each.detector]
+
+    @cached_property
+    def data(self) -> BinnedNetwork:
+        """The summary data."""
+        return BinnedNetwork.of(self.observations)
+
+    @cached_property
     def reference_distance(self) -> float:
-        """The fiducial waveform's, in Mpc. It keeps sizes near 1, and so within float32."""
-        return float(effective_distance(self.chirp_mass, self.unit))
+        """The distance in Mpc at which `waveforms` are those of a face-on source."""
+        if math.isnan(self.observations[0].strain_scale):
+            return NOMINAL_DISTANCE
+        return self.data.reference_distance(self.chirp_mass)
 
-    def loglr(self, sources: Sources) -> np.ndarray:
-        """Return the log likelihood ratio of any sources near the event, each made afresh."""
-        size, lag = self.make_waveforms(sources.shape, sources.mchirp)
-        lag = lag + 2 * np.pi * self.frequencies * sources.delay[:, None]
-        snr, sigma = self.filter(Waveforms(size, lag))
-        return log_likelihood_ratio(snr, sigma * self.reference_distance / sources.distance)
+    def __call__(
+        self,
+        *,
+        mass1: ArrayLike,
+        mass2: ArrayLike,
+        ra: ArrayLike,
+        dec: ArrayLike,
+        distance: ArrayLike,
+        tc: ArrayLike,
+        spin1z: ArrayLike = 0.0,
+        spin2z: ArrayLike = 0.0,
+        lambda1: ArrayLike = 0.0,
+        lambda2: ArrayLike = 0.0,
+        eccentricity: ArrayLike = 0.0,
+        inclination: ArrayLike = 0.0,
+        polarization: ArrayLike = 0.0,
+        coa_phase: ArrayLike = 0.0,
+    ) -> np.ndarray:
+        """Return the log of the likelihood ratio against Gaussian noise.
 
-    def filter(self, waveforms: Waveforms) -> tuple[np.ndarray, np.ndarray]:
-        """Return each waveform's SNR and sigma, by equations (2) and (1)."""
-        sigma = self.sigma(waveforms)
-        return abs((waveforms.size * phasor(waveforms.lag)) @ self.d_h) / sigma, sigma
+        The parameters are PyCBC's, as numbers or as arrays that broadcast together. Masses are in
+        solar masses in the detector's frame, angles in radians and the luminosity distance in Mpc.
+        ``tc`` is the GPS time at the geocentre. The phase and the eccentricity are those at 20 Hz.
 
-    def sigma(self, waveforms: Waveforms) -> np.ndarray:
-        """Return equation (1)."""
-        return np.sqrt(waveforms.size**2 @ self.h_h)
-
-    def make_waveforms(self, shape: Shape, chirp_mass: np.ndarray | float) -> Waveforms:
-        """Return the waveforms of binaries that merge when the fiducial waveform does."""
-        mass2 = lighter_mass(chirp_mass, shape.q)
-        stars = mass2 * shape.q, mass2, shape.spin1z, shape.spin2z, shape.lambda1, shape.lambda2
-        at_one_mpc = spectra(np.column_stack(stars), self.frequencies)
-        fiducial = self.unit * self.frequencies ** (-7 / 6) * np.exp(-1j * self.phase)
-        ratio = (at_one_mpc * (1 / (fiducial * self.reference_distance))).astype(np.complex64)
-        return Waveforms(abs(ratio), self._unwrap_lag(ratio))
-
-    def _unwrap_lag(self, ratio: np.ndarray) -> np.ndarray:
-        """Return the lag of ``ratio``, counted from the first node's.
-
-        Between nodes it may step by whole turns at either end of the band. But its steps change
-        slowly, and at `COHERENT_HZ` they are under half a turn.
+        Raises
+        ------
+        InputError
+            If the strain names no detector, or its scale is unknown.
         """
-        steps = -np.angle(ratio[:, 1:] * ratio[:, :-1].conj())
-        sounding = ratio[:, 1:] != 0
-        jumps = np.rint(np.diff(steps, prepend=0) / (2 * np.pi))
-        turns = np.cumsum(jumps * sounding, axis=1)
-        coherent = min(np.searchsorted(self.frequencies, COHERENT_HZ), steps.shape[1] - 1)
-        steps -= 2 * np.pi * (turns - turns[:, coherent, None]) * sounding
-        return np.cumsum(np.pad(steps, ((0, 0), (1, 0))), axis=1, dtype=float)
+        if not self.detectors:
+            raise InputError(
+                "a source's place means nothing to strain of an unknown detector or scale; extract "
+                "again from strain that names its detector, with any strain_scale"
+            )
+        given = mass1, mass2, spin1z, spin2z, lambda1, lambda2, eccentricity
+        given += distance, inclination, polarization, coa_phase, ra, dec, tc  # type: ignore[assignment]
+        arrays = np.broadcast_arrays(*(np.asarray(values, float) for values in given))
+        heavy, light, *rest, ras, decs, times = (values.ravel() for values in arrays)
+        chirp_mass = conversions.mchirp_from_mass1_mass2(heavy, light)
+        binaries = Binaries(chirp_mass, heavy / light, *rest[:5])
+        delay = times - self.data.merger_times[0] + self.data.geocentre_to_loudest(ras, decs)
+        sources = Sources(binaries, Orientations(*rest[5:]), ras, decs, delay)
+        d_h, h_h = self.terms(sources)
+        loglr = np.sum(d_h.real - h_h / 2, axis=1, dtype=float)
+        return loglr.reshape(arrays[0].shape)[()]
 
-    def move(self, waveforms: Waveforms, log_mass: np.ndarray, delay: np.ndarray) -> Waveforms:
-        """Return waveforms at other chirp masses and merger times, by equation (5)."""
-        spacing = np.log(self.frequencies[1] / self.frequencies[0])
-        lag_slope = np.gradient(waveforms.lag, spacing, axis=1, edge_order=2)
-        s = log_mass[:, None]
-        lag = waveforms.lag + s * (lag_slope + self.phase_slope + s * self.phase_curvature / 2)
-        lag += delay[:, None] * (2 * np.pi * self.frequencies)
-        return Waveforms(waveforms.size * np.exp(5 / 6 * s).astype(np.float32), lag)
+    def terms(self, sources: Sources) -> tuple[np.ndarray, np.ndarray]:
+        """Return each source's (d|h) and (h|h) at each node."""
+        amplitudes = amplitudes_of(sources.orientations) * self.reference_distance
+        d_h, h_h = self.data.project(sources.ra, sources.dec).combine(amplitudes)
+        waveforms = self.waveforms(sources.binaries)
+        ratio = waveforms.ratio(self.data.nodes, sources.delay)
+        return d_h * ratio.conj(), h_h * waveforms.size**2
+
+    @cached_property
+    def _fiducial_size(self) -> np.ndarray:
+        data = self.data
+        return data.unit * data.nodes ** (-7 / 6) * data.reference_distance(self.chirp_mass)
+
+    def waveforms(self, binaries: Binaries) -> Waveforms:
+        """Return the waveforms of binaries that merge when the fiducial waveform does.
+
+        Less the inspiral's phase, a model's may still step by whole turns between nodes, at either
+        end of the band. But its steps change slowly.
+        """
+        nodes = self.data.nodes
+        spectra = self.approximant.circular_spectra(binaries, nodes)
+        inspiral = inspiral_phase(binaries, nodes)
+        rest = -np.angle(spectra) - inspiral
+        steps = np.diff(rest, axis=1) / (2 * np.pi)
+        is_sounding = spectra[:, 1:] != 0
+        steps -= np.cumsum(np.rint(np.diff(steps, prepend=0)), axis=1)
+        counted = min(np.searchsorted(nodes, COUNTED_FROM_HZ), steps.shape[1] - 1)
+        steps -= np.rint(steps[:, counted, None])
+        lag = inspiral - self.data.node_phase + (rest[:, :1] % (2 * np.pi))
+        lag[:, 1:] += 2 * np.pi * np.cumsum(steps * is_sounding, axis=1)
+        if binaries.eccentricity.any():
+            lag += eccentric_phase(binaries, nodes)
+        return Waveforms((abs(spectra) / self._fiducial_size).astype(np.float32), lag)

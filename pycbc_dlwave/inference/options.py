@@ -9,6 +9,8 @@ from pycbc_dlwave.detection.options import check_seed
 Method = Literal["flow", "bayesian", "point"]
 METHODS: tuple[Method, ...] = get_args(Method)
 DEFAULT_METHOD: Method = "flow"
+WIDEST_PRIOR = "high-spin"
+DEFAULT_APPROXIMANT = "IMRPhenomXAS_NRTidalv3"
 DEFAULT_SAMPLES = 2000
 MAX_SAMPLES = 100_000
 """The flow takes about half a minute for so many, and may make 100 draws for each."""

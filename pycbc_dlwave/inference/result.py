@@ -7,31 +7,39 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pycbc_dlwave import __version__
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.plain import PlainData
 from pycbc_dlwave.finder.relative_binning import SummaryData
+from pycbc_dlwave.inference.observations import Observation
+from pycbc_dlwave.inference.sky_map import SkyMap
 from pycbc_dlwave.io.series import Series, SeriesStyle
-from pycbc_dlwave.simulation.population import APPROXIMANT, PARAMETERS, Source
-from pycbc_dlwave.templates.fit import Fit
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-INTRINSIC = ("mchirp", "q", "spin1z", "spin2z", "lambda1", "lambda2")
-"""With the merger time and the distance, these are the parameters that vary."""
-SHOWN = {"mchirp": 5, "q": 3, "chi_eff": 3, "lambda_tilde": 0, "tc": 4, "distance": 3}
-"""The parameters that one detector measures, which are printed to so many decimals, and plotted."""
-BAND_DRAWS = 200
-BAND_BLOCKS = 16
-"""Quantiles copy their input, so they are taken over a part of the times at once."""
-
-
-def distance_name(strain_scale: float) -> str:
-    """Return the name of the samples that hold the amplitude. With no scale it is no distance."""
-    return "distance_over_scale" if math.isnan(strain_scale) else "distance"
+CLASSES = ("BNS", "NSBH", "BBH")
+"""Binaries of two neutron stars, of one, and of none."""
+SHOWN = {
+    "mchirp": 5,
+    "q": 3,
+    "chi_eff": 3,
+    "lambda_tilde": 0,
+    "eccentricity": 4,
+    "distance": 1,
+    "effective_distance": 1,
+    "inclination": 2,
+    "redshift": 4,
+    "srcmass1": 3,
+    "srcmass2": 3,
+    "tc": 4,
+}
+"""The parameters that are printed, each to so many decimals."""
+PLOTTED = ("mchirp", "q", "chi_eff", "lambda_tilde", "eccentricity", "distance", "inclination")
+PLOTTED_WITH_NO_PLACE = ("tc", "effective_distance")
 
 
 class WaveformBand(NamedTuple):
@@ -51,49 +59,51 @@ class Posterior(PlainData):
     Attributes
     ----------
     samples : dict of numpy.ndarray
-        Equally weighted, under PyCBC's names; the ``point`` method gives one. ``distance`` is the
-        effective distance in Mpc, and ``tc`` the GPS time of the merger at the detector. Strain of
-        an unknown scale gives ``distance_over_scale`` in place of ``distance``.
+        Equally weighted, under PyCBC's names; the ``point`` method gives one. Masses are in solar
+        masses, distances in Mpc and angles in radians. ``tc`` is the GPS time at the geocentre.
+        Strain that names no detector gives no place on the sky, only an ``effective_distance``,
+        and its ``tc`` is the arrival there. Strain of an unknown scale gives
+        ``distance_over_scale`` instead.
     method : str
         ``flow``, ``bayesian`` or ``point``.
     prior : dict
-        Each star's ranges, and the range of the distance.
+        Each parameter's range.
+    approximant : str
+        The waveform model.
+    class_probabilities : dict
+        Of two neutron stars (``BNS``), one (``NSBH``) and none (``BBH``).
+    eccentric_log_odds : float
+        The log Bayes factor of an eccentric orbit over a circular one. Above 3, `samples` has the
+        ``eccentricity``.
+    sky_map : SkyMap or None
+        There is none if the strain names no detector, or the sky position was fixed.
     efficiency, effective_samples : float
-        Effective samples over all the draws made, and their number. NaN for the quick methods.
+        Effective samples over all the weighted draws, and their number. NaN for the quick methods.
     log_evidence, log_evidence_error : float
-        Of a signal against Gaussian noise. NaN for the quick methods.
+        Of a signal against Gaussian noise. NaN for the quick methods, and for an unknown scale.
     snr : float
-        Matched-filter SNR of the finder's template.
-    channel : str
-        Of the strain.
+        Matched-filter SNR of the finder's template, in all the detectors.
     notes : tuple of str
         What a reader of the posterior should know, in words.
-    heterodyne : SummaryData
-        The data along the finder's template, which is all that the likelihood read.
-    reference_time : float
-        GPS time of that template's merger.
-    span : Span
-        GPS times of `waveform_band`.
-    sample_rate : int
-        Of the strain, in Hz.
-    strain_scale : float
-        The factor by which the strain was multiplied; NaN if it was scaled by an unknown one.
+    observations : tuple of Observation
+        Each detector's data along the finder's template, which is all that the likelihood read.
+        The loudest is first, and `channel`, `heterodyne`, `reference_time`, `span`, `sample_rate`
+        and `strain_scale` are its own.
     provenance : dict
-        The input, the settings, the model and the software.
+        The input, the settings, any model and the software.
     """
 
     samples: dict[str, np.ndarray]
     method: str
     prior: dict[str, list[float]]
+    approximant: str
     snr: float
-    channel: str
     notes: tuple[str, ...]
-    heterodyne: SummaryData
-    reference_time: float
-    span: Span
-    sample_rate: int
-    strain_scale: float
+    observations: tuple[Observation, ...]
     provenance: dict[str, Any]
+    class_probabilities: dict[str, float] = field(default_factory=dict)
+    eccentric_log_odds: float = math.nan
+    sky_map: SkyMap | None = None
     efficiency: float = math.nan
     effective_samples: float = math.nan
     log_evidence: float = math.nan
@@ -101,13 +111,39 @@ class Posterior(PlainData):
     style: SeriesStyle = field(default_factory=SeriesStyle)
 
     @property
+    def channel(self) -> str:
+        """Of the loudest detector's strain."""
+        return self.observations[0].channel
+
+    @property
+    def heterodyne(self) -> SummaryData:
+        """The loudest detector's data along the finder's template."""
+        return self.observations[0].summary
+
+    @property
+    def reference_time(self) -> float:
+        """GPS time of that template's merger there."""
+        return self.observations[0].merger_time
+
+    @property
+    def span(self) -> Span:
+        """GPS times of the loudest detector's `waveform_band`."""
+        return self.observations[0].span
+
+    @property
+    def sample_rate(self) -> int:
+        """Of its strain, in Hz."""
+        return self.observations[0].sample_rate
+
+    @property
+    def strain_scale(self) -> float:
+        """The factor by which its strain was multiplied; NaN if that is unknown."""
+        return self.observations[0].strain_scale
+
+    @property
     def median(self) -> dict[str, float]:
         """Each parameter's median, or the ``point`` method's answer."""
         return {name: float(np.median(column)) for name, column in self.samples.items()}
-
-    @property
-    def _shown(self) -> list[str]:
-        return [name for name in SHOWN if name in self.samples]
 
     def interval(self, name: str, probability: float = 0.9) -> tuple[float, float]:
         """Return a parameter's central credible interval.
@@ -126,17 +162,70 @@ class Posterior(PlainData):
         """
         if self.method == "point":
             raise InputError("the point method gives no errors; use the flow or bayesian method")
-        if name == "distance" and name not in self.samples:
+        self._require(name)
+        low, _, high = np.quantile(self.samples[name], _quantiles(probability)).tolist()
+        return low, high
+
+    def _require(self, name: str) -> None:
+        if name in self.samples:
+            return
+        if name.endswith("distance") and math.isnan(self.strain_scale):
             raise InputError(
                 "the data are not in units of strain, and a distance needs their scale; estimate "
                 "again with strain_scale or --strain-scale, the factor that they were multiplied by"
             )
-        if name not in self.samples:
-            raise InputError(f"there is no parameter {name}; choose from {', '.join(self.samples)}")
-        low, _, high = np.quantile(self.samples[name], _quantiles(probability)).tolist()
-        return low, high
+        raise InputError(f"there is no parameter {name}; choose from {', '.join(self.samples)}")
 
-    def waveform_band(self, probability: float = 0.9, seconds: float | None = None) -> WaveformBand:
+    def require_sky_map(self) -> SkyMap:
+        """Return `sky_map`, or raise `InputError` with the reason that there is none."""
+        if self.sky_map is not None:
+            return self.sky_map
+        if "ra" in self.samples:
+            raise InputError("there is no sky map, because the sky position was fixed")
+        raise InputError(
+            "there is no sky map, because that needs strain of a known scale that names its "
+            "detector, as in H1:FILE; estimate again from such strain"
+        )
+
+    def sky_area(self, probability: float = 0.9) -> float:
+        """Return the least area of the sky that holds a probability, in square degrees.
+
+        Raises
+        ------
+        InputError
+            If there is no sky map.
+        """
+        _quantiles(probability)
+        return self.require_sky_map().area(probability)
+
+    def write_sky_map(self, path: PathLike) -> None:
+        """Write a multi-order FITS sky map with distances, which ``ligo.skymap`` reads.
+
+        Parameters
+        ----------
+        path
+            Its name ends in ``.fits`` or ``.fits.gz``.
+
+        Raises
+        ------
+        InputError
+            If there is no sky map.
+        """
+        from astropy.time import Time
+
+        sky = self.require_sky_map()
+        time = Time(self.median["tc"], format="gps").utc
+        header = {
+            "INSTRUME": ",".join(sorted(each.detector for each in self.observations)),
+            "DATE-OBS": Time(time, precision=6).isot,
+            "MJD-OBS": time.mjd,
+            "CREATOR": f"pycbc_dlwave {__version__}",
+        }
+        sky.write(path, header, self.provenance["input_files"])
+
+    def waveform_band(
+        self, probability: float = 0.9, seconds: float | None = None, detector: str | None = None
+    ) -> WaveformBand:
         """Return the band that holds a share of the posterior's waveforms at each time.
 
         Parameters
@@ -144,7 +233,9 @@ class Posterior(PlainData):
         probability
             That share, between 0 and 1.
         seconds
-            The band starts this long before the merger. By default it covers all of `span`.
+            The band starts this long before the merger. By default, and at most, that is 96.5 s.
+        detector
+            By default, the loudest.
 
         Returns
         -------
@@ -156,11 +247,15 @@ class Posterior(PlainData):
         InputError
             If the method was not ``flow``.
         """
-        return WaveformBand(*map(self.style.series, self.band_strains(probability, seconds)))
+        strains = self.band_strains(probability, seconds, detector)
+        return WaveformBand(*map(self.style.series, strains))
 
-    def band_strains(self, probability: float, seconds: float | None) -> list[Strain]:
+    def band_strains(
+        self, probability: float, seconds: float | None, detector: str | None = None
+    ) -> list[Strain]:
         """Return `waveform_band` as plain arrays."""
-        from pycbc_dlwave.templates.fitting import fitted_waveform
+        from pycbc_dlwave.inference.approximants import load_approximant
+        from pycbc_dlwave.inference.band import band_strains
 
         if self.method != "flow":
             raise InputError(
@@ -169,41 +264,17 @@ class Posterior(PlainData):
             )
         if seconds is not None and not seconds > 0:
             raise InputError(f"seconds is {seconds}; give a positive number, or none for them all")
-        quantiles = _quantiles(probability)
-        size = round(self.span.duration * self.sample_rate)
-        whole = Strain(np.zeros(size), self.sample_rate, self.span.start)
-        start = max(self.reference_time - (seconds or math.inf), self.span.start)
-        kept = whole.indices(Span(start, self.span.end))
-
-        rng = np.random.default_rng(0)
-        count = min(BAND_DRAWS, len(self.samples["tc"]))
-        waveforms = np.empty((count, kept.stop - kept.start), np.float32)
-        for index in range(count):
-            waveforms[index] = fitted_waveform(self._as_fit(index, rng), whole).samples[kept]
-        blocks = np.array_split(waveforms, BAND_BLOCKS, axis=1)
-        rows = np.hstack([np.quantile(block, quantiles, axis=0) for block in blocks])
-        scale = 1.0 if math.isnan(self.strain_scale) else self.strain_scale
-        return [whole.starting_at(kept.start, row * scale) for row in rows]
-
-    def _as_fit(self, index: int, rng: np.random.Generator) -> Fit:
-        """Return one sample, with a constant phase drawn for it."""
-        from pycbc_dlwave.templates.fitting import draw_phase
-
-        stars = {name: self.samples[name][index].item() for name in PARAMETERS}
-        time = self.samples["tc"][index]
-        distance = self.samples[distance_name(self.strain_scale)][index]
-        delay = time - self.reference_time
-        return Fit(
-            approximant=APPROXIMANT,
-            **stars,
-            merger_time=time,
-            effective_distance=distance,
-            phase=draw_phase(self.heterodyne, Source(**stars), delay, distance, rng),
-            snr=self.snr,
-        )
+        by_name = {each.detector: each for each in self.observations}
+        if detector and detector not in by_name:
+            names = ", ".join(filter(None, by_name)) or "strain that names no detector"
+            raise InputError(f"there is no detector {detector}; the posterior is of {names}")
+        observation = by_name[detector] if detector else self.observations[0]
+        start = max(observation.merger_time - (seconds or math.inf), observation.span.start)
+        model = load_approximant(self.approximant)
+        return band_strains(self.samples, observation, model, start, _quantiles(probability))
 
     def write(self, path: PathLike) -> None:
-        """Write a file that `read` and ``pycbc_inference_plot_posterior`` open.
+        """Write a file that `read`, PyCBC's inference tools and PESummary open.
 
         Parameters
         ----------
@@ -217,38 +288,68 @@ class Posterior(PlainData):
     def plot(
         self, path: PathLike | None = None, parameters: Sequence[str] | None = None
     ) -> "Figure":
-        """Draw a corner plot with the waveform's band, and return the figure.
+        """Draw a corner plot, and return the figure.
 
         Parameters
         ----------
         path
             Where to save it, as .png, .pdf or .svg.
         parameters
-            Keys of `samples`. By default, those that are printed.
+            Keys of `samples`. By default, the masses, spin, tides, distance and inclination.
         """
-        from pycbc_dlwave.common.plotting import save_figure
-        from pycbc_dlwave.inference.plot import plot_posterior
+        from pycbc_dlwave.inference.plot import plot_corner
 
-        figure = plot_posterior(self, parameters or self._shown)
+        if parameters is None:
+            usual = PLOTTED if "ra" in self.samples else PLOTTED + PLOTTED_WITH_NO_PLACE
+            parameters = [name for name in usual if name in self.samples]
+            parameters = [name for name in parameters if np.ptp(self.samples[name])] or parameters
+        for name in parameters:
+            self.interval(name)
+        if len(self.samples["tc"]) < len(parameters):
+            raise InputError("there are too few samples to plot; estimate again with more")
+        return self._saved(plot_corner(self, parameters), path)
+
+    def plot_sky(self, path: PathLike | None = None) -> "Figure":
+        """Draw the sky map with its 50% and 90% regions, save it if asked, and return the figure."""
+        from pycbc_dlwave.inference.plot import plot_sky
+
+        return self._saved(plot_sky(self, self.require_sky_map()), path)
+
+    def plot_waveform(self, path: PathLike | None = None) -> "Figure":
+        """Draw the waveform's 90% band in each detector, save it if asked, and return the figure."""
+        from pycbc_dlwave.inference.plot import plot_bands
+
+        return self._saved(plot_bands(self), path)
+
+    def _saved(self, figure: "Figure", path: PathLike | None) -> "Figure":
+        from pycbc_dlwave.common.plotting import save_figure
+
         if path is not None:
             save_figure(figure, path, self.provenance["input_files"])
         return figure
 
     def __str__(self) -> str:
-        title = f"SNR {self.snr:.1f}, by the {self.method} method"
+        title = f"SNR {self.snr:.1f}, by the {self.method} method with {self.approximant}"
         if self.method == "flow":
             title += (
                 f": {self.effective_samples:.0f} effective samples at an efficiency of "
-                f"{self.efficiency:.0%}; log evidence {self.log_evidence:.2f}"
+                f"{self.efficiency:.0%}"
             )
+        if not math.isnan(self.log_evidence):
+            title += f"; log evidence {self.log_evidence:.2f}"
         lines = [title]
-        for name in self._shown:
+        for name in filter(self.samples.__contains__, SHOWN):
             layout = f".{SHOWN[name]}f"
-            line = f"  {name:13}{np.median(self.samples[name]):{layout}}"
+            line = f"  {name:20}{np.median(self.samples[name]):{layout}}"
             if self.method != "point":
                 low, high = self.interval(name)
                 line += f"  (90%: {low:{layout}} to {high:{layout}})"
             lines.append(line)
+        if self.sky_map is not None:
+            lines.append(f"  {'90% sky area':20}{self.sky_area():.1f} square degrees")
+        if self.class_probabilities:
+            shares = (f"{name} {share:.1%}" for name, share in self.class_probabilities.items())
+            lines.append(f"  {'probabilities':20}{', '.join(shares)}")
         return "\n".join(lines)
 
     def __repr__(self) -> str:

@@ -1,10 +1,9 @@
-"""The `posterior` preset: a flow, a point estimator and a Bayesian network on one summary."""
+"""The `posterior` preset: a point estimator and a Bayesian network on one summary."""
 
 import keras
 
 from pycbc_dlwave.networks.building import BuildOptions
 from pycbc_dlwave.networks.dense import build_bayesian_perceptron, build_perceptron
-from pycbc_dlwave.networks.flow import Flow
 from pycbc_dlwave.networks.presets import SmallPreset
 
 SEEN_COEFFICIENTS = 8
@@ -14,25 +13,15 @@ N_FEATURES = SEEN_COEFFICIENTS + 2 + 3 * SUMMARY_PIECES
 real residual, the imaginary residual and the power in each piece of the frequency range."""
 N_AXES = 5
 """Mass ratio; the spins' sum and the rest of them; the same for the tides."""
-N_TARGETS = N_AXES + 3
-"""Those, and the chirp mass, merger time and amplitude."""
+FIRST_VARIANT_OUTPUTS = N_AXES + 3
+"""Models of the unnamed first variant also give a chirp mass, a merger time and an amplitude."""
 DEPTH = 3
-COUPLINGS = (
-    ("affine", (1,)),
-    ("affine", (3,)),
-    ("affine", (0, 2)),
-    ("spline", (1, 3, 4)),
-    ("spline", (0,)),
-    ("spline", (2, 3)),
-    ("spline", (0, 1, 4)),
-)
-"""From the parameters to the noise. The first two flatten the sheets that the data pin down."""
 
 
 def build_estimators(preset: SmallPreset, options: BuildOptions) -> dict[str, keras.Model]:
-    """Build the three networks, under the names of their methods."""
+    """Build the two networks, under the names of their methods."""
+    outputs = N_AXES if preset.variant else FIRST_VARIANT_OUTPUTS
     return {
-        "flow": Flow(N_FEATURES, N_AXES, preset.width, COUPLINGS, seeded=options.seeded),
-        "point": build_perceptron(N_FEATURES, preset.width, DEPTH, N_TARGETS, "point", options),
-        "bayesian": build_bayesian_perceptron(N_FEATURES, preset.width, DEPTH, N_TARGETS, options),
+        "point": build_perceptron(N_FEATURES, preset.width, DEPTH, outputs, "point", options),
+        "bayesian": build_bayesian_perceptron(N_FEATURES, preset.width, DEPTH, outputs, options),
     }

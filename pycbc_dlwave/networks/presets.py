@@ -196,7 +196,7 @@ PRESETS = {
 CLASSIFIER_VARIANTS = ("recurrent", "convolutional")
 SMALL_PRESETS = {
     "classifier": SmallPreset("classifier", preprocessing_version=1, width=24, variant="recurrent"),
-    "posterior": SmallPreset("posterior", preprocessing_version=1, width=128),
+    "posterior": SmallPreset("posterior", preprocessing_version=1, width=128, variant="axes"),
     "autoencoder": SmallPreset("autoencoder", preprocessing_version=1, width=32),
 }
 PRIORS = ("high-spin", "low-spin")

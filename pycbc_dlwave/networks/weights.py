@@ -10,9 +10,10 @@ from keras import layers, ops
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.hdf import read_json, write_array, write_json
-from pycbc_dlwave.networks.flow import Coupling
 
 _STAGES = ("denoiser", "amplitude")
+_RETIRED = "flow/"
+"""Version 1 of a posterior model has a trained flow. The flow is now fitted to each event."""
 
 
 def name_weights(networks: Mapping[str, keras.Model]) -> dict[str, keras.Variable]:
@@ -35,8 +36,6 @@ def _walk(layer: keras.Layer, prefix: str) -> Iterator[tuple[str, keras.Variable
         parts = [layer.query_dense, layer.key_dense, layer.value_dense, layer.output_dense]
     elif isinstance(layer, layers.RNN):
         parts = [layer.cell]
-    elif isinstance(layer, Coupling):
-        parts = [layer.settings]
     else:
         for variable in layer.weights:
             yield f"{prefix}{layer.name}/{variable.name}", variable
@@ -75,10 +74,12 @@ def read_weights(group: h5py.Group, weights: Mapping[str, keras.Variable]) -> No
     damaged = f"{group.file.filename} is damaged: its weights do not fit its configuration"
     shapes = read_json(group, "weight_shapes")
     expected = {name: list(variable.shape) for name, variable in weights.items()}
-    count = sum(math.prod(shape) for shape in expected.values())
-    if shapes != expected or group["weights"].shape != (count,):
+    sizes = [math.prod(shape) for shape in shapes.values()]
+    wanted = {name: shape for name, shape in shapes.items() if not name.startswith(_RETIRED)}
+    if wanted != expected or group["weights"].shape != (sum(sizes),):
         raise InputError(damaged)
     values = group["weights"][()]
     if not np.isfinite(values).all():
         raise InputError(damaged)
-    assign_joined([weights[name] for name in shapes], values)
+    is_wanted = np.repeat([name in wanted for name in shapes], sizes)
+    assign_joined([weights[name] for name in wanted], values[is_wanted])

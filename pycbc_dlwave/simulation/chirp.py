@@ -11,6 +11,7 @@ from pycbc.waveform import get_fd_waveform_sequence
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.simulation.events import Event
+from pycbc_dlwave.simulation.population import PAST_MERGER_HZ
 
 N_FREQUENCIES = 2**15
 """Evenly spaced in their log. A straight line between two of them is out by 0.001 rad at 5 Hz, for
@@ -78,13 +79,13 @@ def _polarisations(event: Event, frequencies: np.ndarray) -> tuple[np.ndarray, n
     if event.source.approximant == ECCENTRIC_APPROXIMANT:
         return _eccentric_polarisations(event, frequencies)
     plus, cross = get_fd_waveform_sequence(
-        sample_points=Array(frequencies),
+        sample_points=Array(np.append(frequencies, PAST_MERGER_HZ)),
         f_ref=event.f_ref,
         coa_phase=event.coa_phase,
         distance=event.distance,
         **event.source.parameters(),
     )
-    return plus.numpy(), cross.numpy()
+    return plus.numpy()[:-1], cross.numpy()[:-1]
 
 
 def _eccentric_polarisations(

@@ -71,14 +71,17 @@ class EventPopulation(Protocol):
         """Draw an event whose network SNR is within a few per cent of ``snr``, which is above 0."""
 
 
-class _Angles(NamedTuple):
+class Angles(NamedTuple):
+    """Sources' places on the sky and their orientations, in radians."""
+
     ra: np.ndarray
     dec: np.ndarray
     polarization: np.ndarray
     inclination: np.ndarray
 
     @classmethod
-    def isotropic(cls, rng: np.random.Generator, count: int) -> "_Angles":
+    def isotropic(cls, rng: np.random.Generator, count: int) -> "Angles":
+        """Draw that many."""
         return cls(
             ra=rng.uniform(0, 2 * np.pi, count),
             dec=np.arcsin(rng.uniform(-1, 1, count)),
@@ -97,6 +100,7 @@ class _Angles(NamedTuple):
         return np.sqrt(power) * chirp_mass ** (5 / 6)
 
     def event(self, index: int, source: Source, rng: np.random.Generator) -> Event:
+        """Give a source one of them, and a random phase."""
         return Event(
             replace(source, inclination=float(self.inclination[index])),
             ra=float(self.ra[index]),
@@ -115,7 +119,7 @@ class Isotropic:
     def draw(self, rng: np.random.Generator, reach: Reach, snr: float) -> Event:
         """Draw an event whose network SNR would be ``snr`` if it were all inspiral."""
         source = self.sources.draw(rng)
-        angles = _Angles.isotropic(rng, 1)
+        angles = Angles.isotropic(rng, 1)
         distance = angles.snr_at_1_mpc(source.chirp_mass, reach).item() / snr
         return replace(angles.event(0, source, rng), distance=distance)
 
@@ -128,6 +132,8 @@ class MergerHistory(NamedTuple):
     """The luminosity distance, in Mpc."""
     density: np.ndarray
     """The share of all mergers in a unit of redshift."""
+    volume: np.ndarray
+    """The comoving volume in a unit of redshift, up to a factor."""
 
 
 @cache
@@ -147,9 +153,10 @@ def merger_history() -> MergerHistory:
     formation = (1 + redshift) ** 2.7 / (1 + ((1 + redshift) / 2.9) ** 5.6)
     delays = np.geomspace(MIN_DELAY_GYR, lookback[-1], _DELAY_POINTS)
     rate = np.interp(lookback[:, None] + delays, lookback, formation, right=0).mean(axis=1)
-    density = rate * comoving**2 / expansion / (1 + redshift)
+    volume = comoving**2 / expansion
+    density = rate * volume / (1 + redshift)
     distance = (1 + redshift) * comoving * Planck18.hubble_distance.to_value("Mpc")
-    return MergerHistory(redshift, distance, density / np.trapezoid(density, redshift))
+    return MergerHistory(redshift, distance, density / np.trapezoid(density, redshift), volume)
 
 
 @dataclass(frozen=True)
@@ -168,7 +175,7 @@ class Cosmological:
         """
         mass2, mass1 = np.sort(rng.uniform(*self.sources.mass, (2, _CANDIDATES)), axis=0)
         chirp_mass = (mass1 * mass2) ** (3 / 5) / (mass1 + mass2) ** (1 / 5)
-        angles = _Angles.isotropic(rng, _CANDIDATES)
+        angles = Angles.isotropic(rng, _CANDIDATES)
         wanted = np.log(angles.snr_at_1_mpc(chirp_mass, reach) / snr)
 
         history = merger_history()

@@ -10,8 +10,13 @@ APPROXIMANT = "IMRPhenomD_NRTidal"
 BOTH_APPROXIMANTS = (APPROXIMANT, "IMRPhenomXAS_NRTidalv3")
 REFERENCE_HZ = 20
 """The frequency at which spins, eccentricity and the phase are defined."""
+PAST_MERGER_HZ = 8192.0
+"""LAL's NRTidal models of the X family put time zero at the last frequency that they are asked for,
+unless that is past the merger. So every sequence of frequencies ends with this one."""
 SNR_SECONDS = int(WAVEFORM_SECONDS)
 """An injection's SNR is that of this many seconds before its merger."""
+HEAVIEST_STAR = 3.0
+"""In solar masses in the source's frame. A heavier body is a black hole, and has no tides."""
 PARAMETERS = ("mass1", "mass2", "spin1z", "spin2z", "lambda1", "lambda2")
 """The intrinsic parameters of a circular binary with aligned spins."""
 
@@ -107,6 +112,22 @@ class MixedPopulation(Population):
         return replace(source, approximant=str(rng.choice(BOTH_APPROXIMANTS)))
 
 
+@dataclass(frozen=True)
+class LightAndHeavy(MixedPopulation):
+    """As many binaries in each octave of mass, of one model, with no tides on the black holes."""
+
+    def draw(self, rng: np.random.Generator) -> Source:
+        """Draw one source, with an isotropic orientation."""
+        mass2, mass1 = np.sort(log_uniform(rng, *self.mass, 2))
+        if mass1 > self.max_mass_ratio * mass2:
+            return self.draw(rng)
+        source = Population.draw(self, rng)
+        # Most of the time the source is near, and otherwise as far as the Einstein Telescope sees.
+        heaviest = HEAVIEST_STAR * (1 + max(rng.uniform(-3, 2), 0))
+        tides = source.lambda1 * (mass1 < heaviest), source.lambda2 * (mass2 < heaviest)
+        return replace(source, mass1=mass1, mass2=mass2, lambda1=tides[0], lambda2=tides[1])
+
+
 POPULATIONS = {
     # Section II of the paper, which leaves the tides open.
     "paper": Population(),
@@ -125,6 +146,9 @@ POPULATIONS = {
         mass=(0.8, 15), spin=(-0.998, 0.998), tidal_deformability=(0, 5000), max_mass_ratio=6
     ),
 }
+POPULATIONS["light-and-heavy"] = LightAndHeavy(
+    **asdict(POPULATIONS["family"]) | {"approximant": BOTH_APPROXIMANTS[1]}
+)
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float, *shape: int) -> np.ndarray:

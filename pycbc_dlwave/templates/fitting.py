@@ -354,19 +354,6 @@ def _as_fit(problem: _Problem, point: _Point, merger_time: float) -> Fit:
     )
 
 
-def draw_phase(
-    summary: SummaryData, source: Source, delay: float, distance: float, rng: np.random.Generator
-) -> float:
-    """Draw `Fit.phase` for a source that merges ``delay`` seconds after the fiducial waveform.
-
-    The likelihood is ``exp(|(d|h)| cos(phase - arg (d|h)))``, which is a von Mises distribution.
-    """
-    size, lag, _ = _compare(summary, source)
-    lag = lag + 2 * np.pi * summary.frequencies * delay
-    d_h = (size / distance * np.exp(1j * lag)) @ summary.d_h
-    return float(rng.vonmises(np.angle(d_h), abs(d_h)))
-
-
 def fitted_waveform(fit: Fit, like: Strain, silent_below: float = 0.0) -> Strain:
     """Return the fitted waveform on the samples of ``like``, with a soft start."""
     return soft_start(fitted_samples(fit, like, silent_below))

@@ -51,8 +51,6 @@ class Task:
     score: Callable[[np.ndarray, np.ndarray], np.ndarray]
     """Each example's figure, given the targets and the networks' output."""
     figure: str = "overlap"
-    effort: float = 1.0
-    """The share of the schedule's steps that this network needs."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +63,9 @@ class Schedule:
     learning_rate: float
     seed: int
 
-    def part(self, effort: float, total: float) -> "Schedule":
-        """Return the schedule of one network, whose effort is that much of the run's total."""
-        minutes = self.minutes * effort / total if self.minutes else None
-        return replace(self, steps=math.ceil(self.steps * effort), minutes=minutes)
+    def part(self, networks: int) -> "Schedule":
+        """Return the schedule of one of that many networks, which share the minutes."""
+        return replace(self, minutes=self.minutes / networks if self.minutes else None)
 
     def learning_rate_at(self, share: float) -> float:
         """Return the learning rate when that share of the schedule is done."""
@@ -160,9 +157,8 @@ def train(
     run = _Run(model, checkpoint, identity, {name: Progress() for name in tasks})
     if checkpoint.exists():
         run.resume()
-    total_effort = sum(task.effort for task in tasks.values())
     for name, task in tasks.items():
-        part = schedule.part(task.effort, total_effort)
+        part = schedule.part(len(tasks))
         if run.progress[name].share(part) < 1:
             _train_network(run, name, task, part)
 

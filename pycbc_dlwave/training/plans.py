@@ -58,14 +58,14 @@ def plan(
             f"the {name} preset trains on a dataset; make one with "
             "pycbc_dlwave_make_dataset, and name it with --dataset-file"
         )
+    if name == "posterior":
+        card = {"training_range": described | posterior.TRAINING_RANGE}
+        return Plan(posterior.posterior_tasks(model, dataset), card)
     if family.holds_whole_signals:
         raise InputError(
             f"the {name} preset sees only a signal's last minutes, and the dataset is of whole "
             f"signals ({family.name}); make one with --family {DEFAULT_FAMILY}"
         )
-    if name == "posterior":
-        card = {"training_range": described | posterior.TRAINING_RANGE}
-        return Plan(posterior.posterior_tasks(model, dataset), card)
     return _plan_bank_free(model, dataset, bands, snr_range)
 
 

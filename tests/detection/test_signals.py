@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import pycbc_dlwave
 from pycbc_dlwave.detection.detections import detect
 from pycbc_dlwave.detection.options import make_settings
 from pycbc_dlwave.detection.segments import condition
@@ -49,3 +50,10 @@ def test_a_refit_sees_the_data_less_the_other_members_and_comes_last(pair):
     assert again.merger_time == pytest.approx(loud.merger_time, abs=1e-3)
     removed = loud.data.whitened.spectrum - again.data.whitened.spectrum
     assert squared_snr(removed, loud.data) == pytest.approx(quiet.match.snr**2, rel=0.05)
+
+
+def test_what_a_template_leaves_of_an_eccentric_signal_is_not_a_second_signal(make_event):
+    source = Source(1.4, 1.21, eccentricity=0.054, approximant="TaylorF2Ecc")
+    event = make_event(80, source=source)
+    result = pycbc_dlwave.extract(event.series(), event.time - 0.3)
+    assert event.score(result).overlap > 0.98

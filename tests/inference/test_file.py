@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import h5py
@@ -10,12 +11,19 @@ import numpy as np
 import pytest
 
 from pycbc_dlwave import InputError, estimate, read
+from pycbc_dlwave.inference.sky_map import SkyMap
+from pycbc_dlwave.io.frames import write_frame
 
 SCALE = 1e21
 
 
 def content(posterior):
-    return vars(posterior) | {"heterodyne": vars(posterior.heterodyne) | {"family": None}}
+    observations = [
+        vars(each) | {"summary": vars(each.summary) | {"family": None}}
+        for each in posterior.observations
+    ]
+    sky_map = {each.name: getattr(posterior.sky_map, each.name) for each in fields(SkyMap)}
+    return vars(posterior) | {"observations": observations, "sky_map": sky_map}
 
 
 @pytest.fixture
@@ -42,40 +50,48 @@ def test_a_tiny_file_that_claims_a_huge_column_is_refused(posterior_file):
         read(posterior_file)
 
 
-def test_the_executable_writes_a_file_that_pycbc_plots(
-    program, frame_file, event, posterior, tmp_path, monkeypatch
+def test_the_executable_writes_a_map_three_plots_and_a_file_for_pycbcs_tools(
+    program, merger, posterior, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("pycbc_dlwave.inference.result.BAND_DRAWS", 5)
-    output = tmp_path / "posterior.hdf"
-    ours = tmp_path / "ours.png"
-    theirs = tmp_path / "theirs.png"
-    words = "--frame-files", frame_file, "--trigger-time", event.time + 0.4
-    status, printed, _ = program("estimate", *words, "--output-file", output, "--plot-file", ours)
-    stored = read(output)
-    assert (status, printed.startswith(str(stored))) == (0, True)
-    assert stored.interval("mchirp") == pytest.approx(posterior.interval("mchirp"), abs=3e-5)
+    monkeypatch.setattr("pycbc_dlwave.inference.band.DRAWS", 5)
+    monkeypatch.chdir(tmp_path)
+    write_frame("data.gwf", {f"{x}:STRAIN": y for x, y in merger.injection.strains.items()})
+    words = "--frame-files", "data.gwf", "--trigger-time", merger.truth["tc"], "--prior", "low-spin"
+    words += "--range", "q", 1, 2, "--samples", 500, "--sky-map-file", "map.fits"
+    plots = "--plot-file", "a.png", "--sky-plot-file", "b.png", "--waveform-plot-file", "c.png"
+    status, printed, _ = program("estimate", *words, *plots, "--output-file", "posterior.hdf")
+    stored = read("posterior.hdf")
+    assert (status, printed.startswith(str(stored)), stored.prior["q"]) == (0, True, [1, 2])
+    assert stored.interval("mchirp") == pytest.approx(posterior.interval("mchirp"), abs=1.5e-4)
 
-    plotter = Path(sys.executable).with_name("pycbc_inference_plot_posterior")
-    words = "--input-file", output, "--output-file", theirs, "--plot-marginal", "--plot-scatter"
-    subprocess.run([plotter, *words, "--parameters", "mchirp", "chi_eff"], check=True)
-    assert all(path.stat().st_size > 10_000 for path in (ours, theirs))
+    def run(name, *words):
+        path = Path(sys.executable).with_name(f"pycbc_inference_{name}")
+        subprocess.run([path, "--input-file", "posterior.hdf", *words], check=True)
+
+    run("table_summary", "--output-file", "table.html")
+    scatter = "--plot-scatter", "--z-arg", "snr", "--parameters", "mchirp", "distance"
+    run("plot_posterior", "--output-file", "d.png", *scatter)
+    assert f"{stored.median['distance']:.0f}" in Path("table.html").read_text()
+    assert all(
+        Path(x).stat().st_size > 10_000 for x in ("a.png", "b.png", "c.png", "d.png", "map.fits")
+    )
 
 
-def test_scaled_strain_gives_no_distance_until_its_scale_is_stated(event, posterior, tmp_path):
+def test_scaled_strain_gives_no_distance_until_its_scale_is_stated(event, tmp_path):
     series = event.series(event.samples * SCALE)
-    estimate(series, event.time, samples=500).write(tmp_path / "scaled.hdf")
+    options = {"channel": "E1:STRAIN", "prior": "low-spin", "samples": 500}
+    estimate(series, event.time, **options).write(tmp_path / "scaled.hdf")
     unknown = read(tmp_path / "scaled.hdf")
-    assert "distance" not in unknown.samples | unknown.prior
+    assert not {"distance", "effective_distance", "ra"} & unknown.samples.keys()
     assert "distance" not in str(unknown)
     with pytest.raises(InputError, match="--strain-scale"):
         unknown.interval("distance")
-    assert unknown.interval("mchirp") == pytest.approx(posterior.interval("mchirp"), abs=5e-5)
-    distances = pytest.approx(posterior.interval("distance"), rel=0.01)
-    assert np.multiply(unknown.interval("distance_over_scale"), SCALE) == distances
 
-    stated = estimate(series, event.time, samples=500, strain_scale=SCALE)
-    assert stated.interval("distance") == distances
-    assert stated.log_evidence == pytest.approx(unknown.log_evidence, abs=0.1)
+    stated = estimate(series, event.time, strain_scale=SCALE, **options)
+    assert unknown.interval("mchirp") == pytest.approx(stated.interval("mchirp"), abs=5e-5)
+    distances = np.multiply(unknown.interval("distance_over_scale"), SCALE)
+    assert distances == pytest.approx(stated.interval("effective_distance"), rel=0.015)
+    assert stated.median["distance"] < stated.median["effective_distance"]
 
 
 @pytest.mark.parametrize("strain_scale", [None, SCALE])

@@ -1,23 +1,14 @@
-"""No posterior of noise, and none that an edge of the prior has made sharp."""
+"""No posterior of noise, and none that the prior has made sharp."""
 
-import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from pycbc import conversions
-from scipy.special import logsumexp
 
-from pycbc_dlwave import InputError, estimate, extract, extract_many, read, scan
+from pycbc_dlwave import InputError, estimate, extract, extract_many, scan
 from pycbc_dlwave.common.errors import RunError
-from pycbc_dlwave.inference import black_holes
-from pycbc_dlwave.inference.likelihood import Likelihood
-from pycbc_dlwave.inference.parameters import Shape
-from pycbc_dlwave.inference.prior import ExtrinsicPrior
-from pycbc_dlwave.inference.proposal import Proposal
-from pycbc_dlwave.io.frames import write_frame
+from pycbc_dlwave.inference.options import DEFAULT_APPROXIMANT
 from pycbc_dlwave.simulation.population import Source
-
-BLACK_HOLE = Source(4.5, 1.35, lambda2=500)
 
 
 @pytest.fixture(scope="module")
@@ -28,149 +19,98 @@ def network(make_event):
     return events, scan({name: event.series() for name, event in events.items()}, progress=False)
 
 
-@pytest.fixture(scope="module")
-def noise_at_a_trigger(network):
+@pytest.mark.parametrize("trust_prior", [False, True])
+def test_other_noise_at_a_scans_trigger_is_refused_as_noise(network, method, trust_prior):
     events, triggers = network
     noise = events["E1"].series(events["E1"].simulator.noise(np.random.default_rng(5)))
     (found,) = extract_many(noise, triggers, channel="E1:STRAIN", progress=False)
-    return found
-
-
-@pytest.fixture(scope="module")
-def quiet_detector(network, tmp_path_factory):
-    events, triggers = network
-    (found,) = extract_many(events["E2"].series(), triggers, channel="E2:STRAIN", progress=False)
-    found.write(path := tmp_path_factory.mktemp("quiet") / "quiet.hdf")
-    return read(path)
-
-
-@pytest.fixture(scope="module")
-def black_hole(make_event):
-    return make_event(20, source=BLACK_HOLE).extract(family="bns-v1")
-
-
-@pytest.fixture
-def run_on(program, tmp_path):
-    """Run the executable on a frame of an event, and return its status, output and errors."""
-
-    def run(event, *words, samples=None):
-        frame = tmp_path / "data.gwf"
-        strain = event.simulator.strain(event.samples if samples is None else samples)
-        write_frame(frame, {"E1:STRAIN": strain})
-        files = "--frame-files", frame, "--output-file", tmp_path / "posterior.hdf"
-        return program("estimate", *files, "--trigger-time", event.time, *words)
-
-    return run
-
-
-@pytest.mark.parametrize("trust_prior", [False, True])
-def test_other_noise_at_a_scans_trigger_is_refused_as_noise(
-    noise_at_a_trigger, method, trust_prior
-):
     with pytest.raises(InputError, match=r"no signal detected.* is not taken over"):
-        estimate(noise_at_a_trigger, method=method, trust_prior=trust_prior)
+        estimate(found, method=method, trust_prior=trust_prior)
 
 
-@pytest.mark.parametrize("trust_prior", [False, True])
-def test_a_result_with_anothers_significance_is_refused_as_that(
-    quiet_detector, method, trust_prior
-):
-    assert quiet_detector.detected
+def test_a_result_with_anothers_significance_is_refused_as_that(network):
+    events, triggers = network
+    (quiet,) = extract_many(events["E2"].series(), triggers, channel="E2:STRAIN", progress=False)
+    assert quiet.detected
     with pytest.raises(InputError, match=r"alone hold no detectable .* significance of the scan's"):
-        estimate(quiet_detector, method=method, trust_prior=trust_prior)
+        estimate(quiet, trust_prior=True)
 
 
-def test_the_executable_refuses_noise_and_a_quiet_detector(network, method, run_on, tmp_path):
-    loud, quiet = network[0].values()
-    for event, samples in ((loud, loud.noise), (quiet, quiet.samples)):
-        status, printed, errors = run_on(event, "--method", method, samples=samples)
-        assert (status, printed) == (1, "")
-        assert "no parameters to estimate: no signal detected" in errors
-    assert not (tmp_path / "posterior.hdf").exists()
-
-
-def test_a_black_hole_that_the_wider_family_extracts_is_refused_too(make_event):
-    with pytest.raises(InputError, match=r"black hole.* than the mass range 1 to 3"):
-        estimate(make_event(20, source=BLACK_HOLE).extract(), samples=500)
-
-
-def test_a_black_hole_is_named_in_place_of_its_twin_of_neutron_stars(black_hole, method):
-    with pytest.raises(InputError, match=r"black hole.* than the mass range 1 to 3") as refusal:
-        estimate(black_hole, method=method, samples=500)
-    masses = re.search(r"about (\S+) and (\S+) solar", str(refusal.value)).groups()
-    assert list(map(float, masses)) == pytest.approx([1.35, 4.5], rel=0.25)
-
-
-def test_the_evidence_for_black_holes_is_that_of_plain_draws_from_their_prior(black_hole):
-    likelihood = Likelihood.of(black_hole.heterodyne, black_hole.chirp_mass)
-    proposal = Proposal(likelihood, ExtrinsicPrior(5 * black_hole.effective_distance, 2))
-    rng = np.random.default_rng(0)
-    count = 8000
-    # At one chirp mass, a plane of masses 3-10 by 1-3 has the density |d mass2 / d log chirp mass|.
-    mass1 = rng.uniform(3, 10, count)
-    mass2, heavier = (
-        conversions.mass2_from_mchirp_mass1(black_hole.chirp_mass * factor, mass1)
-        for factor in (1, np.exp(1e-4))
+def test_the_executable_refuses_noise_and_writes_nothing(program, tmp_path):
+    fake = "--fake-strain", "aLIGOZeroDetHighPower", "--channel-name", "H1:STRAIN"
+    times = "--gps-start-time", 1400000000, "--gps-end-time", 1400000032, "--sample-rate", 2048
+    status, printed, errors = program(
+        "estimate", *fake, *times, "--output-file", tmp_path / "p.hdf"
     )
-    density = (heavier - mass2) / 1e-4 / (3 - 1)
-    kept = (mass2 > 1) & (mass2 < 3)
-    zeros = np.zeros(count)
-    spins = rng.triangular(-0.99, 0, 0.99, count)
-    columns = mass1 / mass2, spins, zeros, zeros, rng.uniform(0, 1000, count)
-    draws = proposal.complete(Shape(*(column[kept] for column in columns)), rng)
-    expected = logsumexp(draws.log_weight, b=density[kept] / count)
-    found = black_holes.weigh_black_holes(proposal, 3, expected, rng)
-    assert found.log_odds == pytest.approx(0, abs=0.6)
+    assert (status, printed, list(tmp_path.iterdir())) == (1, "", [])
+    assert "no parameters to estimate: no signal detected" in errors
 
 
-def test_a_trusted_prior_gives_a_posterior_that_says_what_spoke_against_it(
-    make_event, run_on, tmp_path
-):
-    event = make_event(20, source=BLACK_HOLE)
-    status, _, errors = run_on(event, "--method", "point")
-    assert (status, "--trust-prior" in errors) == (1, True)
-    status, printed, _ = run_on(event, "--method", "point", "--trust-prior")
-    stored = read(tmp_path / "posterior.hdf")
-    assert (status, stored.provenance["trust_prior"]) == (0, True)
-    assert "the prior was trusted, although a neutron star with a black hole" in stored.notes[-1]
-    assert stored.notes[-1] in printed
+def test_a_fast_spin_is_refused_by_the_low_spin_prior(make_merger):
+    merger = make_merger(Source(1.5, 1.4, -0.4, -0.4, 300, 400, approximant=DEFAULT_APPROXIMANT))
+    with pytest.raises(InputError, match=r"do not fit this signal.* try the prior high-spin"):
+        estimate(merger.extract(), prior="low-spin")
 
 
-def test_a_black_hole_that_is_nearly_as_likely_is_named_in_the_notes(make_event):
-    twin = make_event(14, source=Source(2.4, 2.2, -0.2, -0.2, 900, 900)).extract()
-    (note,) = estimate(twin, samples=500).notes
-    assert re.search(r"black hole.* nearly as well .*log Bayes factor -[0-2]\.", note)
+def test_a_twin_within_a_narrow_prior_is_refused_unless_that_is_trusted(results):
+    options = {"ranges": {"spin1z": (0.4, 0.6), "spin2z": (-0.1, 0.1)}, "samples": 100}
+    with pytest.raises(InputError, match=r"high-spin explains it better.* --trust-prior"):
+        estimate(results, **options)
+    assert "the prior was trusted" in estimate(results, trust_prior=True, **options).notes[-1]
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_ordinary_stars_with_small_tides_are_not_taken_for_a_black_hole(make_event, seed):
-    event = make_event(30, seed, Source(2.0, 1.95, 0.01, -0.02, 50, 60)).extract()
-    assert estimate(event, method="point").notes == ()
+def test_a_source_past_the_familys_edge_is_refused(make_merger):
+    source = Source(0.95, 0.78, 0, 0, 500, 900, approximant=DEFAULT_APPROXIMANT)
+    result = make_merger(replace(source, mass1=0.81, mass2=0.795), snr=40).extract()
+    with pytest.raises(InputError, match=r"piles up at the lower end of the mass range 0.8 to 15"):
+        estimate(result, samples=200)
 
 
-def test_the_reported_black_hole_is_refused_by_the_mass_range(real_data):
-    event = extract(real_data / "reports/nsbh.hdf")
-    for method in ("flow", "bayesian", "point"):
-        with pytest.raises(InputError, match="the mass range 1 to 3"):
-            estimate(event, method=method, samples=500)
+def test_the_wrong_counterpart_is_refused(results):
+    with pytest.raises(InputError, match="no source at that sky position"):
+        estimate(results, sky_position=(1.0, 0.5), trust_prior=True)
+
+
+def test_detectors_that_were_fitted_apart_are_refused(event):
+    results = extract({"H1": event.series(), "L1": event.series()}, event.time)
+    assert results.snr == results["H1"].snr
+    with pytest.raises(InputError, match=r"not one coherent fit.* the same strain"):
+        estimate(results)
+
+
+def test_a_posterior_that_cannot_be_sampled_is_not_given(results, monkeypatch):
+    monkeypatch.setattr("pycbc_dlwave.inference.sampler.MAX_DRAWS_PER_SAMPLE", 1)
+    with pytest.raises(RunError, match="could not sample"):
+        estimate(results, prior="low-spin", samples=1000)
 
 
 @pytest.mark.parametrize(
-    ("source", "prior", "cause"),
+    ("options", "cause"),
     [
-        (Source(1.4, 1.4, 0.07, 0.07, 400, 400), "low-spin", "upper end of the spin range -0.05"),
-        (Source(1.5, 1.4, 0.8, 0.7), "low-spin", "do not fit this signal .* try the prior high"),
-        (Source(1.0, 1.0, 0, 0, 900, 900), "high-spin", "1.00 solar masses, .* range 1 to 3"),
-        (Source(3.05, 3.05), "low-spin", "3.05 solar masses, outside the mass range 1 to 3$"),
+        ({"method": "mcmc"}, "choose from flow"),
+        ({"samples": 0}, "from 1 to"),
+        ({"seed": -1}, "seed"),
+        ({"prior": "medium-spin"}, "neither a model file nor one of: high-spin, low-spin, et"),
+        ({"ranges": {"mass": (1, 2)}}, "no range 'mass'"),
+        ({"ranges": {"q": (0.5, 1)}}, "can only be narrowed"),
+        ({"ranges": {"q": (2, 1)}}, "first end must be the lower"),
+        ({"ranges": {"q": 2}}, "two numbers"),
+        ({"ranges": {"mass1": (1, 2), "mass2": (3, 4)}}, "no binary of the prior"),
+        ({"ranges": {"q": (1, 2)}, "method": "point"}, "not trained on a range of q"),
+        ({"sky_position": (197.45, -23.38)}, "in radians"),
+        ({"trigger_time": 0}, "give it alone"),
     ],
 )
-def test_a_source_at_or_past_an_edge_of_ours_is_refused_by_its_name(
-    make_event, source, prior, cause
-):
-    event = make_event(30, source=source).extract()
-    for method in ("flow", "point"):
-        with pytest.raises(InputError, match=cause):
-            estimate(event, prior=prior, method=method, samples=200)
+def test_a_bad_choice_is_named(results, options, cause):
+    with pytest.raises(InputError, match=cause):
+        estimate(results, **options)
+
+
+def test_the_shared_black_hole_gets_a_posterior_that_holds_it(real_data):
+    found = estimate(real_data / "reports/nsbh.hdf", samples=1000)
+    for name, value in {"mchirp": 2.5991, "q": 6.3 / 1.55}.items():
+        low, high = found.interval(name, 0.99)
+        assert low < value < high
 
 
 @pytest.mark.parametrize(
@@ -187,33 +127,6 @@ def test_equal_masses_no_tides_and_extremal_spins_are_natures_edges(make_event, 
     low, high = found.interval("mchirp", 0.999)
     assert low < source.chirp_mass < high
     assert found.notes == estimate(event, prior=prior, method="point").notes == ()
-
-
-@pytest.mark.parametrize(
-    ("mass", "cause"),
-    [
-        (3.13, r"two stars of 3\.13 solar masses, outside the mass range 1 to 3"),
-        (3.5, r"a merger is there.* chirp mass about 3\.0.* outside the family's 1 to 3"),
-    ],
-)
-def test_a_signal_that_is_too_heavy_is_refused_as_that_whether_or_not_it_is_extracted(
-    make_event, mass, cause
-):
-    event = make_event(60, source=Source(mass, mass))
-    with pytest.raises(InputError, match=cause):
-        estimate(event.series(), event.time)
-
-
-def test_a_signal_that_the_model_does_not_describe_is_refused_by_its_chi_squared(make_event):
-    source = Source(1.4, 1.3, eccentricity=0.05, approximant="TaylorF2Ecc")
-    with pytest.raises(InputError, match=r"chi-squared is \d+.* not a circular binary"):
-        estimate(make_event(60, source=source).extract())
-
-
-def test_a_flow_that_runs_out_of_draws_gives_no_posterior(result, monkeypatch):
-    monkeypatch.setattr("pycbc_dlwave.inference.importance.MAX_DRAWS_PER_SAMPLE", 1)
-    with pytest.raises(RunError, match=r"2,048 draws gave \d+ effective samples"):
-        estimate(result)
 
 
 @pytest.mark.parametrize(

@@ -1,104 +1,117 @@
-import keras
+"""Each part of the flow, against a plain sum or a known answer."""
+
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
-from pycbc_dlwave.common.backend import compiled
 from pycbc_dlwave.common.sampling import resample
-from pycbc_dlwave.inference.cube import Cube
-from pycbc_dlwave.inference.importance import LEAST_SPREAD, draw_rounds, draw_unrefined
-from pycbc_dlwave.inference.parameters import Sources
-from pycbc_dlwave.inference.prior import Prior
-from pycbc_dlwave.inference.proposal import Draws
-from pycbc_dlwave.networks.flow import Flow
+from pycbc_dlwave.inference.cube import Cube, TrainedRanges
+from pycbc_dlwave.inference.distances import distance_at
+from pycbc_dlwave.inference.importance import Rounds, Weighted
+from pycbc_dlwave.inference.parameters import Orientations
+from pycbc_dlwave.inference.polarisations import (
+    OrientationSum,
+    Polarised,
+    amplitudes_of,
+    shifted_uniforms,
+)
+from pycbc_dlwave.inference.prior import NAMED_PRIORS, Prior
+from pycbc_dlwave.inference.spins import SpinRays
 
-PRIOR = Prior((1, 3), (-0.998, 0.998), (0, 5000))
 
-
-@given(st.lists(st.floats(0.01, 0.99), min_size=5, max_size=5), st.floats(0.9, 2.5))
+@given(st.lists(st.floats(0.01, 0.99), min_size=5, max_size=5), st.floats(0.8, 12))
 def test_the_cube_maps_back_onto_itself(point, chirp_mass):
-    cube = Cube(PRIOR, chirp_mass)
-    shape, _ = cube.shapes(np.array([point]))
-    assert cube.points(shape)[0] == pytest.approx(point, abs=1e-6)
+    cube = Cube(TrainedRanges((0.8, 15), (-0.998, 0.998), (0, 5000)), chirp_mass)
+    binaries = cube.binaries(np.array([point]), np.array([chirp_mass]))
+    assert cube.points(binaries)[0] == pytest.approx(point, abs=1e-6)
 
 
-def test_the_cubes_density_gives_a_normalised_prior_that_is_uniform_in_each_star():
+@given(st.floats(1, 6), st.floats(1, 14), st.floats(1, 14), st.floats(0.05, 0.3))
+def test_the_spins_rays_cover_their_ranges_evenly(q, first, second, speed):
     rng = np.random.default_rng(0)
-    total = moments = 0
-    edges = np.linspace(np.log(0.87), np.log(2.62), 201)
-    for chirp_mass in np.exp((edges[1:] + edges[:-1]) / 2):
-        shape, log_jacobian = Cube(PRIOR, chirp_mass).shapes(rng.random((2000, 5)))
-        density = np.exp(log_jacobian + PRIOR.log_mass_density(chirp_mass, shape.q))
-        weight = density * np.diff(edges)[0] / 2000
-        total += weight.sum()
-        moments += np.array([shape.spin2z**2, shape.lambda1**2]) @ weight
-    assert total == pytest.approx(1, rel=0.01)
-    assert moments == pytest.approx([0.998**2 / 3, 5000**2 / 3], rel=0.015)
+    count = 40_000
+    ranges = (-0.5, 0.9), (-0.9, 0.9)
+    quadrupoles = np.repeat([[first], [second]], count, axis=1)
+    rays = SpinRays.of(rng.random(count), np.full(count, q), quadrupoles, speed, ranges)
+    spins = rays.spins(rng.uniform(*rays.limits.T))
+    weights = np.exp(rays.log_density) * np.ptp(rays.limits, axis=1) / count
+    assert weights.sum() == pytest.approx(1, abs=0.02)
+    assert spins @ weights == pytest.approx([0.2, 0], abs=0.02)
+    assert spins[1] ** 2 @ weights == pytest.approx(0.27, abs=0.01)
 
 
-@pytest.mark.keras
-def test_the_flow_inverts_and_its_jacobian_is_that_of_its_map():
+def test_the_prior_is_uniform_in_each_mass_and_in_comoving_volume():
+    from astropy.cosmology import Planck18
+
+    narrow, wide = (Prior(mass1=(2, x), mass2=(1, 2), redshift=(0, 1)) for x in (3, 5))
+    assert wide.normalisation / narrow.normalisation == pytest.approx(3, rel=0.01)
+    redshifts = np.linspace(0, 2, 201)
+    rates = Planck18.differential_comoving_volume(redshifts).value / (1 + redshifts)
+    share = np.trapezoid(rates[:101]) / np.trapezoid(rates)
+    near, far = wide.distances.between(distance_at(np.array([[0, 0], [1, 2]])))
+    assert near / far == pytest.approx(share, rel=0.01)
+
+
+@pytest.mark.parametrize(("inclination", "cross"), [(0.3, 0.2), (1.4, 0.5j), (2.4, 0.97)])
+def test_the_sum_over_orientations_is_the_plain_integral(inclination, cross):
     rng = np.random.default_rng(0)
-    flow = Flow(3, 2, 8, [("affine", (0,)), ("spline", (1,)), ("spline", (0,))])
-    flow.set_weights([rng.normal(0, 0.15, weight.shape) for weight in flow.weights])
-    features = np.ones((1, 3), "f4")
-    noise = rng.normal(0, 2, (200, 2)).astype("f4")
-    forward = compiled(lambda x: flow.from_noise(features, x))
-    points, log_jacobian = forward(noise)
-    density = keras.ops.convert_to_numpy(flow((features.repeat(200, 0), points)))
-    assert density == pytest.approx(stats.norm.logpdf(noise).sum(1) - log_jacobian, abs=2e-3)
-    slopes = [
-        (forward(noise + h)[0] - forward(noise - h)[0]) / 0.004
-        for h in 0.002 * np.eye(2, dtype="f4")
-    ]
-    assert np.std(log_jacobian) > 0.1
-    assert np.median(abs(np.log(np.linalg.det(np.stack(slopes, -1))) - log_jacobian)) < 2e-3
+    power = 150.0
+    matrix = power * np.array([[1, cross], [np.conj(cross), 1]])
+    d_h = matrix @ amplitudes_of(Orientations(*np.array([[1.0, inclination, 0.4, 0]]).T))[0]
+    distances = NAMED_PRIORS["high-spin"].distances
+
+    count = 400_000
+    angles = np.arccos(rng.uniform(-1, 1, count)), rng.uniform(0, np.pi, count), np.zeros(count)
+    plain = Orientations(np.exp(rng.uniform(np.log(10), np.log(1000), count)), *angles)
+    amplitudes = 100 * amplitudes_of(plain)
+    product = abs(amplitudes.conj() @ d_h)
+    h_h = np.einsum("ni,ij,nj->n", amplitudes.conj(), matrix, amplitudes).real
+    log_terms = (
+        np.log(special.i0e(product)) + product - h_h / 2 + distances.log_density(plain.distance)
+    )
+    wanted = special.logsumexp(log_terms) + np.log(np.log(100) / count)
+
+    rows = 500
+    polarised = Polarised(
+        np.tile(d_h, (rows, 1)), np.full(rows, power), np.full(rows, power * cross)
+    )
+    integral = OrientationSum(distances, (0, np.pi), 100)
+    limits = np.array([[10.0], [1000.0]])
+    candidates = integral.candidates(polarised, limits, shifted_uniforms(32, rows, rng))
+    drawn, _, log_evidence = integral.draw(polarised, candidates, rng)
+    assert special.logsumexp(log_evidence) - np.log(rows) == pytest.approx(wanted, abs=0.08)
+    mean = special.softmax(log_terms) @ plain.distance
+    assert special.softmax(log_evidence) @ drawn.distance == pytest.approx(mean, rel=0.04)
 
 
-def weighted(log_density):
-    """Return draws whose sources' first columns are the points themselves."""
-
-    def complete(points):
-        columns = np.resize(points.T, (len(Sources._fields), len(points)))
-        return Draws(Sources(*columns), *[log_density(points)] * 3)
-
-    return complete
+class Points(NamedTuple):
+    values: np.ndarray
 
 
-def sample(complete, dimensions, wanted, rng):
-    rounds = draw_rounds(complete, dimensions, wanted, rng)
-    return next((found for found in rounds if found.suffices(wanted)), None)
-
-
-def test_small_batches_from_the_flow_add_up_to_the_evidence():
-    target = weighted(lambda x: stats.multivariate_normal([0.3, 0], 0.5).logpdf(x) + 7)
-    *_, found = draw_unrefined(target, 2, 50, 20, np.random.default_rng(0))
-    assert len(found.weights) == 1000
-    assert found.log_evidence == pytest.approx(7, abs=3 * found.log_evidence_error)
-    assert found.log_evidence_error < 0.03
+def sample(log_density, dimensions, wanted, rng):
+    rounds = Rounds.from_prior(dimensions)
+    for _ in range(25):
+        rounds.draw(lambda points: (Points(points), log_density(points)), 500, rng)
+        rounds.refit(rng)
+        found = Weighted.of([rounds])
+        if found.suffices(wanted):
+            return found
+    return None
 
 
 def test_a_poor_proposal_is_refined_until_the_evidence_and_moments_are_right():
-    target = stats.multivariate_normal([2, -1, 0], np.diag([0.1, 0.05, 1]) ** 2)
-    found = sample(weighted(lambda x: target.logpdf(x) + 7), 3, 2000, np.random.default_rng(0))
-    assert found.effective_samples > 0.2 * len(found.weights)
+    target = stats.multivariate_normal([2, -1, 0], np.diag([0.1, 0.005, 1]) ** 2)
+    found = sample(lambda x: target.logpdf(x) + 7, 3, 2000, np.random.default_rng(0))
+    assert found.efficiency > 0.2
     assert found.log_evidence == pytest.approx(7, abs=0.06)
-    chosen = found.draws.sources.take(resample(found.weights, 2000, offset=0.5))
-    assert np.std(chosen[:3], axis=1) == pytest.approx([0.1, 0.05, 1], rel=0.07)
+    chosen = found.draws.values[resample(found.weights, 2000, offset=0.5)]
+    assert chosen.std(axis=0) == pytest.approx([0.1, 0.005, 1], rel=0.07)
 
 
 def test_weights_that_never_settle_give_no_posterior():
     rng = np.random.default_rng(0)
-    assert sample(weighted(lambda x: rng.normal(0, 6, len(x))), 2, 500, rng) is None
-
-
-@pytest.mark.parametrize("width", [1e-2, 1e-5, 1e-8])
-def test_a_proposal_that_misses_by_far_never_gives_a_wrong_posterior(width):
-    def log_density(points):
-        return -np.sum((points - 1) ** 2, axis=1) / (2 * width**2)
-
-    found = sample(weighted(log_density), 2, 500, np.random.default_rng(0))
-    if found or width > LEAST_SPREAD:
-        assert found.log_evidence == pytest.approx(np.log(2 * np.pi * width**2), abs=0.15)
+    assert sample(lambda x: rng.normal(0, 6, len(x)), 2, 500, rng) is None

@@ -15,17 +15,19 @@ from pycbc_dlwave.family.amplitude import amplitude, taper
 from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family, chirp_mass_of
 from pycbc_dlwave.family.post_newtonian import frequency_before_merger
 from pycbc_dlwave.finder.relative_binning import N_NODES, nodes_of, to_nodes
-from pycbc_dlwave.inference.cube import Cube
+from pycbc_dlwave.inference.cube import Cube, TrainedRanges
 from pycbc_dlwave.inference.features import fit_reference, node_basis
-from pycbc_dlwave.inference.parameters import Shape
-from pycbc_dlwave.inference.prior import Prior
-from pycbc_dlwave.inference.targets import to_targets
-from pycbc_dlwave.networks.estimators import N_TARGETS
+from pycbc_dlwave.inference.parameters import Binaries
+from pycbc_dlwave.networks.estimators import N_AXES
 from pycbc_dlwave.networks.model import Model
 from pycbc_dlwave.simulation.population import PARAMETERS, SNR_SECONDS, log_uniform
 from pycbc_dlwave.training.dataset import Dataset
 from pycbc_dlwave.training.loop import Task
-from pycbc_dlwave.training.random_psds import dataset_psd_power, random_psd_power
+from pycbc_dlwave.training.random_psds import (
+    dataset_psd_power,
+    random_psd_power,
+    whole_signal_psd_power,
+)
 
 SNR_RANGE = (8.0, 500.0)
 COMMON_SNR_RANGE = (10.0, 90.0)
@@ -36,24 +38,20 @@ OWN_DETECTOR_SHARE = 0.25
 SHORT_DATA_SECONDS = (6, SNR_SECONDS)
 SHORT_DATA_SHARE = 0.25
 """Of the examples, whose data start that long before the merger."""
+LONG_DATA_SECONDS = (SNR_SECONDS, 30_000)
+"""The rest, for a family of whole signals."""
 STRAY = 1.5
 """The fit starts up to this many of its own errors from the source, as the finder's may."""
-CUBE_EDGE = 1e-5
+CUBE_EDGE = 1e-4
 """Points keep this far inside the cube, whose faces the stretch sends to infinity."""
-LOSS_KNEE = 20.0
-"""Above this the flow's loss grows only as its log, so that the rare example whose reference is
-far astray cannot swamp a step."""
-QUICK_EFFORT = 0.12
-"""The point and Bayesian networks need this share of the flow's steps."""
 TRAINING_RANGE = {"snr": SNR_RANGE, "noise": "the dataset's curve, and random smooth curves"}
 
 
 @dataclass(frozen=True)
 class _Examples:
     features: np.ndarray
-    points: np.ndarray
-    """The cube's axes, stretched so that a uniform distribution becomes a unit Gaussian."""
     targets: np.ndarray
+    """The cube's axes, stretched so that a uniform distribution becomes a unit Gaussian."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class _Generator:
     """Makes summary data of a dataset's sources directly at the nodes."""
 
     dataset: Dataset
-    prior: Prior
+    ranges: TrainedRanges
     detectors: np.ndarray
     """The power at the nodes of the dataset's PSD, and then of each random one."""
 
@@ -82,10 +80,10 @@ class _Generator:
         d_h = h_h * size * phasor(step @ node_basis(family)) + noise * np.sqrt(h_h)
 
         reference = fit_reference(family, d_h, h_h, coefficients + step)
-        in_cube = Cube(self.prior, reference.chirp_mass).points(_shape(sources.parameters[chosen]))
+        binaries = _binaries(sources.parameters[chosen], chirp_mass)
+        in_cube = Cube(self.ranges, reference.chirp_mass).points(binaries)
         points = ndtri(in_cube.clip(CUBE_EDGE, 1 - CUBE_EDGE))
-        targets = to_targets(reference, points, chirp_mass)
-        return _Examples(reference.features, points.astype(np.float32), targets)
+        return _Examples(reference.features, points.astype(np.float32))
 
     def _draw_power(self, rng: np.random.Generator, chirp_mass: np.ndarray) -> np.ndarray:
         """Draw a detector for each source, and cut its power where the data start."""
@@ -94,17 +92,23 @@ class _Generator:
         chosen = np.where(rng.random(n) > OWN_DETECTOR_SHARE, others, 0)
         is_short = rng.random(n) < SHORT_DATA_SHARE
         short_seconds = log_uniform(rng, *SHORT_DATA_SECONDS, n)
-        seconds = np.where(is_short, short_seconds, self.dataset.family.duration)
+        family = self.dataset.family
+        longest = (
+            log_uniform(rng, *LONG_DATA_SECONDS, n)
+            if family.holds_whole_signals
+            else family.duration
+        )
+        seconds = np.where(is_short, short_seconds, longest)
         start = frequency_before_merger(chirp_mass, seconds)[:, None]
-        nodes = nodes_of(self.dataset.family.grid)
+        nodes = nodes_of(family.grid)
         nodes_past_start = np.log(nodes / start) / np.log(nodes[1] / nodes[0])
         return self.detectors[chosen] * np.clip(nodes_past_start + 0.5, 0, 1)
 
 
-def _shape(parameters: np.ndarray) -> Shape:
+def _binaries(parameters: np.ndarray, chirp_mass: np.ndarray) -> Binaries:
     stars = dict(zip(PARAMETERS, parameters.astype(float).T, strict=True))
     q = stars.pop("mass1") / stars.pop("mass2")
-    return Shape(q=q, **stars)
+    return Binaries(mchirp=chirp_mass, q=q, eccentricity=np.zeros(len(q)), **stars)
 
 
 def _draw_snr(rng: np.random.Generator, n: int) -> np.ndarray:
@@ -117,11 +121,11 @@ def _draw_stray(
     family: Family, rng: np.random.Generator, coefficients: np.ndarray, power: np.ndarray
 ) -> np.ndarray:
     """Draw a step from each source, of about the size of a fit's error."""
-    basis = node_basis(family)
-    products = (basis[:, None] * basis).reshape(-1, N_NODES).astype(float)
+    basis = node_basis(family).astype(float)
+    products = (basis[:, None] * basis).reshape(-1, N_NODES)
     fisher_matrix = (power @ products.T).reshape(-1, len(basis), len(basis))
     # The constant phase is free, which takes each basis vector's weighted mean out.
-    moment = power @ basis.T.astype(float)
+    moment = power @ basis.T
     fisher_matrix -= moment[:, None] * moment[..., None] / power.sum(axis=1)[:, None, None]
     precision = family.prior_precision[family.mass_bin(coefficients), WIDEST_PRIOR]
     root = np.linalg.cholesky(fisher_matrix + precision)
@@ -129,43 +133,32 @@ def _draw_stray(
     return np.linalg.solve(root.swapaxes(1, 2), noise)[..., 0]
 
 
-def _flow_loss(_: Tensor, log_density: Tensor) -> Tensor:
-    return ops.minimum(-log_density, LOSS_KNEE) + ops.log1p(ops.relu(-log_density - LOSS_KNEE))
-
-
-def _log_density(_: np.ndarray, log_density: np.ndarray) -> np.ndarray:
-    return log_density
-
-
 def _squared_error(targets: Tensor, outputs: Tensor) -> Tensor:
-    return ops.mean((targets - outputs[:, :N_TARGETS]) ** 2, axis=1)
+    return ops.mean((targets - outputs[:, :N_AXES]) ** 2, axis=1)
 
 
 def _negative_log_likelihood(targets: Tensor, outputs: Tensor) -> Tensor:
-    mean = outputs[:, :N_TARGETS]
-    log_spread = outputs[:, N_TARGETS:]
-    return ops.sum(((targets - mean) * ops.exp(-log_spread)) ** 2 / 2 + log_spread, axis=1)
+    mean, log_spread = (half[:, :N_AXES] for half in ops.split(outputs, 2, axis=1))
+    terms = ((targets - mean) * ops.exp(-log_spread)) ** 2 / 2 + log_spread
+    return ops.sum(terms, axis=1)
 
 
 def _error(targets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.mean((targets - outputs[:, :N_TARGETS]) ** 2, axis=1))
+    return np.sqrt(np.mean((targets - outputs[:, :N_AXES]) ** 2, axis=1))
 
 
 def posterior_tasks(model: Model, dataset: Dataset) -> dict[str, Task]:
     """Return a task for each method. The dataset's ranges become the prior."""
-    prior = Prior.from_card(dataset.card)
-    if any(low == high for low, high in asdict(prior).values()):
+    ranges = TrainedRanges.from_card(dataset.card)
+    if any(low == high for low, high in asdict(ranges).values()):
         raise InputError("the dataset is the prior, so its masses, spins and tides must all vary")
     grid = dataset.family.grid
     rng = np.random.default_rng(0)
-    powers = [dataset_psd_power(dataset), *(random_psd_power(grid, rng) for _ in range(DETECTORS))]
+    draw_power = whole_signal_psd_power if dataset.family.holds_whole_signals else random_psd_power
+    powers = [dataset_psd_power(dataset), *(draw_power(grid, rng) for _ in range(DETECTORS))]
     detectors = to_nodes(nodes_of(grid), grid.frequencies, np.array(powers))
-    generator = _Generator(dataset, prior, detectors)
+    generator = _Generator(dataset, ranges, detectors)
     noise_size = model.networks["bayesian"].inputs[1].shape[1]
-
-    def flow_batch(split: str, rng: np.random.Generator, n: int) -> tuple[Tensor, Tensor]:
-        examples = generator.draw(split, rng, n)
-        return (examples.features, examples.points), examples.targets
 
     def point_batch(split: str, rng: np.random.Generator, n: int) -> tuple[Tensor, Tensor]:
         examples = generator.draw(split, rng, n)
@@ -180,9 +173,6 @@ def posterior_tasks(model: Model, dataset: Dataset) -> dict[str, Task]:
         return partial(Task, partial(batch, "training"), partial(batch, "validation"))
 
     return {
-        "flow": task_of(flow_batch)(_flow_loss, _log_density, "log density"),
-        "point": task_of(point_batch)(_squared_error, _error, "error", QUICK_EFFORT),
-        "bayesian": task_of(bayesian_batch)(
-            _negative_log_likelihood, _error, "error", QUICK_EFFORT
-        ),
+        "point": task_of(point_batch)(_squared_error, _error, "error"),
+        "bayesian": task_of(bayesian_batch)(_negative_log_likelihood, _error, "error"),
     }

@@ -1,0 +1,60 @@
+"""The likelihood as a model of ``pycbc.inference``, under the name ``dlwave``."""
+
+from collections.abc import Sequence
+from inspect import signature
+from typing import Any
+
+from pycbc.inference.models.base import BaseModel
+
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.extraction.network_result import Extractions
+from pycbc_dlwave.extraction.result import Extraction
+from pycbc_dlwave.inference.likelihood import Likelihood
+from pycbc_dlwave.inference.options import DEFAULT_APPROXIMANT
+from pycbc_dlwave.reading import read
+from pycbc_dlwave.simulation.population import REFERENCE_HZ
+
+_PARAMETERS = tuple(signature(Likelihood.__call__).parameters)[1:]
+_UNMODELLED = ("spin1x", "spin1y", "spin2x", "spin2y")
+
+
+class DlwaveModel(BaseModel):
+    """`Likelihood`, for PyCBC's samplers. The noise's own log likelihood is taken to be zero.
+
+    Parameters
+    ----------
+    variable_params : sequence of str
+        The parameters that are sampled.
+    result_file : str or Path
+        What ``pycbc_dlwave_extract`` wrote. In a configuration file it is ``result-file``.
+    **options
+        Those of every PyCBC model. ``static_params`` may name the ``approximant``.
+    """
+
+    name = "dlwave"
+
+    def __init__(
+        self, variable_params: Sequence[str], result_file: PathLike, **options: Any
+    ) -> None:
+        super().__init__(variable_params, **options)
+        result = read(result_file)
+        if not isinstance(result, Extraction | Extractions):
+            raise InputError(f"{result_file} is no result of pycbc_dlwave_extract")
+        static = self.static_params
+        if float(static.get("f_ref", REFERENCE_HZ)) != REFERENCE_HZ:
+            raise InputError(f"f_ref is {static['f_ref']}, and this model's is {REFERENCE_HZ} Hz")
+        self.likelihood = Likelihood.of(result, static.get("approximant", DEFAULT_APPROXIMANT))
+
+    def _loglikelihood(self) -> float:
+        given = self.current_params
+        if any(given.get(name) for name in _UNMODELLED):
+            raise InputError(
+                "the dlwave model takes aligned spins alone; drop the other components"
+            )
+        return float(self.likelihood(**{x: given[x] for x in _PARAMETERS if x in given}))
+
+    def write_metadata(self, fp: Any, group: str | None = None) -> None:
+        """Write what every model does, and the noise's log likelihood, which PyCBC's plots read."""
+        super().write_metadata(fp, group=group)
+        fp.require_group(fp.samples_group).attrs["lognl"] = 0.0
