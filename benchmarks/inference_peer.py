@@ -80,7 +80,9 @@ class Case(NamedTuple):
 
 
 def _event(*stars: float, inclination: float, ra: float, dec: float) -> Event:
-    source = Source(*stars, inclination=inclination, approximant=DEFAULT_APPROXIMANT)
+    has_tides = len(stars) > 4
+    approximant = DEFAULT_APPROXIMANT if has_tides else "IMRPhenomXAS"
+    source = Source(*stars, inclination=inclination, approximant=approximant)
     return Event(source, ra, dec, polarization=0.7, coa_phase=1.0)
 
 
@@ -153,11 +155,12 @@ def _configuration(case: Case, injection: NetworkInjection, frame: Path) -> str:
             "ra_ref": event.ra,
             "dec_ref": event.dec,
             **{f"{name}_ref": getattr(source, name) for name in stars if name not in tides},
-            **{f"{name}_ref": getattr(source, name) / 3 for name in tides},
+            # PyCBC gives no likelihood to a waveform that ends after its fiducial one.
+            **{f"{name}_ref": 0 for name in tides},
         },
         "sampler": DYNESTY,
         "variable_params": dict.fromkeys(priors, ""),
-        "static_params": {"approximant": DEFAULT_APPROXIMANT, "f_lower": 20, "f_ref": 20},
+        "static_params": {"approximant": source.approximant, "f_lower": 20, "f_ref": 20},
         **{
             f"prior-{name}": {"name": kind, f"min-{name}": low, f"max-{name}": high}
             for name, (kind, low, high) in priors.items()
@@ -197,8 +200,8 @@ def peer_samples(index: int, folder: Path, seed: int) -> tuple[dict, float]:
             subprocess.run([*map(str, words), "--force"], check=True)
         timing.write_text(json.dumps(_children_seconds() - began))
     with loadfile(str(output), "r") as file:
-        names = [*file.attrs["variable_params"], "distance", "coa_phase"]
-        columns = {name: file["samples"][name][()] for name in names}
+        stored = file["samples"]
+        columns = {name: stored[name][()] for name in stored if not name.startswith("log")}
 
     # PyCBC has no prior with our cosmology, so its Euclidean samples are thinned to match.
     distance = columns["distance"]
@@ -232,12 +235,12 @@ def compare(index: int, folder: Path, runs: int) -> None:
             injection.merger_time,
             {name: DESIGN_CURVES[name] for name in DETECTORS},
             prior=case.prior,
+            approximant=case.event.source.approximant,
             ranges={"q": RATIOS, "eccentricity": (0, 0), **case.angles},
             low_frequency_cutoff=LOW_HZ,
         )
-    print(
-        f"case {index}: {time.process_time() - began:.1f} s of CPU, and PyCBC {np.mean(seconds):.0f}"
-    )
+    own_seconds = time.process_time() - began
+    print(f"case {index}: {own_seconds:.1f} s of CPU, and PyCBC {np.mean(seconds):.0f}")
     for name in theirs[0]:
         pooled = np.concatenate([run[name] for run in theirs])
         line = f"  {name:13} {divergence(pooled, ours.samples[name]):.4f}"

@@ -51,7 +51,7 @@ class Trial(NamedTuple):
 
     @classmethod
     def run(cls, injector: NetworkInjector, event: Event, snr: float, rng: Generator) -> "Trial":
-        """Inject an event, and extract it with estimated PSDs and a time that is good to a second."""
+        """Inject an event, and extract it with estimated PSDs and a time good to a second."""
         injection = injector.inject(event, snr, rng)
         return cls(
             injection, extract(strain_of(injection), injection.merger_time + rng.uniform(-0.8, 0.8))
@@ -155,7 +155,7 @@ SETTINGS = {
 
 
 def ranks_of(posterior: Posterior, truth: dict[str, float], rng: Generator) -> dict[str, float]:
-    """Return the share of the posterior below each true value, and the sky's searched probability."""
+    """Return the posterior's share below each true value, and the sky's searched probability."""
     ranks = {}
     for name in NAMES:
         if name == "sky":
@@ -197,9 +197,8 @@ def report(record: Path, plot: Path | None) -> None:
     lines = [json.loads(line) for line in record.read_text().splitlines()]
     answered = [line for line in lines if "ranks" in line]
     eccentric = sum(line["is_eccentric"] for line in answered)
-    print(
-        f"{len(lines)} injections: {len(lines) - len(answered)} refused, {eccentric} called eccentric"
-    )
+    refused = len(lines) - len(answered)
+    print(f"{len(lines)} injections: {refused} refused, {eccentric} called eccentric")
     for name in ("efficiency", "seconds"):
         quantiles = np.quantile([line[name] for line in answered], [0, 0.1, 0.5, 0.9, 1])
         print(f"{name} at 0, 10, 50, 90 and 100%: {quantiles.round(2)}")
@@ -256,7 +255,7 @@ SOURCES = {
 
 
 def count_held(options: argparse.Namespace) -> None:
-    """Print how often the 99% intervals hold the truth, in 128 s of ET's and LIGO's noise by turns."""
+    """Print how often the 99% intervals hold the truth, in 128 s of E1 and of H1 by turns."""
     injectors = [NetworkInjector(design_curves([x]), 4096, duration=128) for x in ("E1", "H1")]
     counts = dict.fromkeys(["refused", "called eccentric", "mchirp held", "lambda_tilde held"], 0)
     for index, injector in enumerate(islice(cycle(injectors), options.injections)):

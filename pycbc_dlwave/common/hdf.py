@@ -111,11 +111,24 @@ def check_family(found: str, wanted: str, what: str) -> None:
         )
 
 
+def names_in(group: h5py.Group) -> list[str]:
+    """List a group. HDF5 itself crashes the process when it sorts the names of a damaged one."""
+    names: list[bytes] = []
+    group.id.links.iterate(names.append, order=h5py.h5.ITER_NATIVE)
+    return sorted(name.decode() for name in names)
+
+
+def all_datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
+    """Return a file's datasets by path. They are found unsorted, as in `names_in`."""
+    names: list[bytes] = []
+    h5py.h5o.visit(file.id, names.append, order=h5py.h5.ITER_NATIVE)
+    stored = {name.decode(): file[name] for name in sorted(names)}
+    return {name: each for name, each in stored.items() if isinstance(each, h5py.Dataset)}
+
+
 def hdf_datasets(file: h5py.File) -> dict[str, h5py.Dataset]:
     """Return a file's one-dimensional datasets by path."""
-    names: list[str] = []
-    file.visit(names.append)
-    return {name: file[name] for name in names if getattr(file[name], "ndim", 0) == 1}
+    return {name: each for name, each in all_datasets(file).items() if each.ndim == 1}
 
 
 def write_array(group: h5py.Group, name: str, values: Any, *, gzip: bool = False) -> h5py.Dataset:
@@ -161,7 +174,7 @@ def write_arrays(group: h5py.Group, arrays: Mapping[str, Any]) -> None:
 
 def read_arrays(group: h5py.Group) -> dict[str, np.ndarray]:
     """Invert `write_arrays`."""
-    return {name: group[name][()] for name in group}
+    return {name: group[name][()] for name in names_in(group)}
 
 
 def write_json(group: h5py.Group, name: str, value: Any) -> None:

@@ -12,8 +12,8 @@ from pycbc_dlwave.types.strain import Strain, runs
 
 MIN_FILL_SAMPLES = 16
 """This many equal samples in a row are fill, not data."""
-MAX_SAMPLE_OVER_TYPICAL = 1e15
-"""A sample this far over the rest is corrupt. In float64, a filter would lose them beside it."""
+MAX_SAMPLE_OVER_TYPICAL = 1e10
+"""A sample this far over the rest is corrupt. Whitened and squared, it would overflow float32."""
 TYPICAL_SAMPLES = 1024
 BUCKET = FrequencyBand(50, 250)
 """Every ground-based detector is near its best here."""

@@ -91,7 +91,7 @@ class QuieterSignals:
 
 
 def _is_left_by(member: Detection, other: Detection) -> bool:
-    """Say whether ``other`` is what the family leaves of a loud signal, such as an eccentric one."""
+    """Say whether ``other`` is what the family leaves of a loud signal that it lacks."""
     is_misfit = member.match.chi_squared > NOISE_CHI_SQUARED
     mass_gap = abs(other.match.chirp_mass / member.match.chirp_mass - 1)
     return _same_merger(other, member) or (is_misfit and mass_gap < LEFTOVER_MASS_GAP)

@@ -59,9 +59,14 @@ class Analysis:
     def survey(self) -> Survey:
         """Find where the posterior lies. Its verdicts must not turn on the user's seed."""
         survey = Survey(self.likelihood, self.prior, np.random.default_rng(0)).run()
+        if survey.is_eccentric and survey.posterior:
+            # The finder's template is of a circular orbit, and so loses the early inspiral.
+            trials = survey.posterior.draws
+            likelihood = self.likelihood.recentred(trials.waveforms.lag[trials.snr.argmax()])
+            survey = Survey(likelihood, self.prior, survey.rng).run()
         found = survey.posterior
         best = found.draws.snr[found.weights > 0].max() if found else 0.0
-        if not checks.fits(self.likelihood, best**2):
+        if not checks.fits(survey.likelihood, best**2):
             is_widest = self.prior == self.prior.with_any_binary()
             advice = "" if is_widest else f"; try the prior {WIDEST_PRIOR} with no other ranges"
             raise InputError(f"sources of the prior {self.prior_name} do not fit {self}{advice}")
@@ -73,9 +78,9 @@ class Analysis:
             return None
         fits, distances = survey.fits()
         integral = OrientationSum(
-            distances, self.prior.inclination, self.likelihood.reference_distance
+            distances, self.prior.inclination, survey.likelihood.reference_distance
         )
-        mesh = SkyMesh.refined(SkyLikelihood.of(self.likelihood.data, fits, integral, self.prior))
+        mesh = SkyMesh.refined(SkyLikelihood.of(survey.likelihood.data, fits, integral, self.prior))
         if not np.isfinite(mesh.moments[0].max()):
             raise self._no_place()
         return mesh
@@ -84,9 +89,9 @@ class Analysis:
         self, survey: Survey, mesh: SkyMesh | None, wanted: int, rng: np.random.Generator
     ) -> Weighted[Draws]:
         """Return draws that are worth ``wanted`` samples."""
-        rounds = Sampler(self.likelihood, self.prior, mesh, rng).rounds(survey, wanted)
+        rounds = Sampler(survey.likelihood, self.prior, mesh, rng).rounds(survey, wanted)
         for count, found in enumerate(rounds, start=1):
-            if found and checks.fits(self.likelihood, checks.best_squared_snr(found)):
+            if found and checks.fits(survey.likelihood, checks.best_squared_snr(found)):
                 if found.suffices(wanted):
                     return found
             elif count >= TRIED_ROUNDS:
@@ -107,7 +112,7 @@ class Analysis:
         """Return notes on what speaks against the prior, or refuse it if it is not trusted."""
         log_odds, rival = checks.wider_log_odds(survey)
         reasons = [
-            checks.find_misfit(self.likelihood, found),
+            checks.find_misfit(survey.likelihood, found),
             checks.find_pile(self.prior, found),
             rival if log_odds > checks.REFUSED_LOG_ODDS else "",
         ]

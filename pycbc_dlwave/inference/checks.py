@@ -90,7 +90,7 @@ def _distances_from_edges(prior: Prior, binaries: Binaries) -> Iterator[tuple[np
 
 
 def wider_log_odds(survey: Survey) -> tuple[float, str]:
-    """Return the log Bayes factor of any binary of the family over the prior's, and its best fit."""
+    """Return the log Bayes factor of the whole family over the prior, and its best fit."""
     widest = survey.prior.with_any_binary()
     if survey.posterior is None or widest == survey.prior:
         return -np.inf, ""
@@ -103,6 +103,6 @@ def wider_log_odds(survey: Survey) -> tuple[float, str]:
     mass1, mass2, spin = (rival.weights @ x for x in (binaries.mass1, binaries.mass2, chi_eff))
     log_odds = rival.log_evidence - own
     return log_odds, (
-        f"the prior high-spin explains it better (log Bayes factor {log_odds:+.1f}), with masses of "
-        f"about {mass1:.1f} and {mass2:.1f} and an effective spin of {spin:+.2f}"
+        f"the prior high-spin explains it better (log Bayes factor {log_odds:+.1f}), with masses "
+        f"of about {mass1:.1f} and {mass2:.1f} and an effective spin of {spin:+.2f}"
     )

@@ -9,6 +9,7 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.hdf import (
+    all_datasets,
     check_hdf_name,
     create_hdf,
     open_hdf,
@@ -163,9 +164,8 @@ def _read_version_1(
 
 def _check_sizes(path: PathLike, file: h5py.File) -> None:
     """Refuse an array before it is read: a tiny file can claim any number of rows."""
-    groups = [file, *file.values(), *file.get("observations", {}).values()]
-    for stored in (each for group in groups if isinstance(group, h5py.Group) for each in group.values()):
-        if isinstance(stored, h5py.Dataset) and stored.size > MAX_SAMPLES:
+    for stored in all_datasets(file).values():
+        if stored.size > MAX_SAMPLES:
             raise InputError(
                 f"{path} is damaged: {stored.name} claims {stored.size:,} values, and a posterior "
                 f"has at most {MAX_SAMPLES:,}; estimate it again"

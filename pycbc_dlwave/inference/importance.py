@@ -110,7 +110,7 @@ class Rounds(Generic[Batch]):
         count: int,
         rng: np.random.Generator,
     ) -> None:
-        """Add a round. ``complete`` gives points' draws, and log weights that lack their density."""
+        """Add a round. ``complete`` gives points' draws, and log weights less their density."""
         this = _Round(self.proposal, count)
         new = self.proposal.draw(count, rng)
         for points in np.array_split(new, math.ceil(count / BATCH)):

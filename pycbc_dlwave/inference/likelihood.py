@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pycbc import conversions
+from scipy.interpolate import CubicSpline
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.phasor import phasor
@@ -98,6 +99,23 @@ class Likelihood:
         if math.isnan(self.observations[0].strain_scale):
             return NOMINAL_DISTANCE
         return self.data.reference_distance(self.chirp_mass)
+
+    def recentred(self, lag: np.ndarray) -> "Likelihood":
+        """Return the same on a fiducial waveform whose inspiral lags by this much at the nodes.
+
+        The data's bins are several times finer than the nodes. So this serves a source whose phase
+        parts from the finder's template too fast for the nodes to follow.
+        """
+        data = self.data
+        curve = CubicSpline(np.log(data.nodes), lag * data.inspiral_share)
+        observations = []
+        for each in self.observations:
+            summary = each.summary
+            turn = curve(np.log(summary.frequencies.clip(data.nodes[0], data.nodes[-1])))
+            d_h = summary.d_h * np.exp(1j * turn)
+            summary = replace(summary, d_h=d_h, phase=summary.phase + turn)
+            observations.append(replace(each, summary=summary))
+        return replace(self, observations=tuple(observations))
 
     def __call__(
         self,

@@ -154,7 +154,7 @@ class _CutGaussian(NamedTuple):
 
 
 def _two_highest(terms: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Return the best of `TRIALS` for each filter, and the best that is far from it: (2, n, axes)."""
+    """Return each filter's best of `TRIALS`, and the best that is far from it: (2, n, axes)."""
     # Whitened, the basis is nearly the same for all, so one product tries them.
     tried = [LOG_MASS, LEVEL, -1]
     heights = abs(terms @ phasor(np.median(basis[:16, tried], axis=0).T @ TRIALS.T))

@@ -36,7 +36,7 @@ WIDENING = 1.4
 AMPLITUDE_VARIANCE = 2.0
 """Aligned detectors measure only one polarisation. The other then has this many times its power."""
 SNR_PRIOR_POWER = 3.5
-"""The prior falls about as this power of the optimal SNR, which so peaks this over the SNR lower."""
+"""The prior falls about as this power of the optimal SNR, whose peak so drops by this over it."""
 LOGISTIC_SCALE = 0.6
 """A logistic distribution this wide is nearly a unit Gaussian, and is cheap to cut to a range."""
 TINY = 1e-300
@@ -53,7 +53,7 @@ class Polarised(NamedTuple):
     cross: np.ndarray
 
     def regularised(self) -> "Polarised":
-        """Return the same with a wide Gaussian prior on the amplitudes, so that M has an inverse."""
+        """Add a wide Gaussian prior on the amplitudes, so that M has an inverse."""
         power = self.power + 1e-30  # A waveform that the model could not make has none.
         squared_snr = np.sum(abs(self.d_h) ** 2, axis=1) / (power + abs(self.cross))
         return self._replace(power=power * (1 + 1 / (AMPLITUDE_VARIANCE * (squared_snr + 1))))

@@ -46,6 +46,12 @@ class DlwaveModel(BaseModel):
             raise InputError(f"f_ref is {static['f_ref']}, and this model's is {REFERENCE_HZ} Hz")
         self.likelihood = Likelihood.of(result, static.get("approximant", DEFAULT_APPROXIMANT))
 
+    @staticmethod
+    def extra_args_from_config(cp: Any, section: str, **options: Any) -> dict[str, Any]:
+        """Read the ``[model]`` section, whose options have hyphens where keywords have not."""
+        given = BaseModel.extra_args_from_config(cp, section, **options)
+        return {name.replace("-", "_"): value for name, value in given.items()}
+
     def _loglikelihood(self) -> float:
         given = self.current_params
         if any(given.get(name) for name in _UNMODELLED):

@@ -60,7 +60,7 @@ def network_sources(
     places: Sources,
     rng: np.random.Generator | None,
 ) -> Sources:
-    """Give each of ``places`` a binary from the Bayesian network, or with no ``rng`` the point one."""
+    """Give each place a binary from the Bayesian network, or with no ``rng`` the point one."""
     reference = _reference(likelihood, family)
     if rng is None:
         outputs = _graph(model.networks["point"])(reference.features)

@@ -310,13 +310,13 @@ class Posterior(PlainData):
         return self._saved(plot_corner(self, parameters), path)
 
     def plot_sky(self, path: PathLike | None = None) -> "Figure":
-        """Draw the sky map with its 50% and 90% regions, save it if asked, and return the figure."""
+        """Draw the sky map's 50% and 90% regions, save it if asked, and return the figure."""
         from pycbc_dlwave.inference.plot import plot_sky
 
         return self._saved(plot_sky(self, self.require_sky_map()), path)
 
     def plot_waveform(self, path: PathLike | None = None) -> "Figure":
-        """Draw the waveform's 90% band in each detector, save it if asked, and return the figure."""
+        """Draw each detector's 90% band of waveforms, save it if asked, and return the figure."""
         from pycbc_dlwave.inference.plot import plot_bands
 
         return self._saved(plot_bands(self), path)

@@ -80,7 +80,7 @@ class Sampler:
                 needed = (wanted - found.effective_samples) / max(
                     found.efficiency, HOPED_EFFICIENCY
                 )
-                # The pooled variance is least if each gets draws in proportion to its weights' size.
+                # The pooled variance is least if each gets draws in proportion to its weights.
                 sizes = [logsumexp(2 * x.log_weights, b=len(x.log_weights)) / 2 for x in samplers]
                 counts = np.clip(needed, LEAST_GROWTH * made, made) * normalise_weights(
                     np.array(sizes)

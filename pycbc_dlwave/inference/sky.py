@@ -67,7 +67,7 @@ class SkyLikelihood:
     def of(
         cls, data: BinnedNetwork, fits: Waveforms, orientations: OrientationSum, prior: Prior
     ) -> "SkyLikelihood":
-        """Return the likelihood, given equally weighted waveforms that are in phase with the data."""
+        """Make it from equally weighted waveforms that are in phase with the data."""
         mean = np.mean(fits.size * phasor(-fits.lag), axis=0)
         weight = data.as_found[1] * abs(mean) ** 2
         weight *= data.squared_snr / weight.sum()

@@ -155,7 +155,7 @@ def _corrections(cells: np.ndarray, weights: np.ndarray, expected: np.ndarray) -
 
 @cache
 def _ansatz_moments() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Tabulate ``r**2`` times a unit Gaussian round z: its spread over its mean, z, mean, integral."""
+    """Tabulate ``r**2`` times a unit Gaussian round z: relative spread, z, mean and integral."""
     centres = np.sinh(np.linspace(6.5, -2.5, 400))[:, None]
     r = np.maximum(centres - 8, 0) + np.linspace(0, 16, 2000)
     weights = r**2 * np.exp(-((r - centres) ** 2) / 2) / np.sqrt(2 * np.pi)

@@ -6,8 +6,9 @@ they measure is
 
     level = sum (linear * spin - quadratic * spin**2) = top - sum quadratic * (spin - centre)**2.
 
-Its contours are ellipses. So a pair of spins is given by its level, and by the ray from their centre
-that it lies on. Rays are counted by the area that they sweep, which is continuous in the centre.
+Its contours are ellipses. So a pair of spins is given by its level, and by the ray from their
+centre that it lies on. Rays are counted by the area that they sweep, which is continuous in the
+centre.
 """
 
 from typing import NamedTuple

@@ -138,7 +138,7 @@ class Survey:
 
     @cached_property
     def _distances(self) -> tuple[np.ndarray, np.ndarray]:
-        """Rising distances at which sources would be this loud, and the prior's weight below each."""
+        """Rising distances of sources that are this loud, and the prior's weight below each."""
         data = self.likelihood.data
         rng = self.rng
         projected = data.project(
@@ -192,7 +192,7 @@ class Survey:
 
     @property
     def eccentric_log_odds(self) -> float:
-        """The log Bayes factor of an eccentric orbit over a circular one; NaN if one is ruled out."""
+        """The log Bayes factor of eccentric over circular orbits; NaN if one is ruled out."""
         low, high = self.prior.eccentricity
         circular = self.log_evidence(is_eccentric=False)
         return self.log_evidence(is_eccentric=True) - circular if low == 0 < high else np.nan

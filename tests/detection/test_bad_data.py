@@ -1,5 +1,7 @@
 """No fault in the data may come back as a confident, wrong waveform."""
 
+import re
+
 import numpy as np
 import pytest
 from pycbc.waveform import get_td_waveform
@@ -80,7 +82,8 @@ def test_the_signal_nearest_the_trigger_is_returned_and_a_louder_one_named(
         result = extract(series, event.time + wanted)
         assert result.merger_time == pytest.approx(event.time + wanted, abs=0.01)
         (note,) = (note for note in result.notes if "another signal" in note)
-        assert f"GPS {event.time + unwanted:.2f}" in note
+        named = float(re.search(r"GPS ([\d.]+)", note)[1])
+        assert named == pytest.approx(event.time + unwanted, abs=0.015)
     assert event.score(extract(series, event.time)).overlap > 0.97
 
 

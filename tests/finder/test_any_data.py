@@ -70,7 +70,7 @@ def cases(seconds):
         gates=st.lists(holes, max_size=3).map(tuple),
         gaps=st.lists(holes, max_size=1).map(tuple),
         fill=st.sampled_from([np.nan, 0, np.inf]),
-        spike=st.sampled_from([0, 0, 1e3, 1e13, 1e20, 1e40]),
+        spike=st.sampled_from([0, 0, 1e3, 1e9, 1e13, 1e40]),
         merger=st.floats(0, 1.1),
     )
 
@@ -127,6 +127,8 @@ def real_strains(real_data):
 @example(0, Case(24, (18, 250), gates=((0.5, 1),)))
 @example(0, Case(20, (18, 250)))
 @example(0, Case(32, (80, 250), spike=1e40))
+@example(2, Case(22, (40, 2048), gates=((0, 2),), spike=1e13, merger=0.2))
+@example(2, Case(22, (40, 2048), gates=((0, 2),), spike=1e9, merger=0.2))
 def test_real_strain(real_strains, index, case):
     check(real_strains[index], case)
 
