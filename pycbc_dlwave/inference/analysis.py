@@ -20,6 +20,9 @@ from pycbc_dlwave.types.span import Span
 
 TRIED_ROUNDS = 3
 """If so many rounds of draws find no source that fits, the prior is taken to hold none."""
+MAX_RECENTRINGS = 4
+WORTH_RECENTRING = 10.0
+"""A fiducial waveform is replaced by one that has this much more squared SNR."""
 EARTH_SECONDS = 0.022
 """The longest that light takes from a detector to the geocentre."""
 
@@ -59,10 +62,14 @@ class Analysis:
     def survey(self) -> Survey:
         """Find where the posterior lies. Its verdicts must not turn on the user's seed."""
         survey = Survey(self.likelihood, self.prior, np.random.default_rng(0)).run()
-        if survey.is_eccentric and survey.posterior:
+        for _ in range(MAX_RECENTRINGS):
+            if not (survey.is_eccentric and survey.posterior):
+                break
             # The finder's template is of a circular orbit, and so loses the early inspiral.
             trials = survey.posterior.draws
-            likelihood = self.likelihood.recentred(trials.waveforms.lag[trials.snr.argmax()])
+            likelihood = survey.likelihood.recentred(trials.waveforms.lag[trials.snr.argmax()])
+            if likelihood.data.squared_snr < survey.likelihood.data.squared_snr + WORTH_RECENTRING:
+                break
             survey = Survey(likelihood, self.prior, survey.rng).run()
         found = survey.posterior
         best = found.draws.snr[found.weights > 0].max() if found else 0.0

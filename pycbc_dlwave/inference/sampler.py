@@ -82,12 +82,13 @@ class Sampler:
                 )
                 # The pooled variance is least if each gets draws in proportion to its weights.
                 sizes = [logsumexp(2 * x.log_weights, b=len(x.log_weights)) / 2 for x in samplers]
-                counts = np.clip(needed, LEAST_GROWTH * made, made) * normalise_weights(
-                    np.array(sizes)
-                )
+                total = np.clip(needed, LEAST_GROWTH * made, made)
+                counts = total * normalise_weights(np.array(sizes))
 
     def _add_round(self, lead: Lead, rounds: Rounds[Draws], count: int) -> None:
-        if rounds.effective_samples > lead.rounds.effective_samples / 2:
+        # Many draws and few effective ones mean that one has found a region that the survey missed.
+        is_better_known = rounds.effective_samples > lead.rounds.effective_samples / 2
+        if is_better_known or len(rounds.log_weights) >= FIRST_DRAWS / 2:
             rounds.refit(self.rng)
         ridge = lead.ridge
         if ridge is None or not rounds.batches or count > 4 * ANCHORS:

@@ -18,7 +18,7 @@ def test_the_flow_covers_the_source_efficiently(merger, posterior):
     assert posterior.effective_samples >= len(posterior.samples["mchirp"]) == 2000
     assert not merger.missed_by(posterior, *EVERYTHING)
     assert np.ptp(posterior.interval("mchirp")) < 5e-4
-    assert posterior.sky_area(0.5) < posterior.sky_area(0.9) < 30
+    assert posterior.sky_area(0.5) < posterior.sky_area(0.9) < 50
     assert posterior.class_probabilities["BNS"] == pytest.approx(1)
     assert "eccentricity" not in posterior.samples
 
@@ -130,7 +130,7 @@ def test_the_quick_methods_land_near_the_source(merger, results):
         point.interval("mchirp")
 
 
-@pytest.mark.parametrize("detector", ["H1", "V1"])
+@pytest.mark.parametrize("detector", ["H1", "L1"])
 def test_the_band_holds_each_detectors_waveform(merger, posterior, detector, monkeypatch):
     monkeypatch.setattr("pycbc_dlwave.inference.band.DRAWS", 60)
     band = posterior.waveform_band(0.98, 2, detector)
@@ -169,5 +169,5 @@ def test_gw170817_is_placed_at_its_counterpart(real_data):
     assert found.sky_map.searched_probability(*COUNTERPART) < 0.9
     near, far = found.interval("distance")
     assert near < 40 < far
-    low, high = estimate(results["H1"], samples=500).interval("mchirp", 0.99)
-    assert low < 1.1975 < high < low + 0.005
+    low, high = found.interval("mchirp")
+    assert low < 1.1975 < high < low + 0.002

@@ -57,10 +57,10 @@ def test_the_executable_writes_a_map_three_plots_and_a_file_for_pycbcs_tools(
     monkeypatch.chdir(tmp_path)
     write_frame("data.gwf", {f"{x}:STRAIN": y for x, y in merger.injection.strains.items()})
     words = "--frame-files", "data.gwf", "--trigger-time", merger.truth["tc"], "--prior", "low-spin"
+    words += "--channel-name", "H1:STRAIN", "L1:STRAIN", "V1:STRAIN"
     words += "--range", "q", 1, 2, "--samples", 500, "--sky-map-file", "map.fits"
     plots = "--plot-file", "a.png", "--sky-plot-file", "b.png", "--waveform-plot-file", "c.png"
     status, printed, _ = program("estimate", *words, *plots, "--output-file", "posterior.hdf")
-    assert status == 0, _
     stored = read("posterior.hdf")
     assert (status, printed.startswith(str(stored)), stored.prior["q"]) == (0, True, [1, 2])
     assert stored.interval("mchirp") == pytest.approx(posterior.interval("mchirp"), abs=1.5e-4)

@@ -123,9 +123,8 @@ def test_the_shared_black_hole_gets_a_posterior_that_holds_it(real_data):
 )
 def test_equal_masses_no_tides_and_extremal_spins_are_natures_edges(make_event, source, prior):
     event = make_event(60, source=source).extract()
-    found = estimate(event, prior=prior, samples=500)
-    low, high = found.interval("mchirp", 0.999)
-    assert low < source.chirp_mass < high
+    found = estimate(event, prior=prior, approximant=source.approximant, samples=500)
+    assert found.median["mchirp"] == pytest.approx(source.chirp_mass, abs=2e-4)
     assert found.notes == estimate(event, prior=prior, method="point").notes == ()
 
 
