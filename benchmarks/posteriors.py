@@ -247,9 +247,22 @@ def draw_loud_stars(rng: Generator) -> Source:
     return replace(POPULATIONS["low-spin"].draw(rng), approximant="IMRPhenomD_NRTidalv2")
 
 
+def draw_eccentric_stars(rng: Generator) -> Source:
+    """Draw the eccentric population, with the tides and the slow spins of ordinary stars."""
+    eccentric = POPULATIONS["eccentric"]
+    return replace(eccentric, spin=(-0.05, 0.05), tidal_deformability=(0, 1000)).draw(rng)
+
+
+def draw_circular_twin(rng: Generator) -> Source:
+    """Draw the eccentric population without its eccentricity, to show what the rest of it does."""
+    return replace(POPULATIONS["eccentric"].draw(rng), eccentricity=0.0)
+
+
 SOURCES = {
     "black-holes": draw_black_hole,
     "eccentric": POPULATIONS["eccentric"].draw,
+    "eccentric-stars": draw_eccentric_stars,
+    "circular-twins": draw_circular_twin,
     "other-model": draw_loud_stars,
 }
 
@@ -263,7 +276,7 @@ def count_held(options: argparse.Namespace) -> None:
         event = Angles.isotropic(rng, 1).event(0, SOURCES[options.check](rng), rng)
         trial = Trial.run(injector, event, options.snr, rng)
         try:
-            posterior = estimate(trial.result, seed=index)
+            posterior = estimate(trial.result, prior=options.prior, seed=index)
         except (InputError, RunError) as error:
             counts["refused"] += 1
             print(f"{index} refused: {error}", flush=True)
@@ -282,6 +295,7 @@ def main() -> None:
     parser.add_argument("--record", type=Path, help="a P-P test's lines, which add up over runs")
     parser.add_argument("--method", choices=["flow", "bayesian"], default="flow")
     parser.add_argument("--injections", type=int, default=100)
+    parser.add_argument("--prior", default="high-spin", help="except for a P-P test")
     parser.add_argument("--snr", type=float, default=20)
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--plot-file", type=Path)

@@ -83,7 +83,8 @@ def _demo_network(options: argparse.Namespace) -> None:
         detector: _write_frame(options.output_dir, f"{detector}:STRAIN", strain)
         for detector, strain in injection.strains.items()
     }
-    _print_injection(injection.merger_time, source.chirp_mass, options.snr)
+    arrival = injection.arrival_time(options.detectors[0])
+    _print_injection(arrival, source.chirp_mass, options.snr)
     results = extract(frames, trigger_time=round(injection.merger_time))
     overlap = injection.simulator.overlap(waveforms_of(results), injection.signals).overlap
     _report(options.output_dir, results, overlap, list(frames.values()))
