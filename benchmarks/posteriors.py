@@ -248,21 +248,16 @@ def draw_loud_stars(rng: Generator) -> Source:
 
 
 def draw_eccentric_stars(rng: Generator) -> Source:
-    """Draw the eccentric population, with the tides and the slow spins of ordinary stars."""
-    eccentric = POPULATIONS["eccentric"]
-    return replace(eccentric, spin=(-0.05, 0.05), tidal_deformability=(0, 1000)).draw(rng)
-
-
-def draw_circular_twin(rng: Generator) -> Source:
-    """Draw the eccentric population without its eccentricity, to show what the rest of it does."""
-    return replace(POPULATIONS["eccentric"].draw(rng), eccentricity=0.0)
+    """Draw ordinary stars of the likelihood's model, with LAL's phase for those eccentricities."""
+    eccentricity = POPULATIONS["eccentric"].eccentricity
+    stars = replace(POPULATIONS["low-spin"], eccentricity=eccentricity)
+    return replace(stars, approximant=DEFAULT_APPROXIMANT).draw(rng)
 
 
 SOURCES = {
     "black-holes": draw_black_hole,
     "eccentric": POPULATIONS["eccentric"].draw,
     "eccentric-stars": draw_eccentric_stars,
-    "circular-twins": draw_circular_twin,
     "other-model": draw_loud_stars,
 }
 

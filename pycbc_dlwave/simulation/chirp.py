@@ -76,8 +76,19 @@ def _unwrap(wave: np.ndarray) -> np.ndarray:
 
 
 def _polarisations(event: Event, frequencies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if event.source.approximant == ECCENTRIC_APPROXIMANT:
-        return _eccentric_polarisations(event, frequencies)
+    source = event.source
+    if source.approximant == ECCENTRIC_APPROXIMANT:
+        # As in `get_fd_waveform`, it ends at the innermost stable circular orbit.
+        last_orbit = 1 / (6**1.5 * np.pi * (source.mass1 + source.mass2) * lal.MTSUN_SI)
+        wave = _eccentric_inspiral(event, frequencies) * (frequencies <= last_orbit)
+        cosine = np.cos(source.inclination)
+        return wave * (1 + cosine**2) / 2, -1j * cosine * wave
+    if source.eccentricity:
+        # Any other model is circular, and takes the phase that eccentricity adds to the inspiral.
+        circular = replace(event, source=replace(source, eccentricity=0.0))
+        turn = _eccentric_inspiral(event, frequencies) / _eccentric_inspiral(circular, frequencies)
+        plus, cross = _polarisations(circular, frequencies)
+        return plus * turn, cross * turn
     plus, cross = get_fd_waveform_sequence(
         sample_points=Array(np.append(frequencies, PAST_MERGER_HZ)),
         f_ref=event.f_ref,
@@ -88,13 +99,10 @@ def _polarisations(event: Event, frequencies: np.ndarray) -> tuple[np.ndarray, n
     return plus.numpy()[:-1], cross.numpy()[:-1]
 
 
-def _eccentric_polarisations(
-    event: Event, frequencies: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _eccentric_inspiral(event: Event, frequencies: np.ndarray) -> np.ndarray:
     """Call the core of TaylorF2Ecc, which LAL's general call for sequences leaves out.
 
-    As in ``get_fd_waveform``, the eccentricity is that at ``f_ref``, and the waveform ends at the
-    innermost stable circular orbit.
+    The wave is face-on, and the eccentricity is that at ``f_ref``.
     """
     source = event.source
     points = lal.CreateREAL8Vector(len(frequencies))
@@ -119,7 +127,4 @@ def _eccentric_polarisations(
         options,
         phasing,
     )
-    last_orbit = 1 / (6**1.5 * np.pi * (source.mass1 + source.mass2) * lal.MTSUN_SI)
-    wave = face_on.data.data * (frequencies <= last_orbit)
-    cosine = np.cos(source.inclination)
-    return wave * (1 + cosine**2) / 2, -1j * cosine * wave
+    return face_on.data.data.copy()
