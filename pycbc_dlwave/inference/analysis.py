@@ -20,6 +20,7 @@ from pycbc_dlwave.types.span import Span
 
 TRIED_ROUNDS = 3
 """If so many rounds of draws find no source that fits, the prior is taken to hold none."""
+MORE_CARE = 3
 MAX_RECENTRINGS = 4
 WORTH_RECENTRING = 10.0
 """A fiducial waveform is replaced by one that has this much more squared SNR."""
@@ -71,6 +72,9 @@ class Analysis:
             if likelihood.data.squared_snr < survey.likelihood.data.squared_snr + WORTH_RECENTRING:
                 break
             survey = Survey(likelihood, self.prior, survey.rng).run()
+        if survey.posterior and survey.is_narrow and not survey.is_eccentric:
+            # A loud signal of fast stars with large tides has several peaks.
+            survey = Survey(survey.likelihood, self.prior, survey.rng, MORE_CARE).run()
         found = survey.posterior
         best = found.draws.snr[found.weights > 0].max() if found else 0.0
         if not checks.fits(survey.likelihood, best**2):

@@ -15,6 +15,8 @@ BATCH = 512
 """Draws are completed at most so many at a time, which keeps them in the processor's cache."""
 MAX_SHARE = 0.01
 """No draw may carry more of the weight than this, or the effective size is itself unsure."""
+TRUNCATING_STEPS = 3
+"""A lucky draw raises the mean too, so the bound is found again with that draw held to it."""
 WIDE_SHARE = 0.12
 WIDE_SCALE = 1.8
 """Every proposal has a wide part, which bounds the weights in its tails."""
@@ -50,7 +52,7 @@ class Weighted(Generic[Batch]):
         used = [each for each in samplers if each.batches]
         if not any(np.isfinite(each.log_evidence) for each in used):
             return None
-        log_weights = np.concatenate([each.log_weights for each in used])
+        log_weights = _truncate(np.concatenate([each.log_weights for each in used]))
         draws = join([batch for each in used for batch in each.batches])
         return cls(draws, normalise_weights(log_weights), float(logsumexp(log_weights)))
 
@@ -72,6 +74,17 @@ class Weighted(Generic[Batch]):
     def suffices(self, wanted: int) -> bool:
         """Say whether the draws are worth that many independent samples."""
         return self.effective_samples >= wanted and self.weights.max() <= MAX_SHARE
+
+
+def _truncate(log_weights: np.ndarray) -> np.ndarray:
+    """Hold each weight to the mean times the root of their number (Ionides, 2008).
+
+    That changes only a rare, lucky draw, whose weight overstates its region many times over. The
+    bound grows with the draws, so the estimate is still consistent.
+    """
+    for _ in range(TRUNCATING_STEPS):
+        log_weights = np.minimum(log_weights, logsumexp(log_weights) - np.log(len(log_weights)) / 2)
+    return log_weights
 
 
 class _Round(NamedTuple):
@@ -103,6 +116,9 @@ class Rounds(Generic[Batch]):
     def from_prior(cls, dimensions: int) -> "Rounds[Any]":
         """Start from a unit Gaussian."""
         return cls(Mixture(np.ones(1), np.zeros((1, dimensions)), np.eye(dimensions)[None]))
+
+    def __len__(self) -> int:
+        return len(self._rounds)
 
     def draw(
         self,
@@ -145,11 +161,11 @@ class Rounds(Generic[Batch]):
         heaviest = np.sort(self.log_weights)[-FIT_SAMPLES:]
         return float(heaviest[-1] - heaviest[0]) if np.isfinite(heaviest[0]) else math.inf
 
-    def refit(self, rng: np.random.Generator) -> None:
+    def refit(self, rng: np.random.Generator, least_samples: int = FIT_SAMPLES) -> None:
         """Fit the proposal to the draws, if enough of them have any weight."""
         log_weights = self.log_weights
         usable = np.isfinite(log_weights).sum()
-        wanted = min(FIT_SAMPLES, usable / 2)
+        wanted = min(least_samples, usable / 2)
         if wanted <= self._points.shape[1]:
             return
         kept = np.argsort(-log_weights)[: min(usable, MOST_FITTED * 2)]

@@ -89,10 +89,11 @@ class Inspiral:
         best = -_apply(root @ root.swapaxes(1, 2), _apply(weighted, waveforms.lag))
         return cls(weight, early, basis, precision, curvature, root, best)
 
-    def delay_in(self, lag: np.ndarray) -> np.ndarray:
-        """Return the delay that is most like each lag, but for a constant phase."""
-        weighted = self.basis[:, -1] * self.early_weight
-        return np.sum(weighted * lag, axis=1) / self.curvature[:, -1, -1]
+    def likest(self, lag: np.ndarray, axes: list[int]) -> np.ndarray:
+        """Return the steps on some axes that are most like each lag, but for a constant phase."""
+        weighted = self.basis[:, axes] * self.early_weight[:, None]
+        curvature = self.curvature[:, axes][..., axes]
+        return np.linalg.solve(curvature, weighted @ lag[..., None])[..., 0]
 
     @property
     def steps_per_level(self) -> np.ndarray:

@@ -15,14 +15,14 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pycbc_dlwave.common.sampling import normalise_weights
-from pycbc_dlwave.inference.hypotheses import Hypothesis
+from pycbc_dlwave.inference.hypotheses import Hypothesis, Loose
 from pycbc_dlwave.inference.importance import Rounds, Weighted
-from pycbc_dlwave.inference.likelihood import Likelihood
-from pycbc_dlwave.inference.parameters import Sources
+from pycbc_dlwave.inference.likelihood import Likelihood, Waveforms
+from pycbc_dlwave.inference.parameters import Binaries, Sources, put, take
 from pycbc_dlwave.inference.peaks import LEVEL, LOG_MASS, Inspiral, draw_steps
 from pycbc_dlwave.inference.polarisations import OrientationSum, shifted_uniforms
 from pycbc_dlwave.inference.prior import Prior
-from pycbc_dlwave.inference.ridge import MAX_LOG_MASS, Ridge
+from pycbc_dlwave.inference.ridge import MAX_LOG_MASS, Ridge, Start
 from pycbc_dlwave.inference.sky import SkyMesh
 from pycbc_dlwave.inference.survey import Lead, Survey
 
@@ -39,6 +39,8 @@ LEAST_GROWTH = 1 / 8
 HOPED_EFFICIENCY = 0.45
 """A round is sized as if the refitted proposal would do at least this well."""
 MAX_DRAWS_PER_SAMPLE = 100
+OFF_SIGMAS = 0.2
+"""A waveform is made again if its chirp mass is further than this from where it was meant to be."""
 
 
 class Draws(NamedTuple):
@@ -117,21 +119,15 @@ class Sampler:
 
         loose = hypothesis.loose(points)
         start = ridge.start(loose)
-        size, lag = start.waveforms
+        size = start.waveforms.size
         # The finder's template is in phase with the data, so it tells the wave's polarisation.
         d_h, h_h = projected.combine(projected.against(size).regularised().best_amplitudes)
         inspiral = Inspiral.of(data, h_h, start.waveforms, start.basis)
         sigma = np.sqrt(np.sum(size**2 * h_h, axis=1)) + 1e-30
         room = loose.rays.limits.T - start.level
         steps, _, log_volume = draw_steps(d_h, start.waveforms, inspiral, sigma, room, self.rng)
-        log_mass = (start.log_mass + steps[:, LOG_MASS]).clip(-MAX_LOG_MASS, MAX_LOG_MASS)
-        chirp_mass = likelihood.chirp_mass * np.exp(log_mass)
-        binaries = loose.binaries(chirp_mass, start.level + steps[:, LEVEL])
-
-        # A model's time zero wanders with the spins, so the delay takes up what the step missed.
-        exact = likelihood.waveforms(binaries)
-        missed = exact.lag - lag - np.einsum("nk,nkf->nf", steps[:, :-1], start.basis[:, :-1])
-        delay = steps[:, -1] - inspiral.delay_in(missed)
+        binaries, exact, delay = self._take_steps(loose, start, inspiral, steps)
+        chirp_mass = binaries.mchirp
         polarised = projected.against(exact.ratio(data.nodes, delay))
         limits = prior.distance_limits(chirp_mass, loose.q, hypothesis.stars)
         integral = OrientationSum(prior.distances, prior.inclination, likelihood.reference_distance)
@@ -143,6 +139,31 @@ class Sampler:
         log_weight += log_evidence + log_volume + self._log_angle_and_time_prior(sources)
         log_weight += loose.log_density + prior.log_mass_density(chirp_mass, loose.q)
         return Draws(sources, loglr, np.full(count, hypothesis.stars), pixels), log_weight
+
+    def _take_steps(
+        self, loose: Loose, start: Start, inspiral: Inspiral, steps: np.ndarray
+    ) -> tuple[Binaries, Waveforms, np.ndarray]:
+        """Return the binaries that steps lead to, with their exact waveforms and their delays.
+
+        The lag is not quite linear in the level, and a model's time zero wanders with the spins. So
+        the chirp mass and the delay take up what the steps missed. That shift turns on the level
+        alone, and so leaves the draws' density as it is.
+        """
+        likelihood = self.likelihood
+
+        def binaries_at(log_mass: np.ndarray) -> Binaries:
+            chirp_mass = likelihood.chirp_mass * np.exp(log_mass.clip(-MAX_LOG_MASS, MAX_LOG_MASS))
+            return loose.binaries(chirp_mass, start.level + steps[:, LEVEL])
+
+        meant = start.waveforms.lag + np.einsum("nk,nkf->nf", steps[:, :-1], start.basis[:, :-1])
+        log_mass = start.log_mass + steps[:, LOG_MASS]
+        exact = likelihood.waveforms(binaries_at(log_mass))
+        mass_error = inspiral.likest(exact.lag - meant, [LOG_MASS, -1])[:, 0]
+        is_off = abs(mass_error) * np.sqrt(inspiral.curvature[:, LOG_MASS, LOG_MASS]) > OFF_SIGMAS
+        binaries = binaries_at(log_mass - mass_error * is_off)
+        if is_off.any():
+            put(exact, np.flatnonzero(is_off), likelihood.waveforms(take(binaries, is_off)))
+        return binaries, exact, steps[:, -1] - inspiral.likest(exact.lag - meant, [-1])[:, 0]
 
     def _log_angle_and_time_prior(self, sources: Sources) -> np.ndarray:
         """Return what the sum over orientations, which takes whole turns, leaves of the prior."""

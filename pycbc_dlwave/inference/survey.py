@@ -16,7 +16,7 @@ from pycbc_dlwave.common.sampling import resample
 from pycbc_dlwave.family.post_newtonian import SOLAR_MASS_SECONDS, equal_mass
 from pycbc_dlwave.inference.distances import DistancePrior
 from pycbc_dlwave.inference.hypotheses import Hypothesis, allowed_ratios
-from pycbc_dlwave.inference.importance import Rounds, Weighted
+from pycbc_dlwave.inference.importance import FIT_SAMPLES, Rounds, Weighted
 from pycbc_dlwave.inference.likelihood import Likelihood, Waveforms
 from pycbc_dlwave.inference.parameters import Binaries, take
 from pycbc_dlwave.inference.peaks import LEVEL, LOG_MASS, Inspiral, draw_steps
@@ -29,6 +29,7 @@ ANCHORS = 48
 ROUND_DRAWS = 224
 MAX_ROUNDS = 24
 """Each round narrows a proposal about fivefold in volume, and a loud signal needs ten or so."""
+USUAL_ROUNDS = 8
 ENOUGH_SAMPLES = 60
 """So many effective samples show where a posterior lies, and give its log evidence to 0.15."""
 DECISIVE_LOG_ODDS = 7.0
@@ -75,6 +76,8 @@ class Survey:
     likelihood: Likelihood
     prior: Prior
     rng: np.random.Generator
+    care: int = 1
+    """Each round has so many times the usual draws, and so is less likely to lose a peak."""
     leads: list[Lead] = field(default_factory=list)
 
     def run(self, *, rival_log_evidence: float = -np.inf) -> "Survey":
@@ -83,12 +86,11 @@ class Survey:
         active = self.leads
         for _ in range(MAX_ROUNDS):
             for lead in active:
-                ridge = lead.refit_ridge(
-                    self.likelihood, lead.rounds.proposal.draw(ANCHORS, self.rng)
-                )
+                anchors = lead.rounds.proposal.draw(ANCHORS, self.rng)
+                ridge = lead.refit_ridge(self.likelihood, anchors)
                 complete = partial(self._try, lead.hypothesis, ridge)
-                lead.rounds.draw(complete, ROUND_DRAWS, self.rng)
-                lead.rounds.refit(self.rng)
+                lead.rounds.draw(complete, self.care * ROUND_DRAWS, self.rng)
+                lead.rounds.refit(self.rng, self.care * FIT_SAMPLES)
             active = [lead for lead in self.leads if self._is_open(lead, rival_log_evidence)]
             if not active:
                 break
@@ -96,10 +98,10 @@ class Survey:
 
     def _is_open(self, lead: Lead, rival_log_evidence: float) -> bool:
         rounds = lead.rounds
-        if rounds.effective_samples >= ENOUGH_SAMPLES:
+        if rounds.effective_samples >= self.care * ENOUGH_SAMPLES:
             return False
         if not np.isfinite(rounds.log_evidence):
-            return len(rounds.batches) < MAX_ROUNDS // 6
+            return len(rounds) < MAX_ROUNDS // 6
         # The peak lies no further above the best draw than the next best ones lie below it.
         hoped = rounds.log_evidence + rounds.spread
         same_orbit = self.log_evidence(is_eccentric=lead.hypothesis.is_eccentric)
@@ -206,6 +208,12 @@ class Survey:
     def chosen(self) -> Sequence[Lead]:
         """The hypotheses of that kind of orbit."""
         return [lead for lead in self.leads if lead.hypothesis.is_eccentric == self.is_eccentric]
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the likeliest hypothesis's posterior is a very small part of its prior."""
+        likeliest = max(self.chosen, key=lambda lead: lead.rounds.log_evidence)
+        return len(likeliest.rounds) > USUAL_ROUNDS
 
     @cached_property
     def posterior(self) -> Weighted[Trials] | None:
