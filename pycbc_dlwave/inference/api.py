@@ -125,7 +125,7 @@ def estimate(
     else:
         from pycbc_dlwave.extraction.api import extract
 
-        result = extract(strain, trigger_time, psd, channel=channel, **options)  # type: ignore[call-overload]
+        result = extract(strain, trigger_time, psd, channel=channel, **options)  # type: ignore[arg-type,misc]
 
     likelihood = Likelihood.of(result, approximant)
     require_detector(likelihood, ranges or {}, sky_position)

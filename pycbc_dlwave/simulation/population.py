@@ -147,7 +147,7 @@ POPULATIONS = {
     ),
 }
 POPULATIONS["light-and-heavy"] = LightAndHeavy(
-    **asdict(POPULATIONS["family"]) | {"approximant": BOTH_APPROXIMANTS[1]}
+    **asdict(replace(POPULATIONS["family"], approximant=BOTH_APPROXIMANTS[1]))
 )
 
 

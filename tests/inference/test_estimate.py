@@ -97,7 +97,7 @@ def test_a_black_hole_has_no_tides_and_is_named(make_merger, stars, kind):
 
 
 def test_an_eccentric_orbit_is_found_and_sampled(make_merger):
-    source = Source(1.5, 1.3, eccentricity=0.04, approximant="TaylorF2Ecc")
+    source = Source(1.5, 1.3, 0, 0, 300, 600, eccentricity=0.055, approximant=DEFAULT_APPROXIMANT)
     merger = make_merger(source, snr=80, detectors=("H1",))
     results = merger.extract()
     found = estimate(results, samples=500)

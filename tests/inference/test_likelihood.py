@@ -91,8 +91,9 @@ def test_each_waveform_of_a_batch_is_pycbcs_whatever_came_before_it(name):
     assert found / wanted.numpy()[:35] == pytest.approx(1, abs=1e-6)
 
 
-def test_the_eccentric_phase_is_lals_to_a_per_cent():
-    source = Source(1.6, 1.2, eccentricity=0.04, approximant="TaylorF2Ecc")
+@pytest.mark.parametrize("name", ["TaylorF2Ecc", DEFAULT_APPROXIMANT])
+def test_the_eccentric_phase_is_lals_to_a_per_cent(name):
+    source = Source(1.6, 1.2, eccentricity=0.04, approximant=name)
     eccentric, circular = (
         make_chirp(Event(replace(source, eccentricity=x)), 20, 1000) for x in (0.04, 0)
     )

@@ -44,6 +44,21 @@ def test_the_spins_rays_cover_their_ranges_evenly(q, first, second, speed):
     assert spins[1] ** 2 @ weights == pytest.approx(0.27, abs=0.01)
 
 
+def test_one_lucky_draw_does_not_take_over_the_weights():
+    log_weights = np.append(np.zeros(9999), np.log(1e5))
+    rounds = Rounds.from_prior(1)
+    density = rounds.proposal.log_density
+    rest = iter(log_weights)
+
+    def complete(points):
+        luck = np.fromiter(rest, float, len(points))
+        return Orientations(*points.T.repeat(4, axis=0)), density(points) + luck
+
+    rounds.draw(complete, len(log_weights), np.random.default_rng(0))
+    assert rounds.effective_samples < 2
+    assert Weighted.of([rounds]).effective_samples > 4000
+
+
 def test_the_prior_is_uniform_in_each_mass_and_in_comoving_volume():
     from astropy.cosmology import Planck18
 
