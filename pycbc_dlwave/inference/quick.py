@@ -23,6 +23,9 @@ from pycbc_dlwave.simulation.population import HEAVIEST_STAR
 
 ALIGNING_STEPS = 2
 LONGEST_SPIN_STEP = 0.3
+CALIBRATION = np.array([1.25, 1.1, 1.0, 1.25, 1.0])
+"""Factors on the Bayesian network's spreads, along the cube's axes. Without them, its 90% intervals
+held the mass ratio in 82% of injections, the effective spin in 87% and the tides in 81%."""
 
 
 @lru_cache(maxsize=8)
@@ -49,8 +52,8 @@ def _draw_points(
     noise_shape = math.ceil(count / BATCH), BATCH, network.inputs[1].shape[1]
     noises = rng.standard_normal(noise_shape, np.float32)
     outputs = np.concatenate([_graph(network)([features, noise]) for noise in noises])
-    mean, log_spread = np.split(outputs[:count], 2, axis=1)
-    return ndtr(rng.normal(mean, np.exp(log_spread))[:, :N_AXES])
+    mean, log_spread = (half[:, :N_AXES] for half in np.split(outputs[:count], 2, axis=1))
+    return ndtr(rng.normal(mean, np.exp(log_spread) * CALIBRATION))
 
 
 def network_sources(
