@@ -8,6 +8,7 @@ import matplotlib as mpl
 import numpy as np
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 import pycbc_dlwave
 from pycbc_dlwave.io.frames import write_frame
@@ -19,6 +20,8 @@ from pycbc_dlwave.simulation.population import Source
 mpl.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+# The tests run on two workers, and each one's idle BLAS threads would spin on the other's core.
+threadpool_limits(1, "blas")
 
 SOURCE = Source(1.5, 1.25, 0.03, -0.01, 250, 600)
 

@@ -84,7 +84,8 @@ def test_an_extraction_stages_its_files_and_feeds_a_bank_and_a_set(run, event, f
 def test_an_estimate_job_gives_a_command_that_runs(run, event, frame):
     estimator = executable(EstimateExecutable, "estimate", method="point")
     posterior = read(run(estimator.create_node([frame], SPAN, event.time)))
-    assert posterior.median["tc"] == pytest.approx(event.time, abs=0.01)
+    assert posterior.median["mchirp"] == pytest.approx(event.source.chirp_mass, abs=1e-3)
+    assert posterior.median["tc"] == pytest.approx(event.time, abs=0.04)  # At the geocentre.
 
 
 def test_a_tile_that_starts_just_before_a_merger_loses_no_snr(run, event, result):

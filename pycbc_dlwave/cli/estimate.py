@@ -78,10 +78,10 @@ def _parser() -> argparse.ArgumentParser:
         help=f"at most {MAX_SAMPLES}; default: %(default)s",
     )
     add("--seed", type=random_seed, default=0, help="default: %(default)s")
-    inputs.add_family_option(parser)
+    inputs.add_family_option(parser, WHOLE_SIGNAL_FAMILY)
     inputs.add_strain_options(parser, several=True)
     inputs.add_psd_options(parser, "estimated from the data")
-    inputs.add_analysis_options(parser)
+    inputs.add_analysis_options(parser, whole_signal=True)
     return parser
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.extraction.output import plot_any, write_any
 from pycbc_dlwave.extraction.result import Extraction
+from pycbc_dlwave.finder.ranking import SAME_SIGNAL
 from pycbc_dlwave.io.series import Series
 from pycbc_dlwave.templates.fit import Fit
 
@@ -47,10 +48,12 @@ class Extractions(dict[str, Extraction]):
 
     @property
     def snr(self) -> float:
-        """The network SNR: the root of the summed squares in the detectors of the loudest's fit."""
-        loudest = self.loudest
-        fitted = (x for x in self.values() if x is loudest or x.shares_template_with(loudest))
-        return math.hypot(*(each.snr for each in fitted))
+        """The network SNR: the root of the summed squares of the SNRs that hold the signal."""
+        holding = [each for each in self.values() if each.detected == self.detected]
+        apart = [abs(each.merger_time - self.merger_time) > SAME_SIGNAL.seconds for each in holding]
+        # A set, since strain that is given twice counts once.
+        snrs = {each.snr for each, is_apart in zip(holding, apart, strict=True) if not is_apart}
+        return math.hypot(*sorted(snrs))
 
     @property
     def false_alarm_probability(self) -> float:

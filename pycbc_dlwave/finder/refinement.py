@@ -16,6 +16,7 @@ from pycbc_dlwave.common.backend import (
     rotate,
     to_host,
 )
+from pycbc_dlwave.conditioning.whitening import MAX_NOISE_FREE_SNR
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.newton import LEAST_POWER, Binned, Peak, search, unit_trials
 from pycbc_dlwave.finder.templates import Templates
@@ -152,6 +153,9 @@ def _search_in_bins(
     tables: _Tables,
 ) -> Peak:
     real, imag, power = (values * used for values in sums)
+    # A huge glitch leaks into bins that have next to no power, and would overflow float32.
+    most = MAX_NOISE_FREE_SNR * ops.sqrt(ops.maximum(power, 0))
+    real, imag = (ops.maximum(ops.minimum(part, most), -most) for part in (real, imag))
     problem = Binned(real, imag, power, tables.binned_basis, offset, precision)
     return search(problem, curvature, tables.trials)
 

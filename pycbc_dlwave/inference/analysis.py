@@ -79,7 +79,7 @@ class Analysis:
         best = found.draws.snr[found.weights > 0].max() if found else 0.0
         if not checks.fits(survey.likelihood, best**2):
             is_widest = self.prior == self.prior.with_any_binary()
-            advice = "" if is_widest else f"; try the prior {WIDEST_PRIOR} with no other ranges"
+            advice = "" if is_widest else f"; widen any ranges, or try the prior {WIDEST_PRIOR}"
             raise InputError(f"sources of the prior {self.prior_name} do not fit {self}{advice}")
         return survey
 

@@ -15,7 +15,12 @@ from pycbc_dlwave.extraction.network_result import Extractions, input_files_of, 
 from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.inference.analysis import Analysis
 from pycbc_dlwave.inference.approximants import load_approximant
-from pycbc_dlwave.inference.choices import choose_prior, require_detector, require_quick_model
+from pycbc_dlwave.inference.choices import (
+    choose_prior,
+    require_detector,
+    require_quick_model,
+    require_tides,
+)
 from pycbc_dlwave.inference.columns import name_columns
 from pycbc_dlwave.inference.importance import Weighted
 from pycbc_dlwave.inference.likelihood import Likelihood
@@ -115,8 +120,8 @@ def estimate(
     >>> posterior.write_sky_map("event.multiorder.fits")
     """
     check_estimate_options(method, samples, seed)
-    load_approximant(approximant)
     chosen = choose_prior(prior, ranges or {}, sky_position)
+    require_tides(load_approximant(approximant), chosen)
     networks = None if method == "flow" else require_quick_model(prior, ranges or {}, method)
     if isinstance(strain, Extraction | Extractions):
         if trigger_time is not None or psd is not None or channel is not None or options:
@@ -158,10 +163,13 @@ def estimate(
 
     shares = np.bincount(found.draws.stars, found.weights, len(CLASSES))
     choices = {"model": str(prior), "seed": seed, "trust_prior": trust_prior}
+    ranges_used = analysis.ranges
+    if not likelihood.approximant.has_tides:
+        ranges_used |= dict.fromkeys(["lambda1", "lambda2"], (0.0, 0.0))
     return Posterior(
         samples=columns,
         method=method,
-        prior={name: list(ends) for name, ends in analysis.ranges.items()},
+        prior={name: list(ends) for name, ends in ranges_used.items()},
         approximant=approximant,
         snr=result.snr,
         notes=(*result.notes, *doubts),

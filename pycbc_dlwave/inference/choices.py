@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.inference.approximants import Approximant
 from pycbc_dlwave.inference.cube import TrainedRanges
 from pycbc_dlwave.inference.likelihood import Likelihood
-from pycbc_dlwave.inference.parameters import Range
+from pycbc_dlwave.inference.parameters import Range, check_direction
 from pycbc_dlwave.inference.prior import NAMED_PRIORS, PLACE, Prior
 from pycbc_dlwave.networks.presets import PRIORS
 
@@ -42,12 +43,8 @@ def choose_prior(
         raise InputError(
             f"the sky position is {sky_position!r}; give ra and dec in radians"
         ) from None
-    if not (0 <= ra <= 2 * math.pi and abs(dec) <= math.pi / 2):
-        raise InputError(
-            f"the sky position is {ra:g}, {dec:g}; give it in radians, with ra from 0 to 6.283 and "
-            "dec within ±1.571"
-        )
-    return prior.at(ra, dec)
+    check_direction(ra, dec)
+    return prior.at(ra % (2 * math.pi), dec)
 
 
 def require_detector(
@@ -59,6 +56,15 @@ def require_detector(
         raise InputError(
             f"{f'a range of {placed[0]}' if placed else 'a sky position'} needs strain that names "
             "its detector and is of a known scale; name it, as in H1:FILE, or leave that out"
+        )
+
+
+def require_tides(approximant: Approximant, prior: Prior) -> None:
+    """Refuse a prior that demands tides of a model that has none."""
+    if not approximant.has_tides and max(prior.lambda1[0], prior.lambda2[0]) > 0:
+        raise InputError(
+            f"{approximant.name} has no tides, so no range of them can start above 0; drop that "
+            "range, or choose a model with tides"
         )
 
 

@@ -1,6 +1,8 @@
 """The posterior file, which PyCBC's inference tools read. docs/parameters.md gives its layout."""
 
+import pickle
 from dataclasses import fields
+from io import StringIO
 from typing import Any
 
 import h5py
@@ -79,6 +81,10 @@ def _write_for_pycbc(file: h5py.File, posterior: Posterior) -> None:
     fixed = ("ra", "dec") if is_placed and posterior.sky_map is None else ()
     variable = [name for name in names if name in samples and name not in fixed]
     write_label(file, "tc_frame", "geocentre" if is_placed else "detector")
+    # PESummary asks PyCBC for the run's configuration, which PyCBC stores as a pickled text.
+    configuration = StringIO(f"[static_params]\napproximant = {posterior.approximant}\n")
+    pickled = np.frombuffer(pickle.dumps(configuration), np.uint8)
+    write_arrays(file.create_group("config_file"), {"0": pickled})
     # PyCBC needs these as `str`.
     file.attrs.update(
         filetype="posterior_file",

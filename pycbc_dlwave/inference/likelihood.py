@@ -1,6 +1,7 @@
 """The likelihood of sources in a network of detectors, by relative binning."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +13,9 @@ from pycbc import conversions
 from scipy.interpolate import CubicSpline
 
 from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.phasor import phasor
+from pycbc_dlwave.extraction.file import open_results
 from pycbc_dlwave.extraction.network_result import Extractions
 from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.inference.approximants import (
@@ -24,7 +27,7 @@ from pycbc_dlwave.inference.approximants import (
 from pycbc_dlwave.inference.binned import BinnedNetwork
 from pycbc_dlwave.inference.observations import Observation, observations_of
 from pycbc_dlwave.inference.options import DEFAULT_APPROXIMANT
-from pycbc_dlwave.inference.parameters import Binaries, Orientations, Sources
+from pycbc_dlwave.inference.parameters import Binaries, Orientations, Sources, check_direction
 from pycbc_dlwave.inference.polarisations import amplitudes_of
 
 COUNTED_FROM_HZ = 35.0
@@ -55,7 +58,8 @@ class Likelihood:
     Examples
     --------
     >>> likelihood = Likelihood.of(extract({"H1": hanford, "L1": livingston}, trigger_time))
-    >>> likelihood(mass1=1.5, mass2=1.27, ra=3.45, dec=-0.41, distance=40, tc=1187008882.43)
+    >>> stars = {"mass1": 1.5, "mass2": 1.27, "lambda1": 200, "lambda2": 500}
+    >>> likelihood(**stars, ra=3.45, dec=-0.41, distance=40, tc=tc, coa_phase=phases)
     """
 
     observations: tuple[Observation, ...]
@@ -65,14 +69,14 @@ class Likelihood:
 
     @classmethod
     def of(
-        cls, result: Extraction | Extractions, approximant: str = DEFAULT_APPROXIMANT
+        cls, result: Extraction | Extractions | PathLike, approximant: str = DEFAULT_APPROXIMANT
     ) -> "Likelihood":
         """Return the likelihood of an extraction's signal.
 
         Parameters
         ----------
         result
-            Of one detector, or of a network.
+            Of one detector or of a network, or the path of its file.
         approximant
             Any aligned-spin model of the dominant mode that LAL makes on a sequence of frequencies.
 
@@ -81,6 +85,12 @@ class Likelihood:
         InputError
             If the result holds no signal, or the model cannot serve.
         """
+        if isinstance(result, str | os.PathLike):
+            result = open_results(result)
+        if not isinstance(result, Extraction | Extractions):
+            raise InputError(
+                f"a likelihood needs what extract gave, and not a {type(result).__name__}"
+            )
         return cls(observations_of(result), load_approximant(approximant), result.chirp_mass)
 
     @property
@@ -140,11 +150,12 @@ class Likelihood:
         The parameters are PyCBC's, as numbers or as arrays that broadcast together. Masses are in
         solar masses in the detector's frame, angles in radians and the luminosity distance in Mpc.
         ``tc`` is the GPS time at the geocentre. The phase and the eccentricity are those at 20 Hz.
+        A source that the model cannot make, or at no positive distance, gives minus infinity.
 
         Raises
         ------
         InputError
-            If the strain names no detector, or its scale is unknown.
+            If the strain names no detector, or its scale is unknown, or a direction is in degrees.
         """
         if not self.detectors:
             raise InputError(
@@ -155,12 +166,14 @@ class Likelihood:
         given += distance, inclination, polarization, coa_phase, ra, dec, tc  # type: ignore[assignment]
         arrays = np.broadcast_arrays(*(np.asarray(values, float) for values in given))
         heavy, light, *rest, ras, decs, times = (values.ravel() for values in arrays)
+        check_direction(ras, decs)
         chirp_mass = conversions.mchirp_from_mass1_mass2(heavy, light)
         binaries = Binaries(chirp_mass, heavy / light, *rest[:5])
         delay = times - self.data.merger_times[0] + self.data.geocentre_to_loudest(ras, decs)
         sources = Sources(binaries, Orientations(*rest[5:]), ras, decs, delay)
         d_h, h_h = self.terms(sources)
         loglr = np.sum(d_h.real - h_h / 2, axis=1, dtype=float)
+        loglr[~(h_h.any(axis=1) & (sources.orientations.distance > 0))] = -np.inf
         return loglr.reshape(arrays[0].shape)[()]
 
     def terms(self, sources: Sources) -> tuple[np.ndarray, np.ndarray]:

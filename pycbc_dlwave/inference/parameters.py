@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from pycbc_dlwave.common.errors import InputError
 
 Batch = TypeVar("Batch", bound=tuple)
 """A named tuple of arrays, or of such tuples, whose first axes are the same draws."""
@@ -87,3 +90,12 @@ def join(batches: Sequence[Batch]) -> Batch:
         for same in zip(*batches, strict=True)
     )
     return type(batches[0])(*parts)
+
+
+def check_direction(ra: ArrayLike, dec: ArrayLike) -> None:
+    """Refuse directions that are not in radians."""
+    if not (np.all(np.abs(ra) <= 2 * np.pi) and np.all(np.abs(dec) <= np.pi / 2)):
+        raise InputError(
+            "a sky position must be in radians, with ra up to 6.283 and dec within ±1.571; "
+            "multiply degrees by 0.0174533"
+        )

@@ -28,6 +28,8 @@ MESH_NODES = 32
 BENDS = 5
 BEND_SCALE = 2.0
 """The prior on each bend is this many times as wide as its spread among the waveforms."""
+FREE_DELAY_SIGMAS = 10.0
+"""The merger time has no prior to speak of, so the waveforms are spread this far in it."""
 BEND_STEPS = 2
 FIRST_ORDER = 4
 LAST_ORDER = 16
@@ -72,6 +74,9 @@ class SkyLikelihood:
         weight = data.as_found[1] * abs(mean) ** 2
         weight *= data.squared_snr / weight.sum()
         lags = fits.lag - fits.lag.mean(axis=0)
+        delay = data.nodes - data.nodes @ weight / weight.sum()
+        delay *= FREE_DELAY_SIGMAS / np.sqrt(delay**2 @ weight)
+        lags += np.resize([-1, 1], (len(lags), 1)) * delay
         lags -= (lags @ weight / weight.sum())[:, None]
         variances, mixtures = np.linalg.eigh((lags * weight) @ lags.T / len(lags))
         bends = BEND_SCALE * mixtures[:, -BENDS:].T @ lags / np.sqrt(len(lags))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, replacing
+from pycbc_dlwave.inference.parameters import check_direction
 
 if TYPE_CHECKING:
     from pycbc_dlwave.inference.prior import Prior
@@ -19,7 +20,7 @@ SQUARE_DEGREES = (180 / np.pi) ** 2
 """In a steradian."""
 FINEST_ORDER = 29
 CELLS = 24
-"""The draws' weights correct the mesh in so many regions of equal probability."""
+"""The draws' weights correct the mesh in so many regions, and then in as many rings of density."""
 LEAST_RELATIVE_SPREAD = 0.005
 """Of a pixel's distances. One that holds next to nothing may have had a single candidate."""
 ENDINGS = (".fits", ".fits.gz")
@@ -65,14 +66,19 @@ class SkyMap:
         ra, dec = mesh.centres
         probabilities = mesh.probabilities * prior.holds({"ra": ra, "dec": dec})
         probabilities /= probabilities.sum()
-        cells = np.empty(len(nested), int)
-        cells[nested] = np.minimum(np.cumsum(probabilities[nested]) * CELLS, CELLS - 1)
-        expected = probabilities[pixels] / mesh.proposal[pixels]
-        probabilities *= _corrections(cells[pixels], weights, expected / expected.sum())[cells]
+        drawn = np.bincount(pixels, weights, len(nested))
+        for is_by_place in (True, False):
+            order = nested if is_by_place else np.argsort(probabilities / mesh.areas)
+            running = np.cumsum(probabilities[order] + drawn[order]) / 2
+            cells = np.empty(len(order), int)
+            cells[order] = np.minimum(running * CELLS, CELLS - 1)
+            expected = probabilities[pixels] / mesh.proposal[pixels]
+            probabilities *= _corrections(cells[pixels], weights, expected / expected.sum())[cells]
+            probabilities /= probabilities.sum()
 
         _, mean, mean_square = mesh.moments[:, nested]
         variance = np.maximum(mean_square - mean**2, (LEAST_RELATIVE_SPREAD * mean) ** 2)
-        density = probabilities / probabilities.sum() / mesh.areas
+        density = probabilities / mesh.areas
         return cls(mesh.order[nested], mesh.index[nested], density[nested], mean, np.sqrt(variance))
 
     @cached_property
@@ -99,6 +105,7 @@ class SkyMap:
         from astropy import units
         from astropy_healpix import lonlat_to_healpix
 
+        check_direction(ra, dec)
         angles = (np.asarray(angle) * units.rad for angle in (ra, dec))
         finest = lonlat_to_healpix(*angles, 2**FINEST_ORDER, order="nested")
         starts = self.index.astype(np.int64) << 2 * (FINEST_ORDER - self.order.astype(np.int64))

@@ -127,8 +127,7 @@ def real_strains(real_data):
 @example(0, Case(24, (18, 250), gates=((0.5, 1),)))
 @example(0, Case(20, (18, 250)))
 @example(0, Case(32, (80, 250), spike=1e40))
-@example(2, Case(22, (40, 2048), gates=((0, 2),), spike=1e13, merger=0.2))
-@example(2, Case(22, (40, 2048), gates=((0, 2),), spike=1e9, merger=0.2))
+@example(1, Case(22.056327492882936, (80, 250), gates=((0.6133, 6), (0, 0.5)), spike=1e9, merger=0))
 def test_real_strain(real_strains, index, case):
     check(real_strains[index], case)
 

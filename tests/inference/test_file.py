@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from pycbc.inference.io import loadfile
 
 from pycbc_dlwave import InputError, estimate, read
 from pycbc_dlwave.inference.sky_map import SkyMap
@@ -63,12 +64,17 @@ def test_the_executable_writes_a_map_three_plots_and_a_file_for_pycbcs_tools(
     status, printed, _ = program("estimate", *words, *plots, "--output-file", "posterior.hdf")
     stored = read("posterior.hdf")
     assert (status, printed.startswith(str(stored)), stored.prior["q"]) == (0, True, [1, 2])
+    # Like the Python call, it takes the whole family, and starts where the band is worth it.
+    assert stored.heterodyne.family.name == "bns-v2"
+    assert stored.provenance["frequency_band"][0] < 18
     assert stored.interval("mchirp") == pytest.approx(posterior.interval("mchirp"), abs=1.5e-4)
 
     def run(name, *words):
         path = Path(sys.executable).with_name(f"pycbc_inference_{name}")
         subprocess.run([path, "--input-file", "posterior.hdf", *words], check=True)
 
+    with loadfile("posterior.hdf", "r") as file:  # As PESummary does.
+        assert file.read_config_file().get("static_params", "approximant") == stored.approximant
     run("table_summary", "--output-file", "table.html")
     scatter = "--plot-scatter", "--z-arg", "snr", "--parameters", "mchirp", "distance"
     run("plot_posterior", "--output-file", "d.png", *scatter)

@@ -80,6 +80,21 @@ def test_pycbc_builds_it_as_a_model(results, posterior, tmp_path):
     model.update(distance=row["distance"])
     assert model.loglikelihood == pytest.approx(posterior.samples["loglr"][0], abs=0.1)
 
+    for static, cause in (({"lamda1": 400}, "no use for lamda1"), ({}, "needs dec, mass1")):
+        with pytest.raises(InputError, match=cause):
+            type(model)(["distance"], tmp_path / "event.hdf", static_params=static)
+
+
+def test_an_impossible_source_has_no_likelihood_and_degrees_are_refused(results, posterior):
+    likelihood = Likelihood.of(results)
+    row = {name: posterior.samples[name][0] for name in (*PARAMETERS, *PLACE)}
+    for change in ({"spin1z": 1.5}, {"lambda1": -5}, {"distance": -40}):
+        assert likelihood(**row | change) == -np.inf
+    with pytest.raises(InputError, match="radians"):
+        likelihood(**row | {"dec": -23.38})
+    with pytest.raises(InputError, match="radians"):
+        posterior.sky_map.searched_probability(197.45, -23.38)
+
 
 @pytest.mark.parametrize("name", [DEFAULT_APPROXIMANT, "IMRPhenomD_NRTidal", "TaylorF2"])
 def test_each_waveform_of_a_batch_is_pycbcs_whatever_came_before_it(name):

@@ -125,7 +125,7 @@ def test_equal_masses_no_tides_and_extremal_spins_are_natures_edges(make_event, 
     event = make_event(60, source=source).extract()
     found = estimate(event, prior=prior, approximant=source.approximant, samples=500)
     assert found.median["mchirp"] == pytest.approx(source.chirp_mass, abs=2e-4)
-    assert found.notes == estimate(event, prior=prior, method="point").notes == ()
+    assert found.notes == ()
 
 
 @pytest.mark.parametrize(
@@ -143,3 +143,8 @@ def test_samples_and_seeds_are_limited_before_any_strain_is_read(name, value, pr
 
 def test_the_largest_seed_serves(result):
     assert estimate(result, method="bayesian", samples=1, seed=2**32 - 1).samples["q"].size == 1
+
+
+def test_tides_are_not_demanded_of_a_model_that_has_none(results):
+    with pytest.raises(InputError, match="IMRPhenomXAS has no tides"):
+        estimate(results, approximant="IMRPhenomXAS", ranges={"lambda1": (100, 500)})

@@ -43,7 +43,7 @@ def test_every_network_saves_and_loads_through_keras_alone(name, run_network, tm
 def test_a_whole_model_keeps_its_card_and_its_stamp_as_keras(name, run_network, tmp_path):
     model = make_model(name)
     model.write(tmp_path / "model.keras")
-    family = load_family("bns-v2" if name == "aligned" else "bns-v1")
+    family = load_family("bns-v2")
     loaded = load_model(tmp_path / "model.keras", [name], family)
     assert loaded.describe() == model.describe()
     for key, network in model.networks.items():

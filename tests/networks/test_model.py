@@ -57,7 +57,7 @@ def other_family():
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_model_serves_its_own_family_and_no_other(name, other_family):
-    load_model(name, SHIPPED, load_family())
+    load_model(name, SHIPPED, load_family("bns-v2" if name.endswith("spin") else "bns-v1"))
     with pytest.raises(InputError, match=f"family in use is {other_family.stamp}"):
         load_model(name, SHIPPED, other_family)
 

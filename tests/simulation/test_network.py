@@ -38,7 +38,8 @@ def made_by_pycbc(event, detector, network, merger):
     plus, cross = get_fd_waveform(
         delta_f=1 / network.duration,
         f_lower=5,
-        f_final=RATE / 2,
+        # This model's time zero is at its last frequency, unless that is past the merger.
+        f_final=1024 if "XAS" in event.source.approximant else RATE / 2,
         f_ref=event.f_ref,
         coa_phase=event.coa_phase,
         distance=event.distance,
