@@ -10,6 +10,7 @@ from matplotlib import pyplot as plt
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter
 
 from pycbc_dlwave.common.plotting import SIGNAL_COLOUR
 from pycbc_dlwave.inference.sky_map import SkyMap
@@ -50,6 +51,9 @@ BAND_SECONDS_A_SOLAR_MASS = 0.04
 """Of chirp mass. A band so long shows about the last twenty cycles."""
 MS_PER_SECOND = 1e3
 SKY_POINTS = 400
+CONTOUR_SMOOTHING = 4.0
+"""In those points. It hides the pixels' edges in a close-up."""
+SHOWN_QUANTILES = (0.002, 0.998)
 CLOSE_UP_DEGREES = 40.0
 """A region that reaches less far than this from its peak is also drawn close up."""
 
@@ -59,7 +63,7 @@ def _talk_style() -> AbstractContextManager[None]:
 
 
 def _title(posterior: "Posterior") -> str:
-    detectors = ", ".join(each.detector or each.channel for each in posterior.observations)
+    detectors = ", ".join(sorted(each.detector or each.channel for each in posterior.observations))
     source = f" in {detectors}" if detectors else ""
     return f"Merger at GPS {posterior.reference_time:.2f}{source}, SNR {posterior.snr:.1f}"
 
@@ -81,12 +85,13 @@ def _summary(values: np.ndarray) -> str:
 def plot_corner(posterior: "Posterior", parameters: Sequence[str]) -> Figure:
     """Draw each parameter with its 90% interval, and each pair with its 50% and 90% regions."""
     columns = {name: posterior.samples[name] for name in parameters}
-    title = _title(posterior)
+    title = f"{_title(posterior)}\nMedians with 90% intervals, and 50% and 90% regions"
     if "tc" in columns:
         zero = round(float(np.median(columns["tc"])), 3)
         columns["tc"] = MS_PER_SECOND * (columns["tc"] - zero)
-        title += f"\n$t_0$ = GPS {zero:.3f}"
-    ranges = [(x.min(), x.max()) if np.ptp(x) else (x[0] - 1, x[0] + 1) for x in columns.values()]
+        title += f"; $t_0$ = GPS {zero:.3f}"
+    ends = (np.quantile(values, SHOWN_QUANTILES) for values in columns.values())
+    ranges = [(low, high) if high > low else (low - 1, high + 1) for low, high in ends]
     size = len(columns)
     with _talk_style():
         figure = corner.corner(
@@ -114,11 +119,17 @@ def plot_corner(posterior: "Posterior", parameters: Sequence[str]) -> Figure:
 
 
 def _draw_regions(
-    axes: Axes, sky: SkyMap, x: np.ndarray, y: np.ndarray, ra: np.ndarray, dec: np.ndarray
+    axes: Axes,
+    sky: SkyMap,
+    x: np.ndarray,
+    y: np.ndarray,
+    ra: np.ndarray,
+    dec: np.ndarray,
+    smoothing: float = 0.0,
 ) -> None:
     pixels = sky.pixels_at(ra % (2 * np.pi), dec)
     axes.pcolormesh(x, y, sky.density[pixels], cmap="Blues", vmin=0, rasterized=True)
-    levels = sky.credible_levels[pixels]
+    levels = gaussian_filter(sky.credible_levels[pixels], smoothing, mode="nearest")
     axes.contour(x, y, levels, REGIONS, colors="black", linewidths=0.8, linestyles=["--", "-"])
 
 
@@ -153,12 +164,13 @@ def plot_sky(posterior: "Posterior", sky: SkyMap) -> Figure:
             decs = np.linspace(dec[held].min() - margin, dec[held].max() + margin, SKY_POINTS)
             x, y = np.meshgrid(ras, decs.clip(-np.pi / 2, np.pi / 2))
             close = figure.add_subplot(grid[1], aspect=1 / np.cos(dec[peak]))
-            _draw_regions(close, sky, np.degrees(x), np.degrees(y), x, y)
+            _draw_regions(close, sky, np.degrees(x), np.degrees(y), x, y, CONTOUR_SMOOTHING)
             close.set(xlabel="Right ascension [deg]", ylabel="Declination [deg]")
             close.invert_xaxis()
             close.locator_params(axis="x", nbins=3)
         low, high = np.quantile(posterior.samples["distance"], [0.05, 0.95])
-        areas = " and ".join(f"{x:.0%} in {_figures(sky.area(x))} deg$^2$" for x in REGIONS)
+        inner, outer = (f"{x:.0%} in {_figures(sky.area(x))} deg$^2$" for x in REGIONS)
+        areas = f"{inner} (dashed) and {outer} (solid)"
         distances = f", at {_figures(low)} to {_figures(high)} Mpc" if high > low else ""
         figure.suptitle(f"{_title(posterior)}\n{areas}{distances}", fontsize=14)
     return figure

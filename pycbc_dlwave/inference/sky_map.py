@@ -20,7 +20,9 @@ SQUARE_DEGREES = (180 / np.pi) ** 2
 """In a steradian."""
 FINEST_ORDER = 29
 CELLS = 24
-"""The draws' weights correct the mesh in so many regions, and then in as many rings of density."""
+"""The draws' weights correct the mesh in so many regions of about equal probability."""
+POWERS = np.geomspace(0.4, 1.25, 58)
+"""Then its density is raised to the one of these that fits the draws best, which sets its width."""
 LEAST_RELATIVE_SPREAD = 0.005
 """Of a pixel's distances. One that holds next to nothing may have had a single candidate."""
 ENDINGS = (".fits", ".fits.gz")
@@ -67,14 +69,12 @@ class SkyMap:
         probabilities = mesh.probabilities * prior.holds({"ra": ra, "dec": dec})
         probabilities /= probabilities.sum()
         drawn = np.bincount(pixels, weights, len(nested))
-        for is_by_place in (True, False):
-            order = nested if is_by_place else np.argsort(probabilities / mesh.areas)
-            running = np.cumsum(probabilities[order] + drawn[order]) / 2
-            cells = np.empty(len(order), int)
-            cells[order] = np.minimum(running * CELLS, CELLS - 1)
-            expected = probabilities[pixels] / mesh.proposal[pixels]
-            probabilities *= _corrections(cells[pixels], weights, expected / expected.sum())[cells]
-            probabilities /= probabilities.sum()
+        cells = np.empty(len(nested), int)
+        running = np.cumsum(probabilities[nested] + drawn[nested]) / 2
+        cells[nested] = np.minimum(running * CELLS, CELLS - 1)
+        expected = probabilities[pixels] / mesh.proposal[pixels]
+        probabilities *= _corrections(cells[pixels], weights, expected / expected.sum())[cells]
+        probabilities = _tempered(probabilities, mesh.areas, drawn)
 
         _, mean, mean_square = mesh.moments[:, nested]
         variance = np.maximum(mean_square - mean**2, (LEAST_RELATIVE_SPREAD * mean) ** 2)
@@ -150,13 +150,25 @@ class SkyMap:
             table.write(scratch, format="fits", overwrite=True)
 
 
+def _tempered(probabilities: np.ndarray, areas: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """Return the probabilities under the power of their density that makes the draws likeliest."""
+    density = probabilities / areas
+    held = density > 0
+    powered = (density / density.max()) ** POWERS[:, None] * areas
+    powered /= powered.sum(axis=1, keepdims=True)
+    log_likelihoods = np.log(powered[:, held] + np.finfo(float).tiny) @ drawn[held]
+    return powered[log_likelihoods.argmax()]
+
+
 def _corrections(cells: np.ndarray, weights: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """Return each cell's weight over what the mesh expected, shrunk to 1 as far as it is noise."""
     totals = np.bincount(cells, expected, CELLS)
     sizes = np.where(totals > 0, totals, np.inf)
     excess = (np.bincount(cells, weights, CELLS) - totals) / sizes
     noise = np.bincount(cells, (weights - (1 + excess[cells]) * expected) ** 2, CELLS) / sizes**2
-    real = max(totals @ (excess**2 - noise), 1e-12)
+    # The mean square of pure noise is itself unsure, and three of its deviations are allowed for.
+    allowance = 1 + 3 * np.sqrt(2 / CELLS)
+    real = max(totals @ (excess**2 - allowance * noise), 1e-12)
     return 1 + excess * real / (real + noise)
 
 
