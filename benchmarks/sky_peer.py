@@ -118,7 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("network", choices=SETTINGS, help="et has no peer, and is only timed")
     parser.add_argument("--injections", type=int, default=30)
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=2031)
     options = parser.parse_args()
     rows = []
     with tempfile.TemporaryDirectory() as folder:
