@@ -26,7 +26,9 @@ def test_a_gate_spans_its_half_width_and_half_its_taper(tmp_path, text):
     assert read_gates(tmp_path / "gates") == (GATE,)
 
 
-@pytest.mark.parametrize("content", [b"", b"# none\n\n", gzip.compress(b""), b"time,width,pad\n"])
+@pytest.mark.parametrize(
+    "content", [b"", b"# none\n\n", gzip.compress(b"", mtime=0), b"time,width,pad\n"]
+)
 def test_a_file_with_no_rows_has_no_gates(tmp_path, content):
     (tmp_path / "gates").write_bytes(content)
     assert read_gates(tmp_path / "gates") == ()
