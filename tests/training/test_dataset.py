@@ -93,7 +93,7 @@ def test_the_triangles_population_is_redshifted_and_heard_from_a_few_hertz(progr
     derived = dataset.family.derived(dataset.splits["training"].coefficients, WIDEST_PRIOR)
     np.testing.assert_allclose(chirp_mass_of(derived), mchirp_from_mass1_mass2(mass1, mass2), 2e-3)
 
-    arguments = "--preset", "posterior", "--width", 0.1, "--dataset-file", path
+    arguments = "--preset", "blind", "--steps", 1, "--dataset-file", path
     assert "is of whole signals" in program("train", *arguments, "--output-file", tmp_path / "m")[2]
 
 
