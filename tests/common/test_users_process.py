@@ -16,6 +16,7 @@ import pycbc_dlwave
 SCRIPT = """
 import logging, os, random, signal, sys, warnings
 import keras, lal, numpy as np, pycbc.types, pycbc.waveform, scipy.signal, scipy.stats
+import dateutil.parser  # It brings six, and the import hook of six is none of ours.
 import threadpoolctl
 
 def switches():

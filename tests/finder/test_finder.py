@@ -45,7 +45,8 @@ def test_noise_is_as_loud_as_the_calibration_says(make_event, curve):
         evidence += [log_bayes_factor(match.snr, match.log_odds) for match in matches]
     probabilities = np.array([false_alarm_probability(family, x, 2.25) for x in evidence])
     assert 1 <= np.sum(probabilities < 0.3) <= 20
-    assert probabilities.min() > 5e-4
+    # A true calibration breaks this bound for one set of seeds in 200.
+    assert probabilities.min() > 1 / 200 / len(probabilities)
 
 
 def test_chi_squared_has_its_degrees_of_freedom_whatever_the_signal():
