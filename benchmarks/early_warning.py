@@ -1,127 +1,127 @@
-"""Measure early warning in Einstein Telescope noise: false alerts, lead, timing and cost."""
+"""Feed mock data of the Einstein Telescope to early warning, a second at a time, and score it."""
 
 import argparse
 import math
 import time
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
+from telescope_day import DETECTORS
 
-from pycbc_dlwave import Alert, EarlyWarning
+import pycbc_dlwave
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
-from pycbc_dlwave.search.options import LEAD_SECONDS
-from pycbc_dlwave.simulation.injection import Simulator
-from pycbc_dlwave.simulation.population import POPULATIONS
+from pycbc_dlwave.search.options import DEFAULT_ALERT_RATE
+from pycbc_dlwave.simulation.events import ET_POPULATION, Event
+from pycbc_dlwave.simulation.mock_data import MockData
+from pycbc_dlwave.simulation.network import NetworkSimulator
+from pycbc_dlwave.simulation.pieces import strain_of
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
-SNR = 20
-LEAST_LEAD_SECONDS = 15
-PRIMING_SECONDS = 128
-NOISE_SECONDS = 1024
-SIGNAL_SECONDS = 192
-MERGER_SECONDS = 185
+START = 1_400_000_000
+SAMPLE_RATE = 2048
+HISTORY_SECONDS = 3000
+"""Fed at once before the seconds that are timed, so that every source has its early hours."""
+LEAD_IN_SECONDS = 600
+"""No source merges in the first of those seconds."""
+LEAST_SNR = 20
+SNR_INDEX = 2.5
+"""In this population, the number of sources above a high SNR falls as about this power of it."""
+LIGHT_CHIRP_MASS = 1.5
+FLAGGED_SHARE = 0.01
 
 
-class Trial(NamedTuple):
-    """How one signal was alerted. Errors are infinite where it was not."""
-
-    alerts: int
-    lead_seconds: float
-    first_time_error: float
-    latest_time_error: float
-    chirp_mass_error: float
-
-
-def replay(
-    watch: EarlyWarning, strain: Strain, first: int, stop: int
-) -> tuple[list[Alert], list[float]]:
-    """Feed the start at once and then each second; return the alerts, and each second's cost."""
-    source = StrainSource.holding(strain)
-    alerts = []
-    costs = []
-    for span in (Span(0, first), *(Span(second, second + 1) for second in range(first, stop))):
-        part = source.read(span.shifted(strain.start_time))
-        began = time.perf_counter()
-        alerts += watch.feed(StrainSource.holding(part))
-        costs.append(time.perf_counter() - began)
-    return alerts, costs[1:]
+def draw(
+    mock: MockData, rng: np.random.Generator, *, is_light: bool
+) -> tuple[Event, float]:
+    """Draw one of the population's sources above `LEAST_SNR`, and its SNR."""
+    reach = NetworkSimulator(mock.psds).reach
+    while True:
+        snr = LEAST_SNR * rng.random() ** (-1 / SNR_INDEX)
+        event = ET_POPULATION.draw(rng, reach, snr)
+        if not is_light or event.source.chirp_mass < LIGHT_CHIRP_MASS:
+            return event, snr
 
 
-def noise(hours: float, rng: np.random.Generator) -> None:
-    """Count false alerts."""
-    simulator = Simulator(model_curve(EINSTEIN_TELESCOPE), 2048, NOISE_SECONDS)
-    watched_seconds = NOISE_SECONDS - PRIMING_SECONDS
-    count = math.ceil(hours * 3600 / watched_seconds)
-    alerts = []
-    for _ in range(count):
-        strain = simulator.strain(simulator.noise(rng))
-        alerts += replay(EarlyWarning(), strain, PRIMING_SECONDS, NOISE_SECONDS)[0]
-    print(f"{len(alerts)} false alerts in {count * watched_seconds / 3600:.2f} hours")
-
-
-def time_error(alerts: Sequence[Alert], merger_time: float) -> float:
-    """Return how far the first of these alerts is off."""
-    return abs(alerts[0].merger_time - merger_time) if alerts else math.inf
-
-
-def try_signal(simulator: Simulator, rng: np.random.Generator) -> tuple[Trial, list[float]]:
-    """Replay one signal up to the least lead; return how it went, and each second's cost."""
-    source = POPULATIONS["paper"].draw(rng)
-    merger = MERGER_SECONDS + rng.uniform(0, 1)
-    samples = simulator.noise(rng) + simulator.signal(source, merger, SNR, rng.uniform(0, 7))
-    strain = simulator.strain(samples)
-    merger_time = strain.start_time + merger
-    watch = EarlyWarning()
-    first = int(merger - LEAD_SECONDS.end)
-    alerts, costs = replay(watch, strain, first, int(merger - LEAST_LEAD_SECONDS))
-    trial = Trial(
-        alerts=len(alerts),
-        lead_seconds=merger_time - alerts[0].time if alerts else 0,
-        first_time_error=time_error(alerts, merger_time),
-        latest_time_error=time_error(watch.latest, merger_time),
-        chirp_mass_error=abs(alerts[0].chirp_mass / source.chirp_mass - 1) if alerts else math.inf,
-    )
-    return trial, costs
-
-
-def signals(count: int, rate: int, rng: np.random.Generator) -> None:
-    """Print the share of signals that are alerted in time, and how well."""
-    simulator = Simulator(model_curve(EINSTEIN_TELESCOPE), rate, SIGNAL_SECONDS)
-    trials, costs = zip(*(try_signal(simulator, rng) for _ in range(count)), strict=True)
-    alerts, lead, first, latest, chirp_mass = np.array(trials).T
-    seconds = np.concatenate(costs)
+def report(name: str, leads: np.ndarray, seconds: int) -> None:
+    """Print the share of sources that were alerted at least so far ahead."""
     print(
-        f"{count} signals of SNR {SNR}; {np.mean(lead > 0):.1%} alerted {LEAST_LEAD_SECONDS} s "
-        f"ahead, {np.sum(alerts > 1)} twice"
-    )
-    print(
-        f"the first alert's time is good to 1 s in {np.mean(first < 1):.1%}; the latest's in "
-        f"{np.mean(latest < 1):.1%}"
-    )
-    print(
-        f"medians: lead {np.median(lead):.0f} s; first time {np.median(first):.2f} s, latest "
-        f"{np.median(latest):.2f} s; chirp mass {np.median(chirp_mass):.2%}"
-    )
-    print(
-        f"seconds for each second fed: median {np.median(seconds):.3f}, 99th percentile "
-        f"{np.quantile(seconds, 0.99):.3f}"
+        f"{name}: {np.sum(leads >= seconds)} of {len(leads)} at least {seconds} s ahead; the "
+        f"median lead is {np.median(leads):.0f} s, and the least {leads.min():.0f} s"
     )
 
 
 def main() -> None:
-    """Run on noise alone, and on signals."""
+    """Make the data, replay them, and print the figures."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hours", type=float, default=2, help="of noise")
-    parser.add_argument("--sources", type=int, default=100)
-    parser.add_argument("--sample-rate", type=int, default=4096, help="of the signals")
+    parser.add_argument("--seconds", type=int, default=3600, help="that are fed one by one")
+    parser.add_argument("--sources", type=int, default=60, help="of the population above SNR 20")
+    parser.add_argument("--light-sources", type=int, default=30, help="more, under chirp mass 1.5")
+    parser.add_argument("--false-alarm-rate", type=float, default=DEFAULT_ALERT_RATE)
+    parser.add_argument("--sky-maps", type=int, default=0, help="of so many first alerts")
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
-    if options.sources:
-        signals(options.sources, options.sample_rate, np.random.default_rng([options.seed, 0]))
-    if options.hours:
-        noise(options.hours, np.random.default_rng([options.seed, 1]))
+    rng = np.random.default_rng(options.seed)
+    span = Span(0, HISTORY_SECONDS + options.seconds).shifted(START)
+    psds = dict.fromkeys(DETECTORS, model_curve(EINSTEIN_TELESCOPE))
+    mock = MockData(psds, span, SAMPLE_RATE, options.seed, math.inf)
+
+    is_light = np.arange(options.sources + options.light_sources) >= options.sources
+    times = rng.uniform(span.start + HISTORY_SECONDS + LEAD_IN_SECONDS, span.end, len(is_light))
+    events = []
+    sweeps = []
+    for light, tc in zip(is_light, times, strict=True):
+        event, snr = draw(mock, rng, is_light=light)
+        sweep = mock.sweep(event, tc)
+        events.append(event)
+        scale = snr / np.linalg.norm(mock.snrs(sweep))
+        sweeps.append(replace(sweep, envelopes=sweep.envelopes * scale))
+    samples = mock.noise(span)
+    samples += strain_of(sweeps, [0, 1, 2], START, samples.shape[1], SAMPLE_RATE)
+
+    watch = pycbc_dlwave.EarlyWarning(false_alarm_rate=options.false_alarm_rate)
+
+    def feed(start: int, end: int) -> list[pycbc_dlwave.Alert]:
+        pieces = samples[:, start * SAMPLE_RATE : end * SAMPLE_RATE]
+        strains = (Strain(piece, SAMPLE_RATE, START + start) for piece in pieces)
+        pairs = zip(DETECTORS, strains, strict=True)
+        return watch.feed({name: StrainSource.holding(x, f"{name}:STRAIN") for name, x in pairs})
+
+    alerts = feed(0, HISTORY_SECONDS)
+    taken = []
+    for second in range(HISTORY_SECONDS, round(span.duration)):
+        began = time.perf_counter()
+        alerts += feed(second, second + 1)
+        taken.append(time.perf_counter() - began)
+    print(f"{np.mean(taken):.2f} of real time; the slowest second took {max(taken):.1f} s")
+
+    now, predicted, masses, rates = (
+        np.array([getattr(alert, name) for alert in alerts])[:, None]
+        for name in ("time", "merger_time", "chirp_mass", "false_alarm_rate")
+    )
+    true_masses = np.array([event.source.chirp_mass for event in events])
+    is_match = abs(masses / true_masses - 1) < FLAGGED_SHARE
+    is_match &= abs(predicted - times) < 2 + FLAGGED_SHARE * (times - now)
+    false = np.sort(rates[~is_match.any(axis=1), 0])
+    print(f"{len(alerts)} alerts; the stated rates of the {len(false)} false ones: {false.round(1)}")
+    if not len(events):
+        return
+    leads = np.where(is_match, times - now, 0).max(axis=0)
+    report("the population", leads[~is_light], 60)
+    report("chirp masses under 1.5", leads[true_masses < LIGHT_CHIRP_MASS], 300)
+    print(f"{np.sum(is_match.sum(axis=0) > 1)} were alerted twice")
+    print(f"the median error of the first time is {np.median(abs(predicted - times)[is_match]):.1f} s")
+    pairs = np.argwhere(is_match)[: options.sky_maps]
+    if len(pairs):
+        began = time.perf_counter()
+        maps = [(alerts[index].sky_map, events[row]) for index, row in pairs]
+        seconds = (time.perf_counter() - began) / len(maps)
+        levels = np.array([sky.searched_probability(event.ra, event.dec) for sky, event in maps])
+        print(
+            f"{len(maps)} sky maps, {seconds:.1f} s each: {np.sum(levels < 0.9)} hold the source at "
+            f"90%, and {np.sum(levels < 0.5)} at 50%; the median 90% area is "
+            f"{np.median([sky.area(0.9) for sky, _ in maps]):.0f} square degrees"
+        )
 
 
 if __name__ == "__main__":

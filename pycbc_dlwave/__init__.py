@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from pycbc_dlwave.common.errors import InputError
     from pycbc_dlwave.compression.api import compress
     from pycbc_dlwave.compression.result import WaveformSet, decompress
+    from pycbc_dlwave.early_warning.alerts import Alert
+    from pycbc_dlwave.early_warning.api import EarlyWarning
     from pycbc_dlwave.extraction.api import extract
     from pycbc_dlwave.extraction.export import export
     from pycbc_dlwave.extraction.many import Failure, extract_many
@@ -20,13 +22,14 @@ if TYPE_CHECKING:
     from pycbc_dlwave.inference.result import Posterior
     from pycbc_dlwave.reading import read
     from pycbc_dlwave.search.api import scan
-    from pycbc_dlwave.search.early_warning.alerts import Alert
-    from pycbc_dlwave.search.early_warning.api import EarlyWarning
     from pycbc_dlwave.search.result import Triggers
+    from pycbc_dlwave.subtraction.api import subtract
+    from pycbc_dlwave.subtraction.result import Catalogue
 
 __version__ = "0.3.0"
 __all__ = [
     "Alert",
+    "Catalogue",
     "EarlyWarning",
     "Extraction",
     "Extractions",
@@ -45,11 +48,13 @@ __all__ = [
     "extract_many",
     "read",
     "scan",
+    "subtract",
 ]
 
 _HOMES = {
-    "Alert": "search.early_warning.alerts",
-    "EarlyWarning": "search.early_warning.api",
+    "Alert": "early_warning.alerts",
+    "Catalogue": "subtraction.result",
+    "EarlyWarning": "early_warning.api",
     "Extraction": "extraction.result",
     "Extractions": "extraction.network_result",
     "Failure": "extraction.many",
@@ -66,6 +71,7 @@ _HOMES = {
     "extract_many": "extraction.many",
     "read": "reading",
     "scan": "search.api",
+    "subtract": "subtraction.api",
 }
 
 

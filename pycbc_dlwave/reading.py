@@ -7,25 +7,34 @@ from pycbc_dlwave.common.hdf import kind_of
 from pycbc_dlwave.family.file import FamilyLike, family_of
 
 if TYPE_CHECKING:
-    from pycbc_dlwave import Alert, Extraction, Extractions, Posterior, Triggers, WaveformSet
+    from pycbc_dlwave import (
+        Alert,
+        Catalogue,
+        Extraction,
+        Extractions,
+        Posterior,
+        Triggers,
+        WaveformSet,
+    )
 
 
 def read(
     path: PathLike, family: FamilyLike | None = None
-) -> "Extraction | Extractions | Triggers | list[Alert] | Posterior | WaveformSet":
+) -> "Extraction | Extractions | Triggers | Catalogue | list[Alert] | Posterior | WaveformSet":
     """Read a file that one of the public calls or executables wrote.
 
     Parameters
     ----------
     path
-        A result, triggers, alerts, a posterior or a waveform set, of this or an earlier release.
+        A result, triggers, a catalogue, alerts, a posterior or a waveform set, of this or an
+        earlier release.
     family
         The waveform family that it was made with. By default it is the shipped one that the file
         names.
 
     Returns
     -------
-    Extraction, Extractions, Triggers, list of Alert, Posterior or WaveformSet
+    Extraction, Extractions, Triggers, Catalogue, list of Alert, Posterior or WaveformSet
         All of the file's content. The result of a network gives `Extractions`.
 
     Raises
@@ -41,9 +50,13 @@ def read(
 
             return read_triggers(path, family)
         case "alerts":
-            from pycbc_dlwave.search.early_warning.alerts import read_alerts
+            from pycbc_dlwave.early_warning.file import read_alerts
 
             return read_alerts(path, family)
+        case "catalogue":
+            from pycbc_dlwave.subtraction.file import read_catalogue
+
+            return read_catalogue(path, family)
         case "posterior":
             from pycbc_dlwave.inference.file import read_posterior
 

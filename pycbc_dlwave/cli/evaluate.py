@@ -25,7 +25,7 @@ from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.detection.selection import CHUNK_SECONDS, SAMPLE_RATES
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.evaluation.trials import GOOD_OVERLAP, Trial, summarise
-from pycbc_dlwave.family.file import family_of
+from pycbc_dlwave.family.file import WHOLE_SIGNAL_FAMILY, family_of, load_family
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.networks.presets import PRESETS, model_path
@@ -117,6 +117,8 @@ def _evaluate(options: argparse.Namespace) -> None:
 
     if options.dataset_file:
         family = family_of(options.dataset_file, options.family)
+    elif not names:
+        family = load_family(options.family or WHOLE_SIGNAL_FAMILY)
     else:  # `aligned` is shipped for every family, so any other model decides.
         leader = next((name for name in names if name != "aligned"), names[0])
         _, family = load_with_family(leader, options.family, shipped)

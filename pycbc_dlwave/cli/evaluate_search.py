@@ -28,8 +28,8 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--classifier",
         nargs="+",
-        default=[SHIPPED_CLASSIFIER],
-        help="model files to compare; the first enters the ranking; default: the shipped one",
+        default=[],
+        help=f"{SHIPPED_CLASSIFIER} or model files, to compare; the first enters the ranking",
     )
     add(
         "--background-seconds",

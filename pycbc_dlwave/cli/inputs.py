@@ -87,6 +87,12 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
         default=0,
         help="start the band no lower than this",
     )
+    add_cleaning_options(add)
+    _add_simulation_options(add)
+
+
+def add_cleaning_options(add: Callable[..., argparse.Action]) -> None:
+    """Add the options that give the strain's scale and its gates."""
     add(
         "--strain-scale",
         type=within(*STRAIN_SCALE_RANGE),
@@ -98,7 +104,6 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
         metavar="[IFO:]FILE",
         help="rows of GPS time, half-width and taper to take out",
     )
-    _add_simulation_options(add)
 
 
 def _add_simulation_options(add: Callable[..., argparse.Action]) -> None:

@@ -1,7 +1,7 @@
 """Find the binary neutron stars in long strain, from one detector or several."""
 
 import argparse
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from pycbc_dlwave.cli import inputs
@@ -10,6 +10,7 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.hdf import check_hdf_name
 from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.words import counted
+from pycbc_dlwave.family.file import WHOLE_SIGNAL_FAMILY
 from pycbc_dlwave.io.choices import CHANNEL_OPTION, list_names
 from pycbc_dlwave.io.strain_files import by_prefix
 from pycbc_dlwave.search.options import (
@@ -19,7 +20,32 @@ from pycbc_dlwave.search.options import (
     MAX_PROCESSES,
     SHIPPED_CLASSIFIER,
 )
-from pycbc_dlwave.types.strain import StrainSource
+from pycbc_dlwave.simulation.response import site
+from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, StrainSource
+
+
+def add_segment_option(parser: argparse.ArgumentParser) -> None:
+    """Add the option that names segment lists."""
+    parser.add_argument(
+        "--segment-files",
+        nargs="+",
+        default=[],
+        metavar="[IFO:]FILE",
+        help="the GPS times that are fit to use; an empty list turns a detector off",
+    )
+
+
+def add_running_options(parser: argparse.ArgumentParser) -> Callable[..., argparse.Action]:
+    """Add the options that say where chunks run, and return the means to add another way."""
+    add = parser.add_argument_group("how to run").add_mutually_exclusive_group().add_argument
+    add(
+        "--processes",
+        type=within(1, MAX_PROCESSES),
+        default=1,
+        help="default: threads of this process",
+    )
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://host:8786")
+    return add
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,40 +64,27 @@ def _parser() -> argparse.ArgumentParser:
         help=f"keep what is rarer; default: {DEFAULT_SCAN_RATE:g}, or {DEFAULT_ALERT_RATE:g} for "
         "alerts",
     )
-    add(
-        "--segment-files",
-        nargs="+",
-        default=[],
-        metavar="[IFO:]FILE",
-        help="the GPS times that are fit to use; an empty list turns a detector off",
-    )
+    add_segment_option(parser)
     add(
         "--classifier",
         "--model-file",
-        default=SHIPPED_CLASSIFIER,
-        help="a model of the classifier preset",
+        help=f"{SHIPPED_CLASSIFIER}, or a model file of that preset; default: none",
     )
-    inputs.add_family_option(parser)
-    add = parser.add_argument_group("how to run").add_mutually_exclusive_group().add_argument
-    add(
-        "--processes",
-        type=within(1, MAX_PROCESSES),
-        default=1,
-        help="default: threads of this process",
-    )
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://host:8786")
-    add(
+    add("--plot-file", type=Path, help="the events over time, and their count against noise's")
+    inputs.add_family_option(parser, f"any classifier's, or else {WHOLE_SIGNAL_FAMILY}")
+    add_running_options(parser)(
         "--early-warning",
         action="store_true",
-        help="replay one detector a second at a time, and write its alerts",
+        help="replay the strain a second at a time, and write its alerts",
     )
+    add("--sky-map-dir", type=Path, help="with --early-warning: write each alert's sky map there")
     inputs.add_strain_options(parser, several=True)
-    inputs.add_psd_options(parser, "estimated from the data every few minutes")
-    inputs.add_band_options(parser, "800 Hz, which is also the most")
+    inputs.add_psd_options(parser, "estimated from the data every quarter of an hour")
+    inputs.add_band_options(parser, "800 Hz, which is also the most", whole_signal=True)
     return parser
 
 
-def _sort_segment_files(names: Sequence[str], detectors: Collection[str]) -> dict[str, list[str]]:
+def sort_segment_files(names: Sequence[str], detectors: Collection[str]) -> dict[str, list[str]]:
     """Return the segment files of each detector that has any."""
     by_detector, shared = by_prefix(names)
     unknown = [name for name in by_detector if name not in detectors]
@@ -87,7 +100,11 @@ def _sort_segment_files(names: Sequence[str], detectors: Collection[str]) -> dic
 def _search(options: argparse.Namespace) -> None:
     check_hdf_name(options.output_file)
     sources = inputs.sources_from_options(options)
-    segments = _sort_segment_files(options.segment_files, sources)
+    segments = sort_segment_files(options.segment_files, sources)
+    if options.sky_map_dir and not options.early_warning:
+        raise InputError(
+            "--sky-map-dir is for --early-warning; pycbc_dlwave_estimate maps an event"
+        )
     if options.early_warning:
         _replay(options, sources, segments)
     else:
@@ -102,6 +119,8 @@ def _scan(
     from pycbc_dlwave.search.api import scan
 
     share_cores_among_jobs()
+    files = [name for source in sources.values() for name in inputs.input_files(options, source)]
+    check_outputs([options.output_file, options.plot_file], files, [options.plot_file])
     rate = options.false_alarm_rate
     triggers = scan(
         sources,
@@ -115,6 +134,9 @@ def _scan(
     )
     print(triggers)
     print(f"triggers: {options.output_file}")
+    if options.plot_file:
+        triggers.plot(options.plot_file)
+        print(f"plot: {options.plot_file}")
 
 
 def _replay(
@@ -125,35 +147,39 @@ def _replay(
     from tqdm import tqdm
 
     from pycbc_dlwave.search.detectors import input_files, open_detectors
-    from pycbc_dlwave.search.early_warning.alerts import write_alerts
-    from pycbc_dlwave.search.early_warning.replay import Replay
 
-    if options.classifier != SHIPPED_CLASSIFIER:
-        raise InputError("early warning uses no classifier; drop --classifier")
-    if len(sources) > 1:
-        raise InputError(
-            f"early warning watches one detector; choose with --channel-name from "
-            f"{list_names(list(sources))}"
-        )
+    if options.classifier or options.plot_file:
+        raise InputError("early warning takes neither --classifier nor --plot-file; drop that")
     keywords = inputs.analysis_keywords(options)
-    ((name, detector),) = open_detectors(sources, segments=segments, **keywords).items()
-    files = input_files([detector])
+    detectors = open_detectors(sources, segments=segments, **keywords)
+    files = input_files(detectors.values())
     check_outputs([options.output_file], files)
+    if options.sky_map_dir:
+        for source in sources.values():
+            site(source.detector or UNKNOWN_DETECTOR)
+        options.sky_map_dir.mkdir(parents=True, exist_ok=True)
 
-    from pycbc_dlwave.search.early_warning.api import EarlyWarning
+    from pycbc_dlwave.early_warning.api import EarlyWarning
+    from pycbc_dlwave.early_warning.file import write_alerts
+    from pycbc_dlwave.early_warning.replay import Replay
 
     rate = DEFAULT_ALERT_RATE if options.false_alarm_rate is None else options.false_alarm_rate
-    watch = EarlyWarning(false_alarm_rate=rate, detector=detector.source.detector, **keywords)
-    replay = Replay(detector)
+    watch = EarlyWarning(false_alarm_rate=rate, **keywords)
+    replay = Replay(detectors)
     alerts = []
-    for piece in tqdm(replay, total=replay.seconds, unit="s"):
+    for piece in tqdm(replay, total=replay.seconds, unit="s", disable=None):
         for alert in filter(replay.is_asked_for, watch.feed(piece)):
             tqdm.write(f"alert at {alert}")
             alerts.append(alert)
     made_by = provenance(command=options.command, input_files=files, false_alarm_rate=rate)
-    write_alerts(options.output_file, name, alerts, detector.settings.family, made_by)
+    family = next(iter(detectors.values())).settings.family
+    write_alerts(options.output_file, list(detectors), alerts, family, made_by)
     print(f"{counted(len(alerts), 'alert')} in {replay.seconds} s")
     print(f"alerts: {options.output_file}")
+    if options.sky_map_dir:
+        for index, alert in enumerate(alerts):
+            alert.write_sky_map(options.sky_map_dir / f"alert-{index}.multiorder.fits")
+        print(f"sky maps: {options.sky_map_dir}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

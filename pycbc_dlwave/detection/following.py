@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy import signal
 
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.detection.detections import Detection
@@ -14,8 +15,10 @@ from pycbc_dlwave.finder.ranking import templates_of
 from pycbc_dlwave.finder.significance import Significance
 
 SAME_STRAIN_CORRELATION = 0.8
-"""The scanned strain gives its SNR series again. That series holds some 40 independent samples, so
+"""The scanned strain gives its SNR series again. That series holds some 30 independent samples, so
 other noise correlates with it by about 0.2."""
+LAST_MINUTE_HZ = 50
+TAPERED_SHARE = 0.3
 SAME_STRAIN_SHARE = 0.2
 LEAST_TELLING_SNR = 6.0
 """With no series, the complex SNR must come again to that share. Other noise does so for an SNR of
@@ -56,5 +59,12 @@ def _was_scanned(hint: Hint, hinted: Detection) -> bool:
     at_peak = hint.series_candidate.copy()
     at_peak["end_time"] = stored.start_time + reach / stored.sample_rate
     series = _filter(hint, hinted.data, at_peak).snr_series(stored.sample_rate, reach)
-    norms = np.linalg.norm(series) * np.linalg.norm(stored.samples)
-    return bool(abs(np.vdot(series, stored.samples)) > SAME_STRAIN_CORRELATION * norms)
+    ours, theirs = (_last_minute_of(each, stored.sample_rate) for each in (series, stored.samples))
+    norms = np.linalg.norm(ours) * np.linalg.norm(theirs)
+    return bool(abs(np.vdot(ours, theirs)) > SAME_STRAIN_CORRELATION * norms)
+
+
+def _last_minute_of(series: np.ndarray, sample_rate: int) -> np.ndarray:
+    """Return an SNR series' spectrum, without what the scan took from before this segment."""
+    spectrum = np.fft.fft(series * signal.windows.tukey(len(series), TAPERED_SHARE))
+    return spectrum[np.fft.fftfreq(len(series), 1 / sample_rate) > LAST_MINUTE_HZ]

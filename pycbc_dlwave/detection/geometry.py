@@ -4,11 +4,14 @@ from functools import lru_cache
 
 import numpy as np
 
+from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.finder.amplitudes import Geometry, Sky
 from pycbc_dlwave.simulation.response import SPEED_OF_LIGHT, site
 
 SITE_SECONDS = 1e-4
 """Detectors that light crosses between sooner than this share a site: 30 km."""
+EARTH_SECONDS = 0.0426
+"""Light takes this long across the Earth."""
 DIRECTIONS_A_SITE = 30_000
 """So many fill each cell of the delays between three sites with about thirty."""
 
@@ -26,6 +29,14 @@ def geometry_of(detectors: tuple[str, ...]) -> Geometry:
     covariance = np.einsum("aij,bij->ab", tensors, tensors)
     sky = _make_sky(detectors, np.unique(same_site.argmax(axis=1)))
     return Geometry(np.where(same_site, 0, travel_times), np.where(same_site, covariance, 0), sky)
+
+
+def any_geometry(detectors: tuple[str, ...]) -> Geometry:
+    """Return `geometry_of`. If PyCBC does not know a detector, they may be anywhere on Earth."""
+    try:
+        return geometry_of(detectors)
+    except InputError:
+        return Geometry(EARTH_SECONDS * (1 - np.eye(len(detectors))), np.eye(len(detectors)))
 
 
 def _make_sky(detectors: tuple[str, ...], sites: np.ndarray) -> Sky:

@@ -17,17 +17,20 @@ from pycbc_dlwave.finder.ranking import (
     add_log_odds,
     alike,
     classifier_log_odds,
-    ranking_statistic,
 )
 from pycbc_dlwave.finder.significance import penalised_snr
-from pycbc_dlwave.search.chunks import merges_in, scan_margins
-from pycbc_dlwave.search.survey import classify, survey
+from pycbc_dlwave.search.chunks import Recording, merges_in, scan_margins
+from pycbc_dlwave.search.classifying import signal_probabilities
+from pycbc_dlwave.search.coherent.conditioning import condition_network
+from pycbc_dlwave.search.one_chunk import find_candidates, rows_of
 from pycbc_dlwave.simulation.glitches import GLITCH_KINDS, glitch
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import PARAMETERS, Source
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
+EVERY_LOG_BAYES = -math.inf
+"""Candidates are kept however quiet, so that the curves reach into the noise."""
 SIGNALS_PER_CHUNK = 15
 SLOT_SHARES = (0.1, 0.9)
 """Each signal merges in this part of a slot of its own, so that no two merge together."""
@@ -118,9 +121,17 @@ class SearchBench:
 
     def _scan(self, strain: Strain) -> list[np.ndarray]:
         mergers = self.mergers.shifted(strain.start_time)
-        _, found = survey(strain, mergers, self.settings)
-        own = found[merges_in(found.table, mergers)]
-        return [classify(own, name, self.settings.family) for name in self.classifiers]
+        settings = self.settings.for_survey(strain.sample_rate)
+        found = condition_network({"": Recording(strain, None, settings)}, mergers)
+        _, candidates, _ = find_candidates(found, mergers, EVERY_LOG_BAYES)
+        table = rows_of(found, candidates)[:, 0]
+        table = table[merges_in(table["end_time"], mergers)]
+        tables = np.tile(table, (max(len(self.classifiers), 1), 1))
+        if self.classifiers:
+            tables["signal_probability"] = signal_probabilities(
+                settings.family, table, found.data[""], self.classifiers
+            )
+        return list(tables)
 
     def _recover(self, strain: Strain, injections: np.ndarray) -> Foreground:
         return Foreground(injections, [_pair(injections, table) for table in self._scan(strain)])
@@ -142,10 +153,12 @@ class SearchBench:
         first = tables[0]
         consistent = penalised_snr(first["snr"], first["chi_squared"])
         statistics = {"SNR": first["snr"], "with chi-squared": consistent}
-        for name, table in zip(self.classifiers, tables, strict=True):
+        for name, table in zip(self.classifiers, tables, strict=False):
             doubt = classifier_log_odds(table["signal_probability"])
             statistics[f"with {name}"] = add_log_odds(consistent, doubt)
-        statistics["ranking"] = ranking_statistic(first)
+        statistics["ranking"] = add_log_odds(
+            first["ranking"], classifier_log_odds(first["signal_probability"])
+        )
         return statistics
 
 

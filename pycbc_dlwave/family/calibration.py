@@ -23,16 +23,10 @@ class FalseAlarmFit:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The fits that ``benchmarks/calibrate.py`` makes."""
+    """The fit that ``benchmarks/calibrate.py`` makes for a family."""
 
     extraction: FalseAlarmFit
     """Of the root of twice the log Bayes factor, for each second of merger times searched."""
-    scan: FalseAlarmFit
-    """Of the ranking statistic in one detector, for each day."""
-    early_warning: FalseAlarmFit
-    """Of the penalised SNR, for each day."""
-    log_odds_offset: float
-    """Brings a typical candidate's prior odds to 1, so that the ranking reads as an SNR."""
 
 
 @dataclass(frozen=True)

@@ -123,9 +123,4 @@ def _stages_from(values: dict[str, Any]) -> Stages:
 
 
 def _calibration_from(values: dict[str, Any]) -> Calibration:
-    return Calibration(
-        extraction=FalseAlarmFit(**values["extraction"]),
-        scan=FalseAlarmFit(**values["scan"]),
-        early_warning=FalseAlarmFit(**values["early_warning"]),
-        log_odds_offset=values["log_odds_offset"],
-    )
+    return Calibration(extraction=FalseAlarmFit(**values["extraction"]))

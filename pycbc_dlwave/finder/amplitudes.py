@@ -118,6 +118,11 @@ class AmplitudePrior:
         snr = np.sqrt(np.sum(abs(d_h) ** 2 / (h_h + LEAST_POWER), axis=1))
         return self.gains(h_h, np.maximum(snr, PRIOR_SNR))
 
+    def null_squared_snr(self, d_h: np.ndarray, h_h: np.ndarray) -> float:
+        """Return the part of one template's (d|h), by detector, that no one wave can give."""
+        amplitudes = self.gains_for(d_h[None], h_h[None])[0] @ d_h
+        return float(np.sum(abs(d_h - amplitudes * h_h) ** 2 / (h_h + LEAST_POWER)))
+
     def log_occam_factor(self, h_h: np.ndarray, snr: float) -> np.ndarray:
         """Return the evidence's second term."""
         return -np.linalg.slogdet(_one_plus(h_h, self.covariance(h_h, snr)))[1]

@@ -18,6 +18,7 @@ FINE_STEP = TIME_STEP / 4
 """The same where phases are compared between sites, since a step turns them."""
 COARSE_TIMING_SECONDS = 0.008
 """A coarse template's time is good to one sample of its filter."""
+FEW_TEMPLATES = 4
 CLOCK_SECONDS = 1e-4
 """Allowed beyond the light travel time, for the detectors' timing and calibration."""
 
@@ -46,6 +47,8 @@ class Arrivals:
 
     def series(self, d_h: np.ndarray) -> np.ndarray:
         """Return (d|h) at each of `shifts`, from bins of shape (..., b)."""
+        if d_h.ndim > 2 and len(d_h) > FEW_TEMPLATES:
+            return d_h.astype(np.complex64) @ self._turns.T
         # einsum, because BLAS threads would spin on the cores that the Keras backend needs next.
         return np.einsum("...b,tb->...t", d_h.astype(np.complex64), self._turns)
 

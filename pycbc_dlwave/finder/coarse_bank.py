@@ -187,9 +187,3 @@ def _round_anchor(samples: Tensor) -> Tensor:
 def coarse_bank(family: Family) -> CoarseBank:
     """Return the bank that finds whole signals."""
     return CoarseBank(family, family.coarse_templates, family.grid.coarse_band)
-
-
-@cache
-def early_bank(family: Family) -> CoarseBank:
-    """Return the bank that finds inspirals whose merger is still to come."""
-    return CoarseBank(family, family.early_templates, family.grid.early_band)

@@ -273,8 +273,16 @@ class Match(PlainData):
     def snr_series(self, sample_rate: int, reach: int) -> np.ndarray:
         """Return the complex SNR of the template shifted by up to ``reach`` samples either way."""
         track = self.track
-        spectrum = np.zeros(SNR_SERIES_SECONDS * sample_rate, complex)
-        nearest_bins = np.rint(self.family.grid.frequencies * SNR_SERIES_SECONDS).astype(int)
-        np.add.at(spectrum, nearest_bins, (track.real + 1j * track.imag) * track.taper)
-        h_h = max(np.sum(track.power * track.taper**2), np.finfo(np.float32).tiny)
-        return fft.ifft(spectrum, norm="forward")[np.arange(-reach, reach + 1)] / np.sqrt(h_h)
+        terms = (track.real + 1j * track.imag) * track.taper
+        h_h = np.sum(track.power * track.taper**2)
+        return snr_series_of(self.family.grid.frequencies, terms, h_h, sample_rate, reach)
+
+
+def snr_series_of(
+    frequencies: np.ndarray, terms: np.ndarray, h_h: float, sample_rate: int, reach: int
+) -> np.ndarray:
+    """Return `Match.snr_series`, given the terms of (d|h) at some frequencies."""
+    spectrum = np.zeros(SNR_SERIES_SECONDS * sample_rate, complex)
+    np.add.at(spectrum, np.rint(frequencies * SNR_SERIES_SECONDS).astype(int), terms)
+    norm = math.sqrt(max(h_h, np.finfo(np.float32).tiny))
+    return fft.ifft(spectrum, norm="forward")[np.arange(-reach, reach + 1)] / norm

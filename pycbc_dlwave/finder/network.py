@@ -16,14 +16,13 @@ from functools import cached_property
 
 import numpy as np
 
-from pycbc_dlwave.common.backend import to_host
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.amplitudes import AmplitudePrior, Geometry, add_detectors
 from pycbc_dlwave.finder.arrivals import FINE_STEP, Arrivals
 from pycbc_dlwave.finder.matches import Match, Matches
 from pycbc_dlwave.finder.newton import LEAST_POWER
-from pycbc_dlwave.finder.refinement import BinSums, Fits, refiner_of
+from pycbc_dlwave.finder.refinement import Fits, refiner_of
 from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.finder.tracks import Stack
 from pycbc_dlwave.types.psd import FrequencyBand
@@ -60,6 +59,32 @@ class JointFits:
         """Repeat each template for every one of the family's priors."""
         n_priors = self.fits.templates.family.n_priors
         return JointFits(self.fits.under_each_prior(), np.repeat(self.delays, n_priors, axis=0))
+
+
+def virtual_detector(
+    d_h: np.ndarray,
+    h_h: np.ndarray,
+    fitted: np.ndarray,
+    prior: AmplitudePrior,
+    arrivals: Arrivals,
+    delays: np.ndarray,
+    *,
+    is_rough: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Add up bins, (n, D, b), with the arrivals and amplitudes that the ``fitted`` ones give.
+
+    Return the sums of (d|h) and (h|h), and the shifts from ``delays`` to those arrivals.
+    """
+    power = (h_h * fitted).sum(axis=2)
+    gains = prior.gains_for((d_h * fitted).sum(axis=2), power)
+    shifts = np.zeros_like(delays)
+    if not prior.geometry.same_site.all():
+        scores = prior.site_scores(gains, arrivals.series(d_h * fitted))
+        shifts = arrivals.best_shifts(scores, delays, is_rough=is_rough)
+        d_h = arrivals.delayed(d_h, shifts)
+    amplitudes = np.einsum("nij,nj->ni", gains, (d_h * fitted).sum(axis=2))
+    amplitudes /= np.linalg.norm(amplitudes, axis=1, keepdims=True) + LEAST_POWER
+    return *add_detectors(amplitudes[..., None], d_h, h_h), shifts
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,22 +189,13 @@ class Network:
         arrivals = Arrivals(refiner.bin_frequencies, self.geometry.travel_times)
         terms = refiner.read(self._stack, self._place(joint))
         for stage in stages:
-            sums = to_host(refiner.dechirp(terms, self._place(joint)))
-            real, imag, h_h = (values.reshape(*joint.delays.shape, -1) for values in sums)
-            d_h = real + 1j * imag
+            sums = refiner.dechirp(terms, self._place(joint))
+            d_h, h_h = (values.reshape(*joint.delays.shape, -1) for values in sums)
             fitted = refiner.bins_in(fitted_band)
-            power = (h_h * fitted).sum(axis=2)
-            gains = self.prior.gains_for((d_h * fitted).sum(axis=2), power)
-            shifts = np.zeros_like(joint.delays)
-            if not self.geometry.same_site.all():
-                scores = self.prior.site_scores(gains, arrivals.series(d_h * fitted))
-                shifts = arrivals.best_shifts(scores, joint.delays, is_rough=is_rough)
-                d_h = arrivals.delayed(d_h, shifts)
-            amplitudes = np.einsum("nij,nj->ni", gains, (d_h * fitted).sum(axis=2))
-            amplitudes /= np.linalg.norm(amplitudes, axis=1, keepdims=True) + LEAST_POWER
-            d_h, h_h = add_detectors(amplitudes[..., None], d_h, h_h)
-            sums = BinSums(*(part.astype(np.float32) for part in (d_h.real, d_h.imag, h_h)))
-            joint = JointFits(refiner.climb(sums, joint.fits, stage), joint.delays + shifts)
+            d_h, h_h, shifts = virtual_detector(
+                d_h, h_h, fitted, self.prior, arrivals, joint.delays, is_rough=is_rough
+            )
+            joint = JointFits(refiner.climb(d_h, h_h, joint.fits, stage), joint.delays + shifts)
             fitted_band = stage
             is_rough = False
         return joint

@@ -13,7 +13,7 @@ from pycbc_dlwave.finder.network import JointFits, Network
 from pycbc_dlwave.finder.newton import LEAST_POWER
 from pycbc_dlwave.finder.onset import LOG_PRIOR_ODDS, Onset
 from pycbc_dlwave.finder.rotation import follow_rotation
-from pycbc_dlwave.finder.sky import Means, SkyAverage
+from pycbc_dlwave.finder.sky import Means, average_over_sky
 
 LEAST_ARRIVAL_WEIGHT = 1e-4
 """Arrival times less probable than this are left out of a mean."""
@@ -43,15 +43,10 @@ class NetworkMatch:
 
     @cached_property
     def _means(self) -> Means:
-        arrivals = self.network.arrivals
-        d_h, h_h = self._binned
-        least, most = arrivals.allowed(self.fit.delays, np.array([self.loudest]))
-        outside = np.maximum(least.T - arrivals.shifts, arrivals.shifts - most.T)
-        times = self.fit.delays.T + arrivals.shifts
-        series = arrivals.series(d_h).astype(complex)
-        is_allowed = outside < arrivals.step / 2
-        total = h_h.sum(axis=1)[None]
-        return SkyAverage(self.network.prior, series, total, times, is_allowed).means()
+        network = self.network
+        return average_over_sky(
+            network.prior, network.arrivals, *self._binned, self.fit.delays, self.loudest
+        )
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -108,9 +103,7 @@ class NetworkMatch:
     @property
     def null_squared_snr(self) -> float:
         """What the detectors of a site hold along the template that no one wave can put there."""
-        d_h, h_h = (values.sum(axis=1)[None] for values in self._binned)
-        amplitudes = np.einsum("nij,nj->ni", self.network.prior.gains_for(d_h, h_h), d_h)
-        return float(np.sum(abs(d_h - amplitudes * h_h) ** 2 / (h_h + LEAST_POWER)))
+        return self.network.prior.null_squared_snr(*(part.sum(axis=1) for part in self._binned))
 
     @property
     def log_bayes_factor(self) -> float:

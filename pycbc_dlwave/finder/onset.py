@@ -36,10 +36,17 @@ def find_onset(match: Match) -> Onset | None:
     track = match.track
     d_h = (track.real + 1j * track.imag) * track.taper
     h_h = track.power * track.taper**2
+    return onset_in(d_h, h_h, track.times, match.family.grid.frequencies)
+
+
+def onset_in(
+    d_h: np.ndarray, h_h: np.ndarray, times: np.ndarray, frequencies: np.ndarray
+) -> Onset | None:
+    """Do the same, given the terms of (d|h) and (h|h), and their times from the merger."""
     d_h_after = np.cumsum(d_h[::-1], dtype=complex)[::-1]
     h_h_after = np.cumsum(h_h[::-1], dtype=float)[::-1] + LEAST_POWER
     squared_snrs = abs(d_h_after) ** 2 / h_h_after
-    is_inspiral = (track.times < -LEAST_SECONDS) & (h_h_after > LEAST_SHARE * h_h_after[0])
+    is_inspiral = (times < -LEAST_SECONDS) & (h_h_after > LEAST_SHARE * h_h_after[0])
     first = int(np.argmax(squared_snrs * is_inspiral))
     if (squared_snrs[first] - squared_snrs[0]) / 2 + LOG_PRIOR_ODDS <= 0:
         return None
@@ -48,7 +55,7 @@ def find_onset(match: Match) -> Onset | None:
     noise = 2 * np.sqrt(PIECES)
     if _excess_power(d_h[:first], h_h[:first]) > PRESENT_SHARE * expected + PRESENT_SIGMAS * noise:
         return None
-    return Onset(float(match.family.grid.frequencies[first]), float(lost / h_h_after[0]))
+    return Onset(float(frequencies[first]), float(lost / h_h_after[0]))
 
 
 def _excess_power(d_h: np.ndarray, h_h: np.ndarray) -> float:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pycbc_dlwave.family.basis import Family
-from pycbc_dlwave.finder.significance import penalised_snr
 from pycbc_dlwave.finder.templates import Templates
 
 _LEAST_PROBABILITY = 1e-12
@@ -48,11 +47,6 @@ def candidate_dtype(family: Family) -> np.dtype:
     )
 
 
-def no_candidates(family: Family) -> np.ndarray:
-    """Return an empty table."""
-    return np.empty(0, candidate_dtype(family))
-
-
 def templates_of(family: Family, table: np.ndarray, start_time: float) -> Templates:
     """Place candidates in a segment that starts at that GPS time."""
     times = table["end_time"] - start_time
@@ -69,13 +63,6 @@ def classifier_log_odds(signal_probability: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(signal_probability, _LEAST_PROBABILITY))
 
 
-def ranking_statistic(candidates: np.ndarray) -> np.ndarray:
-    """Return the statistic that triggers are ranked by."""
-    statistic = penalised_snr(candidates["snr"], candidates["chi_squared"])
-    doubt = classifier_log_odds(candidates["signal_probability"])
-    return add_log_odds(statistic, candidates["log_prior_odds"] + doubt)
-
-
 def alike(one: Any, others: Any, tolerance: Tolerance) -> np.ndarray:
     """Say which of ``others`` lie near ``one``. Each has an ``end_time`` and a ``chirp_mass``."""
     near_in_time = abs(others["end_time"] - one["end_time"]) < tolerance.seconds
@@ -83,16 +70,21 @@ def alike(one: Any, others: Any, tolerance: Tolerance) -> np.ndarray:
     return near_in_time & (abs(log_mass_ratio) < tolerance.chirp_mass_share)
 
 
-def cluster(candidates: np.ndarray, tolerance: Tolerance = SAME_CLUSTER) -> np.ndarray:
+def cluster(
+    times: np.ndarray,
+    chirp_masses: np.ndarray,
+    ranking: np.ndarray,
+    tolerance: Tolerance = SAME_CLUSTER,
+) -> np.ndarray:
     """Return, in order of time, the index of the best of each cluster of `alike` candidates."""
-    order = np.argsort(candidates["end_time"], kind="stable")
-    rows = candidates[order]
-    times = np.ascontiguousarray(rows["end_time"])
+    order = np.argsort(times, kind="stable")
+    rows = np.rec.fromarrays([times[order], chirp_masses[order]], names="end_time,chirp_mass")
+    in_order = times[order]
     window = np.array([-tolerance.seconds, tolerance.seconds])
     kept = np.ones(len(rows), bool)
-    for index in np.argsort(-ranking_statistic(rows), kind="stable"):
+    for index in np.argsort(-ranking[order], kind="stable"):
         if kept[index]:
-            near = slice(*np.searchsorted(times, times[index] + window))
+            near = slice(*np.searchsorted(in_order, in_order[index] + window))
             kept[near] &= ~alike(rows[index], rows[near], tolerance)
             kept[index] = True
     return order[kept]

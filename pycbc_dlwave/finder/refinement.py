@@ -50,8 +50,13 @@ class Fits:
         family = templates.family
         inside = _is_in(family.grid.bin_frequencies, band)
         power = (to_bins(to_host(power)) * inside)[templates.segments]
+        return cls.start_in_bins(power, family.binned_basis, templates)
+
+    @classmethod
+    def start_in_bins(cls, power: np.ndarray, basis: np.ndarray, templates: Templates) -> "Fits":
+        """Do the same, given the power in that band's bins and the basis there."""
+        family = templates.family
         weight = power / np.maximum(power.sum(axis=1, keepdims=True), LEAST_POWER)
-        basis = family.binned_basis
         centred = basis - np.einsum("kb,nb->nk", basis, weight)[..., None]
         metric = (centred * weight[:, None]) @ centred.swapaxes(1, 2)
         precision = family.prior_precision[templates.priors]
@@ -119,20 +124,6 @@ class _Terms(NamedTuple):
     binned_power: Tensor
 
 
-class BinSums(NamedTuple):
-    """(d|h), as two parts, and (h|h): each (templates, bins)."""
-
-    real: Tensor
-    imag: Tensor
-    power: Tensor
-
-
-class _Tables(NamedTuple):
-    basis: Tensor
-    binned_basis: Tensor
-    trials: Tensor
-
-
 def _dechirp(terms: _Terms, coefficients: Tensor, basis: Tensor) -> tuple[Tensor, Tensor]:
     """Take each template's phase out of the data, and sum what is left in bins."""
     phase = basis[0] + precise_matmul(coefficients, basis[1:])
@@ -144,20 +135,31 @@ _dechirp_on_device = on_device(_dechirp)
 
 
 @compiled
-def _search_in_bins(
-    sums: BinSums,
-    used: Tensor,
-    offset: Tensor,
-    precision: Tensor,
-    curvature: Tensor,
-    tables: _Tables,
-) -> Peak:
-    real, imag, power = (values * used for values in sums)
+def _search_in_bins(problem: Binned, curvature: Tensor, trials: Tensor) -> Peak:
     # A huge glitch leaks into bins that have next to no power, and would overflow float32.
-    most = MAX_NOISE_FREE_SNR * ops.sqrt(ops.maximum(power, 0))
-    real, imag = (ops.maximum(ops.minimum(part, most), -most) for part in (real, imag))
-    problem = Binned(real, imag, power, tables.binned_basis, offset, precision)
-    return search(problem, curvature, tables.trials)
+    most = MAX_NOISE_FREE_SNR * ops.sqrt(ops.maximum(problem.power, 0))
+    real, imag = (ops.maximum(ops.minimum(part, most), -most) for part in problem[:2])
+    return search(problem._replace(real=real, imag=imag), curvature, trials)
+
+
+def climb(d_h: np.ndarray, h_h: np.ndarray, basis: Tensor, trials: Tensor, start: Fits) -> Fits:
+    """Search round templates, given their (d|h) and (h|h) in bins, and the basis there."""
+    templates = start.templates
+    family = templates.family
+    priors = templates.priors
+    offsets = templates.coefficients - family.prior_mean[priors]
+    real, imag, power, offsets, precision = (
+        values.astype(np.float32)
+        for values in (d_h.real, d_h.imag, h_h, offsets, family.prior_precision[priors])
+    )
+    problem = Binned(real, imag, power, basis, offsets, precision)
+    peak = _search_in_bins(problem, start.curvature, trials)
+    return Fits(
+        replace(templates, coefficients=templates.coefficients + peak.step),
+        peak.trial_curvature,
+        peak.log_likelihood,
+        peak.log_evidence - peak.log_likelihood + family.log_prior_density[priors],
+    )
 
 
 class Refiner:
@@ -171,11 +173,10 @@ class Refiner:
         self._merged_starts = _merged_starts(family.grid, self._bins)
         self.bin_frequencies = self._merged_mean(family.grid.bin_frequencies)
         """Of the bins that it fits in."""
-        self._tables = _Tables(
-            ops.convert_to_tensor(family.grid_basis[:, points].astype(np.float32)),
-            ops.convert_to_tensor(self._merged_mean(family.binned_basis).astype(np.float32)),
-            ops.convert_to_tensor(unit_trials(family.n_coefficients)),
-        )
+        self._basis = ops.convert_to_tensor(family.grid_basis[:, points].astype(np.float32))
+        binned_basis = self._merged_mean(family.binned_basis).astype(np.float32)
+        self._binned_basis = ops.convert_to_tensor(binned_basis)
+        self._trials = ops.convert_to_tensor(unit_trials(family.n_coefficients))
         self._read_on_device = on_device(self._read)
 
     def _merged_mean(self, values: np.ndarray) -> np.ndarray:
@@ -196,40 +197,23 @@ class Refiner:
         """Return 1 for each bin that lies in a band, and 0 for the others."""
         return _is_in(self.bin_frequencies, band).astype(np.float32)
 
-    def dechirp(self, terms: _Terms, templates: Templates) -> BinSums:
-        """Return (d|h) and (h|h) of templates, in bins."""
+    def dechirp(self, terms: _Terms, templates: Templates) -> tuple[np.ndarray, np.ndarray]:
+        """Return (d|h) and (h|h) of templates: (templates, bins)."""
         coefficients = templates.coefficients.astype(np.float32)
-        real, imag = _dechirp_on_device(terms, coefficients, self._tables.basis)
-        sums = BinSums(real, imag, terms.binned_power)
-        if not self._family.grid.long_bands:
-            return sums
-        return BinSums(*(np.add.reduceat(x, self._merged_starts, axis=1) for x in to_host(sums)))
+        real, imag = to_host(_dechirp_on_device(terms, coefficients, self._basis))
+        d_h = np.add.reduceat(real + 1j * imag, self._merged_starts, axis=1)
+        return d_h, np.add.reduceat(to_host(terms.binned_power), self._merged_starts, axis=1)
 
-    def climb(self, sums: BinSums, start: Fits, stage: FrequencyBand) -> Fits:
-        """Search round the templates that gave ``sums``, in the bins of one stage."""
-        family = self._family
-        templates = start.templates
-        priors = templates.priors
-        peak = _search_in_bins(
-            sums,
-            self.bins_in(stage),
-            (templates.coefficients - family.prior_mean[priors]).astype(np.float32),
-            family.prior_precision[priors].astype(np.float32),
-            start.curvature,
-            self._tables,
-        )
-        return Fits(
-            replace(templates, coefficients=templates.coefficients + peak.step),
-            peak.trial_curvature,
-            peak.log_likelihood,
-            peak.log_evidence - peak.log_likelihood + family.log_prior_density[priors],
-        )
+    def climb(self, d_h: np.ndarray, h_h: np.ndarray, start: Fits, stage: FrequencyBand) -> Fits:
+        """Search round the templates that gave those sums, in the bins of one stage."""
+        used = self.bins_in(stage)
+        return climb(d_h * used, h_h * used, self._binned_basis, self._trials, start)
 
     def refine(self, stack: Stack, fits: Fits, stages: Sequence[FrequencyBand]) -> Fits:
         """Read the data along one batch of templates, and refit them at each stage."""
         terms = self.read(stack, fits.templates)
         for stage in stages:
-            fits = self.climb(self.dechirp(terms, fits.templates), fits, stage)
+            fits = self.climb(*self.dechirp(terms, fits.templates), fits, stage)
         return fits
 
 

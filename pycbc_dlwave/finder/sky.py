@@ -14,6 +14,7 @@ import numpy as np
 from scipy import special
 
 from pycbc_dlwave.finder.amplitudes import AmplitudePrior, Sky, posterior_of
+from pycbc_dlwave.finder.arrivals import Arrivals
 from pycbc_dlwave.finder.newton import LEAST_POWER
 from pycbc_dlwave.finder.significance import PRIOR_SNR
 
@@ -136,3 +137,20 @@ class SkyAverage:
         expected = 2 * np.einsum("nii,i->n", covariance, self.h_h[0]).real + LEAST_POWER
         covariance *= (self._snr**2 / expected)[:, None, None]
         return covariance + self.prior.covariance(self.h_h, SLACK * self._snr)
+
+
+def average_over_sky(
+    prior: AmplitudePrior,
+    arrivals: Arrivals,
+    d_h: np.ndarray,
+    h_h: np.ndarray,
+    delays: np.ndarray,
+    loudest: int,
+) -> Means:
+    """Return the posterior of one template, given its bins, (D, b), and its ``delays``, (1, D)."""
+    least, most = arrivals.allowed(delays, np.array([loudest]))
+    outside = np.maximum(least.T - arrivals.shifts, arrivals.shifts - most.T)
+    times = delays.T + arrivals.shifts
+    series = arrivals.series(d_h).astype(complex)
+    is_allowed = outside < arrivals.step / 2
+    return SkyAverage(prior, series, h_h.sum(axis=1)[None], times, is_allowed).means()

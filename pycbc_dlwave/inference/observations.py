@@ -76,7 +76,7 @@ def _observation(result: Extraction) -> Observation:
     start = max(result.span.start, result.merger_time - WAVEFORM_SECONDS)
     skipped = math.ceil((start - result.span.start) * result.sample_rate) / result.sample_rate
     return Observation(
-        detector="" if math.isnan(result.strain_scale) else _known_detector(result.channel),
+        detector="" if math.isnan(result.strain_scale) else known_detector(result.channel),
         channel=result.channel,
         summary=result.heterodyne,
         merger_time=result.merger_time,
@@ -86,7 +86,8 @@ def _observation(result: Extraction) -> Observation:
     )
 
 
-def _known_detector(channel: str) -> str:
+def known_detector(channel: str) -> str:
+    """Return a channel's detector if PyCBC knows it, and otherwise ``""``."""
     name = detector_of(channel)
     try:
         site(name)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pycbc_dlwave import __version__
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.plain import PlainData
@@ -211,17 +210,9 @@ class Posterior(PlainData):
         InputError
             If there is no sky map.
         """
-        from astropy.time import Time
-
-        sky = self.require_sky_map()
-        time = Time(self.median["tc"], format="gps").utc
-        header = {
-            "INSTRUME": ",".join(sorted(each.detector for each in self.observations)),
-            "DATE-OBS": Time(time, precision=6).isot,
-            "MJD-OBS": time.mjd,
-            "CREATOR": f"pycbc_dlwave {__version__}",
-        }
-        sky.write(path, header, self.provenance["input_files"])
+        detectors = [each.detector for each in self.observations]
+        inputs = self.provenance["input_files"]
+        self.require_sky_map().write_for(path, detectors, self.median["tc"], inputs)
 
     def waveform_band(
         self, probability: float = 0.9, seconds: float | None = None, detector: str | None = None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pycbc_dlwave import __version__
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, replacing
 from pycbc_dlwave.inference.parameters import check_direction
@@ -64,7 +65,7 @@ class SkyMap:
         cls, mesh: "SkyMesh", prior: "Prior", pixels: np.ndarray, weights: np.ndarray
     ) -> "SkyMap":
         """Return a mesh's map, corrected by the weights of the draws that were made from it."""
-        nested = np.argsort(mesh.index << 2 * (FINEST_ORDER - mesh.order))
+        nested = _nested_order(mesh)
         ra, dec = mesh.centres
         probabilities = mesh.probabilities * prior.holds({"ra": ra, "dec": dec})
         probabilities /= probabilities.sum()
@@ -74,8 +75,12 @@ class SkyMap:
         cells[nested] = np.minimum(running * CELLS, CELLS - 1)
         expected = probabilities[pixels] / mesh.proposal[pixels]
         probabilities *= _corrections(cells[pixels], weights, expected / expected.sum())[cells]
-        probabilities = _tempered(probabilities, mesh.areas, drawn)
+        return cls.of_mesh(mesh, _tempered(probabilities, mesh.areas, drawn))
 
+    @classmethod
+    def of_mesh(cls, mesh: "SkyMesh", probabilities: np.ndarray) -> "SkyMap":
+        """Return the map that gives a mesh's pixels these probabilities."""
+        nested = _nested_order(mesh)
         _, mean, mean_square = mesh.moments[:, nested]
         variance = np.maximum(mean_square - mean**2, (LEAST_RELATIVE_SPREAD * mean) ** 2)
         density = probabilities / mesh.areas
@@ -118,6 +123,21 @@ class SkyMap:
         """
         return float(self.credible_levels[self.pixels_at(ra, dec)])
 
+    def write_for(
+        self, path: PathLike, detectors: Iterable[str], gps_time: float, inputs: Iterable[PathLike]
+    ) -> None:
+        """Do what `write` does, with the header of a merger that those detectors saw."""
+        from astropy.time import Time
+
+        time = Time(gps_time, format="gps").utc
+        header = {
+            "INSTRUME": ",".join(sorted(detectors)),
+            "DATE-OBS": Time(time, precision=6).isot,
+            "MJD-OBS": time.mjd,
+            "CREATOR": f"pycbc_dlwave {__version__}",
+        }
+        self.write(path, header, inputs)
+
     def write(self, path: PathLike, header: Mapping[str, Any], inputs: Iterable[PathLike]) -> None:
         """Write the multi-order FITS table that ``ligo.skymap`` reads."""
         from astropy.table import Table
@@ -148,6 +168,10 @@ class SkyMap:
         )
         with replacing(path, inputs) as scratch:
             table.write(scratch, format="fits", overwrite=True)
+
+
+def _nested_order(mesh: "SkyMesh") -> np.ndarray:
+    return np.argsort(mesh.index << 2 * (FINEST_ORDER - mesh.order))
 
 
 def _tempered(probabilities: np.ndarray, areas: np.ndarray, drawn: np.ndarray) -> np.ndarray:

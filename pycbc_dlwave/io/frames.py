@@ -1,11 +1,13 @@
 """GWF frame files, read a frame at a time through LALFrame."""
 
+import ctypes
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import lal
 import lalframe
@@ -23,15 +25,20 @@ from pycbc_dlwave.io.choices import (
 )
 from pycbc_dlwave.io.masks import Mask, apply_masks, mask_channels
 from pycbc_dlwave.io.series import rate_from_delta_t
+from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain, StrainSource, detector_of
 
 MAX_FRAME_SAMPLES = 2**27
 """A frame's channel is unpacked whole. This is 1 GiB, or 8192 s at 16384 Hz."""
-TAIL_SECONDS = 128
+TAIL_SECONDS = 132
 """The end of the frame before the last is kept too, for blocks that overlap across the seam."""
-_STRAIN_READERS = {
+_STRAIN_READERS: dict[int | None, Any] = {
     lal.D_TYPE_CODE: lalframe.FrFileReadREAL8TimeSeries,
     lal.S_TYPE_CODE: lalframe.FrFileReadREAL4TimeSeries,
+}
+_TYPE_CODES = {
+    lalframe.FRAMEU_FR_VECT_8R: lal.D_TYPE_CODE,
+    lalframe.FRAMEU_FR_VECT_4R: lal.S_TYPE_CODE,
 }
 _MASK_READERS = {
     **_STRAIN_READERS,
@@ -74,7 +81,8 @@ def _check_whole(path: Path) -> None:
         raise InputError(f"{path} is truncated or damaged: it lacks a frame file's closing record")
 
 
-def _list_channels(path: Path) -> list[str]:
+def list_channels(path: Path) -> list[str]:
+    """Return the names of a frame file's channels."""
     _check_whole(path)
     with _reporting_damage(path):
         file = lalframe.FrameUFrFileOpen(str(path), "r")
@@ -99,21 +107,35 @@ def _list_frames(path: Path) -> list[tuple[float, float]]:
         ]
 
 
-def _read_strain(path: Path, channel: str, position: int) -> Strain:
+class _Format(NamedTuple):
+    """A channel's sample rate, and LAL's code for the type of its samples."""
+
+    sample_rate: int
+    type_code: int | None
+
+
+def _read_strain(path: Path, channel: str, position: int, type_code: int | None) -> Strain:
+    """Read a channel. Asking for its type unpacks it too, so the expected one is tried first."""
     with _reporting_damage(path):
         file = lalframe.FrFileOpenURL(str(path))
-        reader = _STRAIN_READERS.get(lalframe.FrFileQueryChanType(file, channel, position))
-        if reader is None:
-            raise InputError(f"the channel {channel} of {path} is not floating-point strain")
-        series = reader(file, channel, position)
+        try:
+            series = _STRAIN_READERS[type_code](file, channel, position)
+        except (KeyError, RuntimeError):
+            reader = _STRAIN_READERS.get(lalframe.FrFileQueryChanType(file, channel, position))
+            if reader is None:
+                raise InputError(
+                    f"the channel {channel} of {path} is not floating-point strain"
+                ) from None
+            series = reader(file, channel, position)
     return Strain(series.data.data, rate_from_delta_t(series.deltaT), float(series.epoch))
 
 
-def _read_rate(path: Path, channel: str) -> int:
+def _read_format(path: Path, channel: str) -> _Format:
     with _reporting_damage(path):
         file = lalframe.FrameUFrFileOpen(str(path), "r")
         vector = lalframe.FrameUFrChanRead(file, channel, 0)
-        return rate_from_delta_t(lalframe.FrameUFrChanVectorQueryDx(vector, 0))
+        rate = rate_from_delta_t(lalframe.FrameUFrChanVectorQueryDx(vector, 0))
+        return _Format(rate, _TYPE_CODES.get(lalframe.FrameUFrChanVectorQueryType(vector)))
 
 
 def _read_mask(path: Path, channel: str, position: int) -> Mask:
@@ -143,26 +165,26 @@ class _Unpacked(NamedTuple):
 
 
 class FrameReader:
-    """Opens one channel of a set of frame files. It keeps the last frame that it read."""
+    """Opens one channel of a set of frame files. It keeps each channel's last frame."""
 
     def __init__(self, paths: Sequence[Path], channel: str | None) -> None:
         self._paths = paths
         self._wanted = channel
-        self._rates: dict[str, int] = {}
-        self._last: _Unpacked | None = None
-        self._tail: _Unpacked | None = None
+        self._formats: dict[str, _Format] = {}
+        self._last: dict[str, _Unpacked] = {}
+        self._tails: dict[str, _Unpacked] = {}
 
     def open(self, path: Path) -> list[StrainSource]:
         """Return a source for each frame in a file. Masks are read now, and strain later."""
-        names = _list_channels(path)
+        names = list_channels(path)
         channel = self._choose(names, path)
         label = channel
         if ":" not in channel and self._wanted not in (None, channel):
             label = label_channel("", self._wanted, path)
         path = path.resolve()
-        if channel not in self._rates:
-            self._rates[channel] = _read_rate(path, channel)
-        rate = self._rates[channel]
+        if channel not in self._formats:
+            self._formats[channel] = _read_format(path, channel)
+        rate = self._formats[channel].sample_rate
 
         parts = []
         for position, (start, duration) in enumerate(_list_frames(path)):
@@ -193,7 +215,7 @@ class FrameReader:
 
     @cached_property
     def _detectors_with_strain(self) -> set[str]:
-        names = (name for path in self._paths for name in _list_channels(path))
+        names = (name for path in self._paths for name in list_channels(path))
         return {detector_of(name) for name in names if is_named_as_strain(name)}
 
     def _fetch(
@@ -208,24 +230,63 @@ class FrameReader:
     def _unpack(self, frame: tuple[Path, str, int], start: float, first: int) -> _Unpacked:
         """Return a frame's samples from the index ``first`` or earlier, unpacking it if need be."""
         path, channel, _ = frame
-        rate = self._rates[channel]
-        last = self._last
-        tail = self._tail
+        rate, type_code = self._formats[channel]
+        last = self._last.get(channel)
+        tail = self._tails.get(channel)
         if last and last.frame == frame:
             return last
         if tail and tail.frame == frame and first >= tail.offset:
             return tail
         if last:
             cut = max(len(last.samples) - TAIL_SECONDS * rate, 0)
-            self._tail = _Unpacked(last.frame, last.samples[cut:].copy(), last.offset + cut)
-        self._last = last = None  # So that two whole frames are never held at once.
+            self._tails[channel] = _Unpacked(
+                last.frame, last.samples[cut:].copy(), last.offset + cut
+            )
+            del last, self._last[channel]  # So that two whole frames are never held at once.
 
-        strain = _read_strain(*frame)
+        strain = _read_strain(*frame, type_code)
         if strain.sample_rate != rate:
             raise InputError(f"{path} is at {strain.sample_rate} Hz, and other frames at {rate} Hz")
         unpacked = _Unpacked(frame, strain.samples, round((strain.start_time - start) * rate))
-        self._last = unpacked
+        self._last[channel] = unpacked
         return unpacked
+
+
+def frame_name(detector: str, description: str, span: Span) -> str:
+    """Return a frame file's name in the observatories' form, which gives its whole seconds."""
+    start = math.floor(span.start)
+    return f"{detector[0]}-{detector}_{description}-{start}-{math.ceil(span.end) - start}.gwf"
+
+
+def _samples_in(channel: Any) -> np.ndarray:
+    """Return an unpacked channel's own memory, which lasts only as long as the channel does."""
+    memory = lalframe.FrameUFrChanVectorQueryData(channel)
+    memory.disown()
+    is_double = lalframe.FrameUFrChanVectorQueryType(channel) == lalframe.FRAMEU_FR_VECT_8R
+    pointer = ctypes.cast(
+        int(memory), ctypes.POINTER(ctypes.c_double if is_double else ctypes.c_float)
+    )
+    return np.ctypeslib.as_array(pointer, (lalframe.FrameUFrChanVectorQueryNData(channel),))
+
+
+def _uncompressed_channel(name: str, strain: Strain, offset: float) -> Any:
+    """Return a frame's channel. LAL's own calls spend up to 30 s on gzip, to save 5% of noise."""
+    channel = lalframe.FrameUFrProcChanAlloc(
+        name,
+        lalframe.FRAMEU_FR_PROC_TYPE_TIME_SERIES,
+        lalframe.FRAMEU_FR_PROC_SUB_TYPE_UNKNOWN,
+        lalframe.FRAMEU_FR_VECT_8R,
+        len(strain.samples),
+    )
+    _samples_in(channel)[:] = strain.samples
+    lalframe.FrameUFrChanSetTimeOffset(channel, offset)
+    lalframe.FrameUFrChanSetTRange(channel, strain.duration)
+    lalframe.FrameUFrChanVectorSetName(channel, name)
+    lalframe.FrameUFrChanVectorSetDx(channel, 1 / strain.sample_rate)
+    lalframe.FrameUFrChanVectorSetStartX(channel, 0.0)
+    lalframe.FrameUFrChanVectorSetUnitX(channel, "s")
+    lalframe.FrameUFrChanVectorSetUnitY(channel, "strain")
+    return channel
 
 
 def write_frame(path: PathLike, channels: dict[str, Strain], inputs: tuple[str, ...] = ()) -> None:
@@ -237,11 +298,40 @@ def write_frame(path: PathLike, channels: dict[str, Strain], inputs: tuple[str, 
     with replacing(path, inputs) as scratch, _reporting(f"cannot write {path}"):
         frame = lalframe.FrameNew(lal.LIGOTimeGPS(start), duration, "pycbc_dlwave", 0, 0, 0)
         for name, strain in channels.items():
-            epoch = lal.LIGOTimeGPS(strain.start_time)
-            series = lal.CreateREAL8TimeSeries(
-                name, epoch, 0, 1 / strain.sample_rate, lal.StrainUnit, len(strain.samples)
-            )
-            series.data.data = strain.samples
-            lalframe.FrameAddREAL8TimeSeriesProcData(frame, series)
+            offset = float(lal.LIGOTimeGPS(strain.start_time) - lal.LIGOTimeGPS(start))
+            lalframe.FrameUFrameHFrChanAdd(frame, _uncompressed_channel(name, strain, offset))
         lalframe.FrameWrite(frame, str(scratch))
         _check_whole(scratch)
+
+
+def rewrite_frames(
+    path: Path, output: Path, changes: Mapping[str, Callable[[Strain], None]]
+) -> None:
+    """Copy a frame file with all its channels, and change the samples of some in place."""
+    names = list_channels(path)
+    frames = _list_frames(path)
+    with replacing(output, [path]) as scratch, _reporting(f"cannot copy {path} to {output}"):
+        source = lalframe.FrameUFrFileOpen(str(path), "r")
+        copy = lalframe.FrameUFrFileOpen(str(scratch), "w")
+        for position, (start, duration) in enumerate(frames):
+            frame = lalframe.FrameNew(
+                lal.LIGOTimeGPS(start), duration, "pycbc_dlwave", 0, position, 0
+            )
+            for name in names:
+                channel = lalframe.FrameUFrChanRead(source, name, position)
+                if name in changes:
+                    changes[name](_strain_in(channel, start))
+                lalframe.FrameUFrameHFrChanAdd(frame, channel)
+            lalframe.FrameUFrameHWrite(copy, frame)
+        del copy  # This closes the file.
+        _check_whole(scratch)
+
+
+def _strain_in(channel: Any, frame_start: float) -> Strain:
+    lalframe.FrameUFrChanVectorExpand(channel)
+    if lalframe.FrameUFrChanVectorQueryType(channel) not in _TYPE_CODES:
+        raise RuntimeError("a channel is not floating-point strain")
+    rate = rate_from_delta_t(lalframe.FrameUFrChanVectorQueryDx(channel, 0))
+    offset = lalframe.FrameUFrChanQueryTimeOffset(channel)
+    offset += lalframe.FrameUFrChanVectorQueryStartX(channel, 0)
+    return Strain(_samples_in(channel), rate, frame_start + offset)

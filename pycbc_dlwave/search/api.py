@@ -3,29 +3,29 @@
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
+from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, check_output
 from pycbc_dlwave.common.hdf import check_hdf_name
 from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.workers import workers
 from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike
-from pycbc_dlwave.family.basis import Family
+from pycbc_dlwave.detection.selection import SAMPLE_RATES, Chunk
+from pycbc_dlwave.detection.settings import SURVEY_HIGH_HZ
+from pycbc_dlwave.family.file import family_of
 from pycbc_dlwave.networks.presets import model_path
 from pycbc_dlwave.search.checkpoint import Checkpoint
-from pycbc_dlwave.search.chunks import Outcome, merges_in
+from pycbc_dlwave.search.chunks import ChunkReader, Recording
 from pycbc_dlwave.search.detectors import Detector, SegmentsLike, input_files, open_detectors
-from pycbc_dlwave.search.events import (
-    Background,
-    Event,
-    event_table,
-    find_rare_events,
-    trigger_table,
-)
-from pycbc_dlwave.search.jobs import follow_events, plan_chunks, search_chunks
+from pycbc_dlwave.search.events import join_chunks, keep_rare
+from pycbc_dlwave.search.file import read_triggers, write_triggers
+from pycbc_dlwave.search.jobs import Job, run_jobs
 from pycbc_dlwave.search.options import (
     DEFAULT_SCAN_RATE,
     SHIPPED_CLASSIFIER,
@@ -33,6 +33,7 @@ from pycbc_dlwave.search.options import (
     check_workers,
 )
 from pycbc_dlwave.search.result import Triggers
+from pycbc_dlwave.types.span import Span
 
 logger = logging.getLogger(__name__)
 
@@ -45,13 +46,13 @@ def scan(
     segments: SegmentsLike | None = None,
     false_alarm_rate: float = DEFAULT_SCAN_RATE,
     output: PathLike | None = None,
-    classifier: PathLike = SHIPPED_CLASSIFIER,
+    classifier: PathLike | None = None,
     processes: int = 1,
     scheduler: str | None = None,
     progress: bool = True,
     **options: Unpack[AnalysisOptions],
 ) -> Triggers:
-    """Find the binary neutron stars in strain of any length.
+    """Find the binary neutron stars in strain of any length, in all its detectors together.
 
     Parameters
     ----------
@@ -61,7 +62,7 @@ def scan(
         channel, such as a ``TimeSeriesDict``; or files, which are sorted by their detector.
     psd
         A PyCBC model's name, a file or a ``FrequencySeries``, or a dictionary of them by detector.
-        By default the PSD is estimated afresh every few minutes.
+        By default the PSD is estimated afresh every quarter of an hour.
     channel
         The channel to take from files of several, or one for each detector.
     segments
@@ -72,12 +73,13 @@ def scan(
     output
         A trigger file to write. A stopped run then resumes from the folder ``<output>.checkpoint``.
     classifier
-        A model file from ``pycbc_dlwave_train --preset classifier``.
+        A network whose doubt lowers each ranking: ``"classifier"``, or a model file from
+        ``pycbc_dlwave_train --preset classifier``. The scan then uses that model's family.
     processes, scheduler
         Run on up to that many new processes, or on the cluster of the Dask scheduler at that
         address. By default the scan runs on threads of this process. The triggers are the same.
     progress
-        Show a progress bar.
+        Show a progress bar, if the output is a terminal.
     **options
         ``asd``, ``psd_column``, ``psd_detector``, ``low_frequency_cutoff``,
         ``high_frequency_cutoff``, ``gates``, ``noise_free``, ``strain_scale`` and ``family``, as
@@ -105,36 +107,44 @@ def scan(
     """
     check_rate(false_alarm_rate)
     check_workers(processes, scheduler)
+    weights = [model_path(classifier, [SHIPPED_CLASSIFIER]).absolute()] if classifier else []
+    digest = "".join(hashlib.sha256(path.read_bytes()).hexdigest() for path in weights)
+    if weights:
+        options["family"] = family_of(weights[0], options.get("family"))
+        # A worker has its own copy of the shipped weights, and its own working folder.
+        classifier = classifier if classifier == SHIPPED_CLASSIFIER else weights[0]
     opened = open_detectors(strain, psd, channel=channel, segments=segments, **options)
-    detectors = {name: detector.thinned() for name, detector in opened.items()}
-    family = next(iter(detectors.values())).settings.family
-    weights = model_path(classifier, [SHIPPED_CLASSIFIER]).absolute()
-    digest = hashlib.sha256(weights.read_bytes()).hexdigest()
-    files = [str(weights), *input_files(detectors.values())]
+    detectors = {name: x.thinned(SAMPLE_RATES[0], SURVEY_HIGH_HZ) for name, x in opened.items()}
+    reader = ChunkReader(detectors)
+    files = [*map(str, weights), *input_files(detectors.values())]
     checkpoint = None
     if output is not None:
         check_hdf_name(output)
         check_output(output, files)
-        checkpoint = Checkpoint(Path(f"{output}.checkpoint"), family, digest)
-    # A worker has its own copy of the shipped weights, and its own working folder.
-    if classifier != SHIPPED_CLASSIFIER:
-        classifier = weights
+        read = partial(read_triggers, family=reader.family)
+        checkpoint = Checkpoint(Path(f"{output}.checkpoint"), read, write_triggers)
 
-    plan = plan_chunks(detectors)
-    with workers(min(processes, len(plan)), scheduler) as pool:
-        outcomes = search_chunks(detectors, plan, classifier, checkpoint, pool, progress=progress)
-        events, background = find_rare_events(family, outcomes, false_alarm_rate)
-        events = [event for event in events if _was_asked_for(event, detectors)]
-        if len(detectors) > 1:
-            events = follow_events(detectors, events, pool)
+    jobs = [
+        Job(
+            chunk,
+            partial(_search, chunk.mergers, false_alarm_rate, classifier),
+            (digest, false_alarm_rate),
+        )
+        for chunk in reader.chunks()
+    ]
+    with workers(min(processes, len(jobs)), scheduler) as pool:
+        outcomes = run_jobs(reader, jobs, checkpoint, pool, progress=progress)
+    _report_skipped(detectors, outcomes)
 
+    sources = {name: detector.source for name, detector in detectors.items()}
+    triggers = keep_rare(join_chunks(list(outcomes.values()), sources), sources, false_alarm_rate)
     made_by = provenance(
         input_files=files,
-        channels={name: detector.source.channel for name, detector in detectors.items()},
+        channels={name: source.channel for name, source in sources.items()},
         false_alarm_rate=float(false_alarm_rate),
         classifier_sha256=digest,
     )
-    triggers = _collect(family, detectors, outcomes, events, background, made_by)
+    triggers = replace(triggers, provenance=made_by)
     _note_unknown_scale(triggers)
     if output is not None and checkpoint:
         triggers.write(output)
@@ -142,41 +152,28 @@ def scan(
     return triggers
 
 
-def _was_asked_for(event: Event, detectors: Mapping[str, Detector]) -> bool:
-    core = detectors[event.loudest].source.core
-    return core is None or bool(merges_in(event.best, core).item())
-
-
-def _collect(
-    family: Family,
-    detectors: Mapping[str, Detector],
-    outcomes: Mapping[str, Outcome],
-    events: Sequence[Event],
-    background: Background,
-    made_by: dict[str, Any],
+def _search(
+    mergers: Span,
+    most_per_day: float,
+    classifier: PathLike | None,
+    recordings: Mapping[str, Recording],
 ) -> Triggers:
-    sources = {name: detector.source for name, detector in detectors.items()}
-    follow_ups = {
-        (index, name): follow_up
-        for index, event in enumerate(events)
-        for name, follow_up in event.follow_ups.items()
-    }
-    flagged = {
-        name: tuple(sorted({each for event in events for each in event.injections_in(source)}))
-        for name, source in sources.items()
-    }
-    return Triggers(
-        events=event_table(events, sources),
-        detectors={name: trigger_table(family, events, name, sources[name]) for name in sources},
-        searched={name: outcome.searched for name, outcome in outcomes.items()},
-        series={key: follow_up.series for key, follow_up in follow_ups.items()},
-        psds={key: follow_up.psd for key, follow_up in follow_ups.items()},
-        background=background.ranking,
-        background_seconds=background.seconds,
-        hardware_injections=flagged,
-        provenance=made_by,
-        family=family,
-    )
+    # Imported here, so that a scan on other processes loads no Keras in this one.
+    from pycbc_dlwave.search.one_chunk import search_chunk
+
+    return search_chunk(recordings, mergers, most_per_day, classifier)
+
+
+def _report_skipped(detectors: Mapping[str, Detector], outcomes: Mapping[Chunk, Triggers]) -> None:
+    for chunk, outcome in outcomes.items():
+        for name, problem in outcome.provenance["problems"].items():
+            logger.warning("skipped %s at GPS %s: %s", name, chunk.mergers, problem)
+    if not any(spans for outcome in outcomes.values() for spans in outcome.searched.values()):
+        spans = ", ".join(
+            f"{name} at GPS {detector.source.core or detector.source.span}"
+            for name, detector in detectors.items()
+        )
+        raise InputError(f"nothing could be searched: too little strain is usable in {spans}")
 
 
 def _note_unknown_scale(triggers: Triggers) -> None:

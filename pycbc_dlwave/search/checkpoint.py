@@ -1,49 +1,41 @@
-"""Keep each chunk's outcome, so that a stopped scan resumes."""
+"""Keep what each chunk gives, so that a stopped run resumes."""
 
+import hashlib
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from pycbc_dlwave.common.errors import InputError
-from pycbc_dlwave.common.hdf import create_hdf, open_hdf, read_json, write_json
-from pycbc_dlwave.detection.settings import Settings
-from pycbc_dlwave.family.basis import Family
-from pycbc_dlwave.finder.ranking import candidate_dtype
-from pycbc_dlwave.search.chunks import Outcome
-from pycbc_dlwave.search.file import read_columns, write_columns
-from pycbc_dlwave.types.span import Span
-from pycbc_dlwave.types.strain import Strain
+from pycbc_dlwave.search.chunks import Recording
 
-KIND = "scan checkpoint"
-FORMAT_VERSION = 2
+Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(Generic[Outcome]):
     """A folder of outcomes, each named by a hash of everything that decided it."""
 
     folder: Path
-    family: Family
-    classifier_sha256: str
+    read: Callable[[Path], Outcome]
+    write: Callable[[Path, Outcome], None]
 
-    def path(self, strain: Strain, mergers: Span, settings: Settings) -> Path:
-        """Return where a chunk's outcome is kept."""
-        fingerprint = settings.fingerprint(strain, mergers, self.classifier_sha256)
-        return self.folder / f"chunk-{fingerprint}.hdf"
+    def path(self, recordings: Mapping[str, Recording], *choices: object) -> Path:
+        """Return where the outcome of that strain and those plain choices is kept."""
+        parts = (each.fingerprint(name, *choices) for name, each in recordings.items())
+        return self.folder / f"chunk-{hashlib.sha256(''.join(parts).encode()).hexdigest()}.hdf"
 
     def load(self, path: Path) -> Outcome | None:
         """Return an earlier run's outcome, if it is there and whole."""
         with suppress(InputError):
-            return read_outcome(path, self.family)
+            return self.read(path)
         return None
 
     def save(self, path: Path, outcome: Outcome) -> None:
         """Keep an outcome."""
         self.folder.mkdir(exist_ok=True)
-        with create_hdf(path, KIND, FORMAT_VERSION, self.family.stamp) as file:
-            write_columns(file.create_group("candidates"), outcome.table)
-            write_json(file, "searched", outcome.searched)
-            write_json(file, "problem", outcome.problem)
+        self.write(path, outcome)
 
     def clear(self) -> None:
         """Remove the outcomes, and the folder unless it holds something else."""
@@ -51,13 +43,3 @@ class Checkpoint:
             path.unlink()
         with suppress(OSError):
             self.folder.rmdir()
-
-
-def read_outcome(path: Path, family: Family) -> Outcome:
-    """Invert `Checkpoint.save`."""
-    with open_hdf(path, KIND, FORMAT_VERSION, family.stamp) as file:
-        return Outcome(
-            read_columns(file["candidates"], candidate_dtype(family)),
-            tuple(Span(*span) for span in read_json(file, "searched")),
-            read_json(file, "problem"),
-        )

@@ -1,36 +1,48 @@
-"""Cut a detector's strain into chunks, search one, and join what they give."""
+"""Cut all the detectors' strain into chunks, and read each with the hours before it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from pycbc_dlwave.common.errors import InputError, MissingDataError
-from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.detection.selection import Chunk, chunks, signal_margins
+from pycbc_dlwave.conditioning.early import EARLY_RATE, read_slowly
+from pycbc_dlwave.conditioning.whitening import PADDING_SECONDS
+from pycbc_dlwave.detection.selection import Chunk, signal_margins
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.family.basis import Family
-from pycbc_dlwave.finder.ranking import cluster, no_candidates
 from pycbc_dlwave.search.detectors import Detector
-from pycbc_dlwave.types.span import Span, common_spans, merge_spans, spans_without
+from pycbc_dlwave.types.span import Span, common_spans, merge_spans
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
+CHUNK_SECONDS = 1024 - PADDING_SECONDS
+SLOW_SECONDS = 4096 - PADDING_SECONDS
+"""With their padding, these fill Fourier transforms. The second holds a chirp mass of 1.9 from
+5 Hz, and one of 1.2 from 6.6 Hz."""
+LEAST_SLOW_SECONDS = 200
+"""Shorter strain is whitened all at once, since it cannot resolve the PSD any better."""
 LOOK_ROUND_SECONDS = 12
 """Searched beyond each end of a chunk's own times, so that signals there are subtracted too."""
 SHARED_SECONDS = 0.5
 """Both chunks keep a candidate this near their edge, and the better copy is chosen later."""
-ROUNDING_SECONDS = 1e-3
-"""Spans this close are one, since their ends were rounded to samples."""
+BLOCK_SECONDS = 128
+"""Strain is read in blocks this long, which are kept for the next chunk, since chunks overlap."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """The candidates of one chunk or of several, and the GPS merger times that were searched."""
+class Recording(NamedTuple):
+    """One detector's strain, and the same at a low rate from much earlier."""
 
-    table: np.ndarray
-    searched: tuple[Span, ...]
-    problem: str = ""
-    """Why a chunk could not be searched."""
+    strain: Strain
+    slow: Strain | None
+    settings: Settings
+
+    def fingerprint(self, *choices: object) -> str:
+        """Return a hash of all of it, and of any other plain choices."""
+        slow = self.settings.fingerprint(self.slow) if self.slow else ""
+        return self.settings.fingerprint(self.strain, slow, *choices)
 
 
 def scan_margins(family: Family) -> Span:
@@ -38,57 +50,110 @@ def scan_margins(family: Family) -> Span:
     return signal_margins(family).widened(LOOK_ROUND_SECONDS)
 
 
-def chunks_of(detector: Detector) -> Iterator[tuple[StrainSource, Chunk]]:
-    """Yield the chunks that answer for the times asked for, each with the strain to read it from.
-
-    They are cut as for a scan of all the strain. So two scans whose times abut measure a signal on
-    their seam alike, and it falls in just one of them.
-    """
-    core = detector.source.core
-    margins = scan_margins(detector.settings.family)
-    for part in detector.parts():
-        for chunk in chunks(part, [part.span], margins):
-            if core is None or _with_shared(chunk.mergers).overlaps(_with_shared(core)):
-                yield part, chunk
+def merges_in(times: np.ndarray, span: Span) -> np.ndarray:
+    """Say which times lie from the start of a span up to its end."""
+    return (times >= span.start) & (times < span.end)
 
 
-def _with_shared(span: Span) -> Span:
-    return span.widened(SHARED_SECONDS)
+def in_blocks(source: StrainSource, kept_seconds: float) -> StrainSource:
+    """Return the same strain, read in blocks, of which the latest are kept."""
+    size = BLOCK_SECONDS * source.sample_rate
+
+    @lru_cache(maxsize=math.ceil(kept_seconds / BLOCK_SECONDS) + 3)
+    def block(index: int) -> np.ndarray:
+        return source.fetch(index * size, (index + 1) * size)
+
+    def fetch(first: int, stop: int) -> np.ndarray:
+        indices = range(first // size, math.ceil(stop / size))
+        return np.concatenate([block(index) for index in indices])[first % size :][: stop - first]
+
+    return replace(source, fetch=fetch)
 
 
-def merges_in(table: np.ndarray, span: Span) -> np.ndarray:
-    """Say which candidates merge from the start of a span up to its end."""
-    return (table["end_time"] >= span.start) & (table["end_time"] < span.end)
+def _slowed(source: StrainSource, *, noise_free: bool) -> StrainSource:
+    def fetch(first: int, stop: int) -> np.ndarray:
+        span = Span(first / EARLY_RATE, stop / EARLY_RATE).shifted(source.start_time)
+        return read_slowly(source, span, noise_free=noise_free).samples
+
+    size = source.size // source.sample_rate * EARLY_RATE
+    return replace(source, fetch=fetch, size=size, sample_rate=EARLY_RATE)
 
 
-def search_chunk(
-    strain: Strain, mergers: Span, settings: Settings, classifier: PathLike
-) -> Outcome:
-    """Find and classify a chunk's candidates. This is the job that a worker runs."""
-    # Imported here, so that a scan on other processes loads no Keras in this one.
-    from pycbc_dlwave.search.survey import classify, survey
+@dataclass(frozen=True, eq=False)
+class ChunkReader:
+    """Reads chunks in order of time. Each detector has the same span, with NaN where it is off."""
 
-    try:
-        data, found = survey(strain, mergers, settings)
-    except MissingDataError as error:
-        return Outcome(no_candidates(settings.family), (), str(error))
-    except InputError as error:
-        raise InputError(f"at GPS {strain.span}, {error}") from None
-    own = found[merges_in(found.table, _with_shared(mergers))]
-    table = classify(own, classifier, settings.family)
-    return Outcome(table, spans_without(mergers, data.whitened.gaps))
+    detectors: Mapping[str, Detector]
+    slow_seconds: int = SLOW_SECONDS
 
+    @cached_property
+    def family(self) -> Family:
+        """That of the search."""
+        return next(iter(self.detectors.values())).settings.family
 
-def join_outcomes(detector: Detector, outcomes: Sequence[Outcome]) -> Outcome:
-    """Join a detector's chunks, keeping the better copy of a candidate that two share."""
-    tables = [outcome.table for outcome in outcomes]
-    table = np.concatenate([no_candidates(detector.settings.family), *tables])
-    table = table[cluster(table)]
-    spans = [span for outcome in outcomes for span in outcome.searched]
-    searched = merge_spans(spans, ROUNDING_SECONDS)
-    core = detector.source.core
-    if core is None:
-        return Outcome(table, searched)
-    # A candidate just outside may coincide with another detector's just inside.
-    near = merges_in(table, _with_shared(core))
-    return Outcome(table[near], tuple(common_spans(searched, [core])))
+    @cached_property
+    def spans(self) -> tuple[Span, ...]:
+        """The GPS times at which any detector can be used."""
+        return merge_spans(span for each in self.detectors.values() for span in each.usable_spans())
+
+    @cached_property
+    def _whole(self) -> Span:
+        """From the first usable time, over whole blocks that cover the last."""
+        start = self.spans[0].start
+        blocks = math.ceil((self.spans[-1].end - start) / BLOCK_SECONDS) + 1
+        return Span(start, start + blocks * BLOCK_SECONDS)
+
+    @cached_property
+    def _fast(self) -> dict[str, StrainSource]:
+        return {
+            name: in_blocks(detector.over(self._whole), CHUNK_SECONDS)
+            for name, detector in self.detectors.items()
+        }
+
+    @cached_property
+    def _slow(self) -> dict[str, StrainSource]:
+        return {
+            name: in_blocks(
+                _slowed(self._fast[name], noise_free=each.settings.noise_free), self.slow_seconds
+            )
+            for name, each in self.detectors.items()
+        }
+
+    def _in_whole_seconds(self, span: Span) -> Span:
+        start, end = span.shifted(-self._whole.start)
+        # Rounding of GPS times must not add a second.
+        seconds = Span(math.floor(round(start, 3)), math.ceil(round(end, 3)))
+        return seconds.shifted(self._whole.start)
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Yield the chunks that answer for the merger times that were asked for.
+
+        They are cut as for a scan of all the strain. So two scans whose times abut measure a signal
+        on their seam alike, and it falls in just one of them.
+        """
+        margins = scan_margins(self.family)
+        cores = [each.source.core or each.source.span for each in self.detectors.values()]
+        for span in self.spans:
+            count = math.ceil(span.duration / (CHUNK_SECONDS - margins.duration - 2))
+            for start, end in pairwise(np.linspace(*span, count + 1).tolist()):
+                needed = Span(
+                    max(start + margins.start, span.start), min(end + margins.end, span.end)
+                )
+                if any(map(Span(start, end).widened(2 * SHARED_SECONDS).overlaps, cores)):
+                    yield Chunk(self._in_whole_seconds(needed), Span(start, end))
+
+    def read(self, span: Span, slow_seconds: int | None = None) -> dict[str, Recording]:
+        """Return the detectors that have any strain in a chunk's span."""
+        earlier = Span(span.end - (slow_seconds or self.slow_seconds), span.end)
+        slow_span = self._in_whole_seconds(
+            Span(common_spans(self.spans, [earlier])[0].start, span.end)
+        )
+        is_long = self.family.holds_whole_signals and slow_span.duration >= LEAST_SLOW_SECONDS
+        recordings = {}
+        for name, detector in self.detectors.items():
+            if common_spans(detector.usable_spans(), [span]):
+                slow = self._slow[name].read(slow_span) if is_long else None
+                strain = self._fast[name].read(span)
+                if not np.isnan(strain.samples).all():
+                    recordings[name] = Recording(strain, slow, detector.settings)
+        return recordings

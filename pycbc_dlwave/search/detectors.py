@@ -12,7 +12,7 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike, make_settings
-from pycbc_dlwave.detection.selection import MIN_SECONDS, SAMPLE_RATES, check_source, islands
+from pycbc_dlwave.detection.selection import MIN_SECONDS, check_source, islands
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.io.choices import choose_entry
 from pycbc_dlwave.io.detectors import as_network
@@ -24,6 +24,8 @@ from pycbc_dlwave.types.span import Span, common_spans, describe_spans
 from pycbc_dlwave.types.strain import StrainSource, detector_of
 
 logger = logging.getLogger(__name__)
+
+COMPARED_AT_SECONDS = 64
 
 OwnSegments: TypeAlias = Union[PathLike, Sequence[PathLike], SegmentList]  # noqa: UP007
 SegmentsLike: TypeAlias = OwnSegments | Mapping[str, OwnSegments]
@@ -46,9 +48,23 @@ class Detector:
             spans = common_spans(spans, self.segments)
         return [span for span in spans if span.duration >= MIN_SECONDS]
 
-    def parts(self) -> list[StrainSource]:
-        """Return a source for each of `usable_spans`, which reads nothing outside it."""
-        return [_crop(self.source, span) for span in self.usable_spans()]
+    def over(self, span: Span) -> StrainSource:
+        """Return its strain over any GPS times, with NaN outside `usable_spans`."""
+        source = self.source
+        rate = source.sample_rate
+        offset = round((span.start - source.start_time) * rate)
+        usable = np.rint((np.reshape(self.usable_spans(), (-1, 2)) - source.start_time) * rate)
+        usable = usable.astype(int).clip(0, source.size) - offset
+
+        def fetch(first: int, stop: int) -> np.ndarray:
+            samples = np.full(stop - first, np.nan)
+            for low, high in usable.clip(first, stop).tolist():
+                if low < high:
+                    samples[low - first : high - first] = source.fetch(low + offset, high + offset)
+            return samples
+
+        size = round(span.duration * rate)
+        return StrainSource(fetch, size, rate, source.start_time + offset / rate, source.channel)
 
     def idle_reason(self) -> str:
         """Say why none of the merger times that were asked for can be searched; else ""."""
@@ -67,27 +83,14 @@ class Detector:
             f"{describe_spans(self.segments)}, and the strain at {describe_spans(held)}"
         )
 
-    def thinned(self) -> "Detector":
-        """Resample fast strain, of which a chunk would otherwise take several times the memory."""
+    def thinned(self, sample_rate: int, highest: float) -> "Detector":
+        """Resample faster strain, and end the band at a frequency at most."""
         rate = self.source.sample_rate
-        slowest = SAMPLE_RATES[0]
-        if rate <= 2 * slowest or rate % slowest:
-            return self
-        source = resampled(self.source, slowest)
-        return replace(self, source=source, settings=self.settings.for_survey(rate))
-
-
-def _crop(source: StrainSource, span: Span) -> StrainSource:
-    rate = source.sample_rate
-    offset = max(round((span.start - source.start_time) * rate), 0)
-    end = min(round((span.end - source.start_time) * rate), source.size)
-    return replace(
-        source,
-        fetch=lambda first, stop: source.fetch(first + offset, stop + offset),
-        size=end - offset,
-        start_time=source.start_time + offset / rate,
-        available=None,
-    )
+        high = min(self.settings.wanted_band(rate).high, highest)
+        settings = replace(self.settings, high_frequency_cutoff=high)
+        if rate <= sample_rate or rate % sample_rate:
+            return replace(self, settings=settings)
+        return replace(self, source=resampled(self.source, sample_rate), settings=settings)
 
 
 def open_detectors(
@@ -106,11 +109,7 @@ def open_detectors(
     detectors = {}
     for name, source in sources.items():
         check_source(source)
-        own_options = options.copy()
-        if _leaves_out(options.get("asd"), name, sources):
-            own_options["asd"] = None
-        own_psd = None if _leaves_out(psd, name, sources) else psd
-        settings = make_settings(source.detector, own_psd, **own_options)
+        settings = settings_of(source.detector, sources, psd, options)
         settings.psd_and_band(source.sample_rate)
         own_segments = _own_segments(segments, name, sources)
         other_files = [os.fspath(path) for path in (*gating_files, *(as_paths(own_segments) or ()))]
@@ -122,6 +121,18 @@ def open_detectors(
     _report_idle(detectors)
     _refuse_copies(detectors)
     return detectors
+
+
+def settings_of(
+    detector: str, network: Collection[str], psd: PsdLike | None, options: AnalysisOptions
+) -> Settings:
+    """Return a detector's settings. Its PSD is estimated if a dictionary of them leaves it out."""
+    own_options = options.copy()
+    if _leaves_out(options.get("asd"), detector, network):
+        own_options["asd"] = None
+    return make_settings(
+        detector, None if _leaves_out(psd, detector, network) else psd, **own_options
+    )
 
 
 def _leaves_out(values: object, name: str, names: Collection[str]) -> bool:
@@ -166,8 +177,9 @@ def _refuse_copies(detectors: Mapping[str, Detector]) -> None:
         shared = common_spans(one.usable_spans(), other.usable_spans())
         if not shared or one.settings.noise_free:
             continue
-        middle = shared[0].start + shared[0].duration / 2
-        second = Span(middle, min(middle + 1, shared[0].end))
+        # Near the start, whose frames are the next to be read, but past any taper or fill there.
+        start = shared[0].start + min(shared[0].duration / 2, COMPARED_AT_SECONDS)
+        second = Span(start, min(start + 1, shared[0].end))
         samples = one.source.read(second).samples
         if samples.any() and np.array_equal(samples, other.source.read(second).samples):
             raise InputError(

@@ -1,140 +1,93 @@
-"""From each detector's candidates to the events that are rare enough to keep."""
+"""Join the chunks' candidates, and keep the events that are rare enough."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import numpy as np
 
-from pycbc_dlwave.family.basis import Family
-from pycbc_dlwave.finder.ranking import no_candidates, ranking_statistic
-from pycbc_dlwave.search.chunks import Outcome
-from pycbc_dlwave.search.coincidence import ABSENT, coincide
-from pycbc_dlwave.search.result import EVENT_DTYPE, trigger_dtype
-from pycbc_dlwave.types.span import Span
-from pycbc_dlwave.types.strain import HardwareInjection, Strain, StrainSource
+from pycbc_dlwave.finder.ranking import cluster
+from pycbc_dlwave.search.chunks import merges_in
+from pycbc_dlwave.search.rates import SCAN_NOISE, Background
+from pycbc_dlwave.search.result import Triggers, trigger_dtype
+from pycbc_dlwave.types.span import Span, common_spans, merge_spans
+from pycbc_dlwave.types.strain import HardwareInjection, StrainSource
 
-KEPT_BACKGROUND = 100_000
-
-
-@dataclass(frozen=True)
-class FollowUp:
-    """An event's template in one detector, at its loudest within the light travel time."""
-
-    candidate: np.ndarray
-    series: Strain
-    psd: np.ndarray
+ROUNDING_SECONDS = 1e-3
+"""Spans this close are one, since their ends were rounded to samples."""
 
 
-@dataclass(frozen=True)
-class Event:
-    """A signal. Each candidate here is a table of one row."""
-
-    members: Mapping[str, np.ndarray]
-    """Its candidate in each detector that found it alone."""
-    ranking: float
-    false_alarm_rate: float
-    extrapolated: bool = False
-    follow_ups: Mapping[str, FollowUp] = field(default_factory=dict)
-
-    @property
-    def loudest(self) -> str:
-        """The detector whose template stands for the signal."""
-        return max(self.members, key=lambda name: self.members[name]["snr"].item())
-
-    @property
-    def best(self) -> np.ndarray:
-        """That detector's candidate."""
-        return self.members[self.loudest]
-
-    @property
-    def time(self) -> float:
-        """GPS time of the merger in that detector."""
-        return self.best["end_time"].item()
-
-    @property
-    def candidates(self) -> dict[str, np.ndarray]:
-        """Each detector's own candidate, or else what following up gave."""
-        followed = {name: follow_up.candidate for name, follow_up in self.follow_ups.items()}
-        return {**followed, **self.members}
-
-    def injections_in(self, source: StrainSource) -> tuple[HardwareInjection, ...]:
-        """Return the hardware injections that a detector flags at the merger."""
-        return source.injections_near(Span(self.time, self.time))
-
-
-@dataclass(frozen=True)
-class Background:
-    """The ranking statistics of the slides' loudest coincidences, and the slides' length."""
-
-    ranking: np.ndarray
-    seconds: float
+def join_chunks(chunks: Sequence[Triggers], sources: Mapping[str, StrainSource]) -> Triggers:
+    """Put chunks end to end, and keep the better copy of an event that two share."""
+    family = chunks[0].family
+    firsts = np.cumsum([0, *map(len, chunks)]).tolist()
+    numbered = list(zip(firsts, chunks, strict=False))
+    tables = {}
+    searched = {}
+    for name, source in sources.items():
+        parts = [np.empty(0, trigger_dtype(family))]
+        for first, chunk in numbered:
+            parts.append(chunk.detectors.get(name, parts[0]).copy())
+            parts[-1]["event"] += first
+        tables[name] = np.concatenate(parts)
+        spans = (span for chunk in chunks for span in chunk.searched.get(name, ()))
+        wanted = [source.core or source.span]
+        searched[name] = tuple(common_spans(merge_spans(spans, ROUNDING_SECONDS), wanted))
+    joined = replace(
+        chunks[0],
+        events=np.concatenate([chunk.events for chunk in chunks]),
+        detectors=tables,
+        searched=searched,
+        series={
+            (n + first, name): x
+            for first, chunk in numbered
+            for (n, name), x in chunk.series.items()
+        },
+        psds={
+            (n + first, name): x for first, chunk in numbered for (n, name), x in chunk.psds.items()
+        },
+        background=np.sort(np.concatenate([chunk.background for chunk in chunks])),
+        background_seconds=sum(chunk.background_seconds for chunk in chunks),
+    )
+    events = joined.events
+    return joined.select(cluster(events["time"], events["chirp_mass"], events["ranking"]))
 
 
-def find_rare_events(
-    family: Family, outcomes: Mapping[str, Outcome], most_per_day: float
-) -> tuple[list[Event], Background]:
-    """Return the events in order of time: coincidences, and what one detector finds alone."""
-    live = {name: outcome for name, outcome in outcomes.items() if outcome.searched}
-    tables = {name: outcome.table for name, outcome in live.items()}
-    statistics = {name: ranking_statistic(table) for name, table in tables.items()}
-    # Each detector is one more trial.
-    rates_alone = {
-        name: len(live) * family.calibration.scan.rate(statistic)
-        for name, statistic in statistics.items()
-    }
-    is_unused = {name: np.ones(len(table), bool) for name, table in tables.items()}
-    events = []
-    background = Background(np.empty(0), 0.0)
-    if len(live) > 1:
-        found = coincide(family, tables, [outcome.searched for outcome in live.values()])
-        background = Background(found.background[-KEPT_BACKGROUND:], found.background_seconds)
-        for indices, ranking, rate, extrapolated in zip(
-            found.members, found.ranking, found.false_alarm_rate, found.extrapolated, strict=True
-        ):
-            own = {name: row for name, row in zip(tables, indices, strict=True) if row != ABSENT}
-            # A loud signal in one detector can swamp the slides; it is no less rare for that.
-            if rate > most_per_day:
-                rate = min(rate, *(rates_alone[name][row] for name, row in own.items()))
-            if rate <= most_per_day:
-                members = {name: tables[name][[row]] for name, row in own.items()}
-                events.append(Event(members, ranking, rate, extrapolated))
-                for name, row in own.items():
-                    is_unused[name][row] = False
+def keep_rare(
+    found: Triggers, sources: Mapping[str, StrainSource], most_per_day: float
+) -> Triggers:
+    """Give each event its rate, and keep the rare ones that merge at the times asked for."""
+    events = found.events.copy()
+    background = Background(found.background, found.background_seconds)
+    rates = background.rate(events["ranking"])
+    for table in found.detectors.values():
+        # Loud glitches in one detector can swamp the slides. Another's signal is no less rare.
+        alone = len(found.detectors) * SCAN_NOISE.rate(table["ranking"])
+        is_slid = np.isnan(events["null_snr"][table["event"]]) & (len(found.detectors) > 1)
+        np.minimum.at(rates, table["event"][is_slid], alone[is_slid])
+    events["false_alarm_rate"] = rates
+    events["extrapolated"] = (background.seconds > 0) & (
+        background.louder_than(events["ranking"]) == 0
+    )
+
+    is_wanted = np.zeros(len(events), bool)
+    tables = {name: table.copy() for name, table in found.detectors.items()}
     for name, table in tables.items():
-        rates = rates_alone[name]
-        rare = np.flatnonzero(is_unused[name] & (rates <= most_per_day))
-        events += [Event({name: table[[row]]}, statistics[name][row], rates[row]) for row in rare]
-    return sorted(events, key=lambda event: event.time), background
+        source = sources[name]
+        times = events["time"][table["event"]]
+        table["false_alarm_rate"] = rates[table["event"]]
+        table["hardware_injection"] = [bool(_injections_at(source, time)) for time in times]
+        events["hardware_injection"][table["event"]] |= table["hardware_injection"]
+        is_wanted[table["event"]] |= merges_in(times, source.core) if source.core else True
+    kept = replace(found, events=events, detectors=tables)
+    kept = kept.select(np.flatnonzero(is_wanted & (rates <= most_per_day)))
+    flagged = {
+        name: tuple(
+            sorted({x for time in kept.events["time"] for x in _injections_at(source, time)})
+        )
+        for name, source in sources.items()
+    }
+    return replace(kept, hardware_injections=flagged)
 
 
-def event_table(events: Sequence[Event], sources: Mapping[str, StrainSource]) -> np.ndarray:
-    """Return rows of `EVENT_DTYPE`."""
-    table = np.zeros(len(events), EVENT_DTYPE)
-    for row, event in zip(table, events, strict=True):
-        row["time"] = event.time
-        row["snr"] = math.hypot(*(each["snr"].item() for each in event.candidates.values()))
-        row["chirp_mass"] = event.best["chirp_mass"].item()
-        row["ranking"] = event.ranking
-        row["false_alarm_rate"] = event.false_alarm_rate
-        row["detectors"] = len(event.members)
-        row["extrapolated"] = event.extrapolated
-        row["hardware_injection"] = any(map(event.injections_in, sources.values()))
-    return table
-
-
-def trigger_table(
-    family: Family, events: Sequence[Event], detector: str, source: StrainSource
-) -> np.ndarray:
-    """Return one detector's rows of `trigger_dtype`."""
-    seen = {index: event for index, event in enumerate(events) if detector in event.candidates}
-    rows = [event.candidates[detector] for event in seen.values()]
-    candidates = np.concatenate([no_candidates(family), *rows])
-    table = np.zeros(len(seen), trigger_dtype(family))
-    table[list(candidates.dtype.names or ())] = candidates
-    table["ranking"] = ranking_statistic(candidates)
-    table["event"] = list(seen)
-    table["false_alarm_rate"] = [event.false_alarm_rate for event in seen.values()]
-    table["followed_up"] = [detector not in event.members for event in seen.values()]
-    table["hardware_injection"] = [bool(event.injections_in(source)) for event in seen.values()]
-    return table
+def _injections_at(source: StrainSource, time: float) -> tuple[HardwareInjection, ...]:
+    return source.injections_near(Span(time, time))

@@ -19,13 +19,20 @@ from pycbc_dlwave.common.hdf import (
 )
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.significance import CHI_SQUARED_BINS
-from pycbc_dlwave.search.result import EVENT_DTYPE, PSD_HZ, Triggers, trigger_dtype
+from pycbc_dlwave.search.result import EVENT_DTYPE, PSD_HZ, STARS, Triggers, trigger_dtype
+from pycbc_dlwave.simulation.population import APPROXIMANT
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import HardwareInjection, Strain
 
 KIND = "triggers"
-FORMAT_VERSION = 2
-_SINCE_VERSION_2 = ("hardware_injection",)
+_COUNT = "count"
+FORMAT_VERSION = 3
+_FIRST_VERSION_OF = {
+    "hardware_injection": 2,
+    **dict.fromkeys(("null_snr", "unphysical", "f_lower", "template_duration", *STARS), 3),
+}
+"""The columns that older files lack."""
+_BANK_COLUMNS = (*STARS, "f_lower", "template_duration")
 
 
 def write_series(group: h5py.Group, name: str, series: Strain) -> None:
@@ -69,11 +76,31 @@ def write_triggers(path: PathLike, triggers: Triggers) -> None:
         )
         write_columns(file.create_group("events"), triggers.events)
         for name, table in triggers.detectors.items():
-            _write_detector(file.create_group(name), table, triggers.searched[name])
+            group = file.create_group(name)
+            _write_detector(group, table, triggers.searched[name])
+            events = triggers.events[table["event"]]
+            write_arrays(group, {column: events[column] for column in _BANK_COLUMNS})
         for (event, name), series in triggers.series.items():
             write_series(file, f"{name}/snr_series/{event}", series)
             psd = write_array(file, f"{name}/psds/{event}", triggers.psds[event, name])
             psd.attrs["delta_f"] = float(PSD_HZ[1])
+        for name, table in triggers.detectors.items():
+            _mark_groups(file[name], len(table))
+        _write_bank(file, triggers.events)
+
+
+def _mark_groups(detector: h5py.Group, rows: int) -> None:
+    """PyCBC takes any group with as many members as there are triggers for a column."""
+    for item in detector.values():
+        if isinstance(item, h5py.Group) and len(item) == rows:
+            write_array(item, _COUNT, rows)
+
+
+def _write_bank(file: h5py.File, events: np.ndarray) -> None:
+    """Let the file serve as its own bank, in which each event has a template."""
+    write_arrays(file, {column: events[column] for column in _BANK_COLUMNS})
+    write_array(file, "approximant", np.full(len(events), APPROXIMANT.encode()))
+    file.attrs["parameters"] = [*_BANK_COLUMNS, "approximant"]
 
 
 def write_columns(group: h5py.Group, table: np.ndarray) -> None:
@@ -84,6 +111,9 @@ def write_columns(group: h5py.Group, table: np.ndarray) -> None:
 def _write_detector(group: h5py.Group, table: np.ndarray, searched: tuple[Span, ...]) -> None:
     write_columns(group, table)
     group["chisq"] = group["chi_squared"]
+    group["template_id"] = group["event"]
+    for name in ("sg_chisq", "psd_var_val"):  # 1 is neutral. The SNR allows for the variation.
+        write_array(group, name, np.ones(len(table)))
     write_array(group, "chisq_dof", np.full(len(table), CHI_SQUARED_BINS))
     write_array(group, "search/start_time", [span.start for span in searched])
     write_array(group, "search/end_time", [span.end for span in searched])
@@ -92,8 +122,9 @@ def _write_detector(group: h5py.Group, table: np.ndarray, searched: tuple[Span, 
 def read_triggers(path: PathLike, family: Family) -> Triggers:
     """Read a scan's trigger file, which must have been made with that family."""
     with open_hdf(path, KIND, FORMAT_VERSION, family.stamp) as file:
-        is_first_version = file.attrs["format_version"] == 1
-        lacking = _SINCE_VERSION_2 if is_first_version else ()
+        version = file.attrs["format_version"]
+        is_first_version = version == 1
+        lacking = tuple(name for name, first in _FIRST_VERSION_OF.items() if version < first)
         names = read_label(file, "ifos" if is_first_version else "detectors").split()
         flagged = {} if is_first_version else read_json(file, "hardware_injections")
         dtype = trigger_dtype(family)
@@ -112,11 +143,13 @@ def read_triggers(path: PathLike, family: Family) -> Triggers:
 
 
 def read_columns(group: h5py.Group, dtype: np.dtype, lacking: tuple[str, ...] = ()) -> np.ndarray:
-    """Invert `write_columns`. The columns that the file is ``lacking`` are zero."""
+    """Invert `write_columns`. The columns that the file is ``lacking`` are NaN or false."""
     table = np.zeros(len(group["snr"]), dtype)
     for name in dtype.names or ():
         if name not in lacking:
             table[name] = group[name][()]
+        elif table[name].dtype == float:
+            table[name] = np.nan
     return table
 
 
@@ -132,4 +165,5 @@ def _by_event(
         if part in list(file[name]):
             group = file[name][part]
             for event in group:
-                yield (int(event), name), group[event]
+                if event != _COUNT:
+                    yield (int(event), name), group[event]

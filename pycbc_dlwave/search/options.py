@@ -4,7 +4,7 @@ from numbers import Integral, Real
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.detection.options import AnalysisOptions, read_once
-from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.family.file import WHOLE_SIGNAL_FAMILY
 
 DEFAULT_SCAN_RATE = 1.0
 DEFAULT_ALERT_RATE = 12.0
@@ -13,8 +13,6 @@ MAX_FALSE_ALARM_RATE = 1e10
 """Per day. This keeps every candidate, however quiet."""
 MAX_PROCESSES = 256
 SHIPPED_CLASSIFIER = "classifier"
-LEAD_SECONDS = Span(3.0, 51.0)
-"""How far ahead of the data's end early warning searches for mergers."""
 
 
 def check_rate(false_alarm_rate: float) -> None:
@@ -40,4 +38,4 @@ def read_search_options(options: AnalysisOptions) -> AnalysisOptions:
     """Do what `read_once` does, for a call whose threshold is a rate."""
     if "false_alarm_probability" in options:
         raise InputError("a search's threshold is false_alarm_rate, in false alarms a day")
-    return read_once(options)
+    return read_once({"family": WHOLE_SIGNAL_FAMILY, **options})

@@ -1,8 +1,8 @@
 """What a scan returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,9 +22,14 @@ from pycbc_dlwave.types.strain import (
     Strain,
 )
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 MAX_LISTED = 20
 PSD_HZ = np.arange(1025)
 """The frequencies at which the PSD of an SNR series is stored."""
+STARS = ("mass1", "mass2", "spin1z", "spin2z", "lambda1", "lambda2")
+"""The parameters of a physical template that fits an event."""
 EVENT_DTYPE = np.dtype(
     [
         ("time", "f8"),
@@ -35,6 +40,11 @@ EVENT_DTYPE = np.dtype(
         ("detectors", "i8"),
         ("extrapolated", "?"),
         ("hardware_injection", "?"),
+        ("null_snr", "f8"),
+        ("unphysical", "?"),
+        ("f_lower", "f8"),
+        ("template_duration", "f8"),
+        *((name, "f8") for name in STARS),
     ]
 )
 
@@ -67,10 +77,10 @@ class Triggers:
     searched
         The merger times that were searched in each detector.
     series, psds
-        For a scan of several detectors, by event and detector: the complex SNR round the peak, and
-        the PSD that it was made with, at steps of 1 Hz from 0. `snr_series` gives PyCBC series.
+        By event and detector: the complex SNR round the peak, and the PSD that it was made with,
+        at steps of 1 Hz from 0. `snr_series` gives PyCBC series.
     background, background_seconds
-        The ranking statistics of the time slides' loudest coincidences, and the slides' length.
+        The ranking statistics of what the null stream or the time slides gave, and their length.
     hardware_injections
         By detector, those that the observatory flags at any of the events.
     provenance
@@ -95,8 +105,66 @@ class Triggers:
     provenance: dict[str, Any]
     family: Family
 
+    @classmethod
+    def none(cls, family: Family, provenance: dict[str, Any]) -> "Triggers":
+        """Return the outcome of searching nothing."""
+        made_by = {"input_files": [], **provenance}
+        return cls(np.empty(0, EVENT_DTYPE), {}, {}, {}, {}, np.empty(0), 0.0, {}, made_by, family)
+
     def __len__(self) -> int:
         return len(self.events)
+
+    def select(self, rows: np.ndarray) -> "Triggers":
+        """Return some of the events, with their triggers and series.
+
+        Parameters
+        ----------
+        rows
+            Rows of `events`, or a mask such as ``triggers.events["snr"] > 12``.
+
+        Returns
+        -------
+        Triggers
+            With those events, in that order.
+        """
+        chosen = np.arange(len(self))[rows]
+        places = np.full(len(self), -1)
+        places[chosen] = np.arange(len(chosen))
+        tables = {}
+        for name, table in self.detectors.items():
+            kept = table[places[table["event"]] >= 0]
+            kept["event"] = places[kept["event"]]
+            tables[name] = kept[np.argsort(kept["event"])]
+        keys = {
+            (int(places[row]), name): (row, name) for row, name in self.series if places[row] >= 0
+        }
+        return replace(
+            self,
+            events=self.events[chosen],
+            detectors=tables,
+            series={new: self.series[old] for new, old in keys.items()},
+            psds={new: self.psds[old] for new, old in keys.items()},
+        )
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """Draw the events over time, and their count against the background.
+
+        Parameters
+        ----------
+        path
+            An image file to save it to.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from pycbc_dlwave.common.plotting import save_figure
+        from pycbc_dlwave.search.plot import plot_triggers
+
+        figure = plot_triggers(self)
+        if path is not None:
+            save_figure(figure, path, self.provenance["input_files"])
+        return figure
 
     def snr_series(self, event: int) -> dict[str, Series]:
         """Return each detector's complex SNR round an event's peak.
@@ -116,12 +184,11 @@ class Triggers:
         Raises
         ------
         InputError
-            If there is no such event, or the scan was of one detector.
+            If there is no such event.
         """
-        if not -len(self) <= event < len(self) or len(self.detectors) < 2:
+        if not -len(self) <= event < len(self):
             raise InputError(
-                f"there is no SNR series of event {event}: the scan has "
-                f"{counted(len(self), 'event')}; only a scan of several detectors stores series"
+                f"there is no event {event}: the scan has {counted(len(self), 'event')}"
             )
         return {
             name: SeriesStyle().series(series)
@@ -163,7 +230,8 @@ class Triggers:
 
     def _hint(self, detector: str, trigger: np.ndarray) -> Hint:
         event = trigger["event"].item()
-        finders = {name: row for name, row in self._rows(event).items() if not row["followed_up"]}
+        rows = self.rows_of(event)
+        finders = {name: row for name, row in rows.items() if not row["followed_up"]} or rows
         names = "".join(name for name in finders if name != UNKNOWN_DETECTOR)
         series = self.series.get((event, detector))
         loudest = max(finders.values(), key=lambda row: row["snr"].item())
@@ -180,7 +248,7 @@ class Triggers:
         dtype = candidate_dtype(self.family)
         return trigger[list(dtype.names or ())].astype(dtype)
 
-    def _rows(self, event: int) -> dict[str, np.ndarray]:
+    def rows_of(self, event: int) -> dict[str, np.ndarray]:
         """Return an event's trigger in each detector that has one, as a table of one row."""
         rows = {name: table[table["event"] == event] for name, table in self.detectors.items()}
         return {name: row for name, row in rows.items() if len(row)}
@@ -219,10 +287,12 @@ class Triggers:
         text = f"GPS {event['time']:.4f}, chirp mass {event['chirp_mass']:.4f}"
         text += f", SNR {event['snr']:.1f}"
         if len(self.detectors) > 1:
-            rows = self._rows(index)
+            rows = self.rows_of(index)
             each = ", ".join(f"{name} {row['snr'].item():.1f}" for name, row in rows.items())
-            text += f" ({each}; coincident)" if event["detectors"] > 1 else f" ({each})"
+            text += f" ({each})"
         text += f", {event['false_alarm_rate']:.2g} false alarms a day"
+        if event["unphysical"]:
+            text += "; it is in the null stream too, where no real signal can be"
         near = Span(event["time"], event["time"]).widened(INJECTION_MASK_SECONDS)
         for name, injections in self.hardware_injections.items():
             for kind in dict.fromkeys(each.kind for each in injections if each.span.overlaps(near)):

@@ -197,12 +197,25 @@ class Cosmological:
         event = angles.event(index, source, rng)
         return replace(event, distance=distance, redshift=redshift, f_ref=self.f_ref)
 
+    def draw_any(self, rng: np.random.Generator) -> Event:
+        """Draw one of all the mergers that reach us, however quiet."""
+        history = merger_history()
+        running = np.cumsum(history.density * np.gradient(history.redshift))
+        redshift = float(np.interp(rng.random(), running / running[-1], history.redshift))
+        source = self.sources.draw(rng)
+        stretch = 1 + redshift
+        source = replace(source, mass1=source.mass1 * stretch, mass2=source.mass2 * stretch)
+        distance = float(np.interp(redshift, history.redshift, history.distance))
+        event = Angles.isotropic(rng, 1).event(0, source, rng)
+        return replace(event, distance=distance, redshift=redshift, f_ref=self.f_ref)
+
 
 ET_MASSES = (1.1, 2.5)
 """In the source's frame, as in the Einstein Telescope's first mock data challenge."""
+ET_POPULATION = Cosmological(MixedPopulation(mass=ET_MASSES, spin=(-0.05, 0.05)))
 EVENT_POPULATIONS: dict[str, EventPopulation] = {
     **{name: Isotropic(population) for name, population in POPULATIONS.items()},
-    "et": Cosmological(MixedPopulation(mass=ET_MASSES, spin=(-0.05, 0.05))),
+    "et": ET_POPULATION,
     "et-eccentric": Cosmological(
         replace(POPULATIONS["eccentric"], mass=ET_MASSES, eccentricity=(0.003, 0.008)), f_ref=10
     ),

@@ -58,12 +58,7 @@ BNS_V1 = FamilyDesign(
         early_warning=(FrequencyBand(12, 80), FrequencyBand(12, 80)),
     ),
     # In Einstein Telescope noise, which gives the most false alarms of the three curves tried.
-    calibration=Calibration(
-        extraction=FalseAlarmFit(log_rate=-3.0, slope=0.5),
-        scan=FalseAlarmFit(log_rate=18.89, slope=0.285),
-        early_warning=FalseAlarmFit(log_rate=19.35, slope=0.327),
-        log_odds_offset=19.0,
-    ),
+    calibration=Calibration(extraction=FalseAlarmFit(log_rate=-3.0, slope=0.5)),
     populations=(
         POPULATIONS["wide"],
         replace(POPULATIONS["wide"], tidal_deformability=(0, 1000)),
@@ -87,7 +82,6 @@ BNS_V2 = FamilyDesign(
     ),
     stages=replace(
         BNS_V1.stages,
-        early_warning=(),
         downward=tuple(FrequencyBand(low, _HIGHEST_HZ) for low in (22, 16, 12, 9, 7, 5)),
         upward=tuple(FrequencyBand(0, high) for high in (22, 28, 40, 60, 90, 140, 230, 420)),
     ),
@@ -105,7 +99,7 @@ BNS_V2 = FamilyDesign(
     sources_per_population=24_000,
     n_members=6000,
     coarse_spacing=1.0,
-    early_spacing=None,
+    early_spacing=1.0,
     inspiral_spacing=0.8,
 )
 DESIGNS = {design.name: design for design in (BNS_V1, BNS_V2)}

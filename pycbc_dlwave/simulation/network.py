@@ -1,7 +1,7 @@
 """Whole signals and noise in a network of detectors, and the network's SNR and overlap."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -68,6 +68,17 @@ def inspiral_power(curve: Psd, band: FrequencyBand) -> tuple[np.ndarray, np.ndar
 def seconds_needed(chirp: Chirp, start_frequency: float, rise: float = RISE_SHARE) -> float:
     """Return how long before its merger a signal that starts at that frequency is silent."""
     return chirp.seconds_from(start_frequency) + _RING_CYCLES / (rise * start_frequency)
+
+
+def responses_along(chirp: Chirp, event: Event, tc: float, detectors: Iterable[str]) -> Spectra:
+    """Return each detector's spectrum at a chirp's frequencies, less that chirp's own phase."""
+    hour_angle = sidereal_time(tc, chirp.times) - event.ra
+    responses = {}
+    for detector in detectors:
+        plus, cross, delay = site(detector).response(hour_angle, event.dec, event.polarization)
+        seen = plus * chirp.plus + cross * chirp.cross
+        responses[detector] = seen * np.exp(-2j * np.pi * chirp.frequencies * delay)
+    return responses
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,7 +226,7 @@ class NetworkSimulator:
     ) -> Spectra:
         """Apply each detector's response at the chirp's few frequencies, and fill in the rest."""
         knots = chirp.frequencies
-        hour_angle = sidereal_time(self.start_time + merger, chirp.times) - event.ra
+        responses = responses_along(chirp, event, self.start_time + merger, self.psds)
         scale = DYNAMIC_RANGE_FACTOR * self.sample_rate * ramp((knots / start - 1) / rise)
 
         all_frequencies = self._frequencies()
@@ -223,12 +234,9 @@ class NetworkSimulator:
         frequencies = all_frequencies[band]
         carrier = phasor(np.interp(frequencies, knots, -chirp.phase - 2 * np.pi * knots * merger))
         spectra = {}
-        for detector in self.psds:
-            plus, cross, delay = site(detector).response(hour_angle, event.dec, event.polarization)
-            envelope = scale * (plus * chirp.plus + cross * chirp.cross)
-            envelope *= np.exp(-2j * np.pi * knots * delay)
+        for detector, response in responses.items():
             spectrum = np.zeros(len(all_frequencies), np.complex64)
-            spectrum[band] = np.interp(frequencies, knots, envelope)
+            spectrum[band] = np.interp(frequencies, knots, scale * response)
             spectrum[band] *= carrier
             spectra[detector] = spectrum
         return spectra

@@ -1,5 +1,6 @@
 """Fit a physical waveform to an event's summary data."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from pycbc_dlwave.conditioning.whitening import soft_start
 from pycbc_dlwave.family.amplitude import LOG_CUT_OFF, taper
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.relative_binning import SummaryData
+from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.simulation.population import APPROXIMANT, BOTH_APPROXIMANTS, Source
 from pycbc_dlwave.simulation.waveforms import amplitude_and_phase, has_tides
 from pycbc_dlwave.templates.fit import Fit
@@ -96,6 +98,8 @@ LINEAR_SHARE = 1e-3
 """Of that step's change of phase, which over hours of signal would be far from linear."""
 BOUND_MARGIN = 1e-3
 """In typical changes. The optimiser must start strictly inside its bounds."""
+UNWRAPPING_STEP = 0.008
+"""In log frequency. A model's phase can be unwrapped over steps this long."""
 LEAST_POWER_SHARE = 1e-3
 """Of the mean (h|h) of a bin. Gated bins hold stray noise and no power, and must not count."""
 
@@ -326,6 +330,24 @@ def _fit_to(
     point = _Point(chirp_mass, eta, 0.0, 0.0, tides, tides)
     point = _descend(problem, problem.phase_residual, point)
     return _as_fit(problem, _descend(problem, problem.residual, point), 0.0)
+
+
+def source_in_phase(
+    template: Templates, frequencies: np.ndarray, power: np.ndarray, band: tuple[float, float]
+) -> Source:
+    """Return a source whose phase follows a template's, given its squared SNR in some bins."""
+    family = template.family
+    count = math.ceil(math.log(band[1] / band[0]) / UNWRAPPING_STEP)
+    nodes = np.geomspace(*band, count + 1)
+    h_h = np.gradient(np.interp(nodes, frequencies, np.cumsum(power)))
+    phase = (
+        family.phase(template.coefficients[0], nodes) - 2 * np.pi * nodes * template.merger_times
+    )
+    data = SummaryData(family, nodes, h_h + 0j, h_h, nodes ** (-7 / 6), phase)
+    problem = _Problem(data, APPROXIMANT)
+    eta, tides = GUESSES[0]
+    guess = _Point(template.chirp_masses.item(), eta, 0.0, 0.0, tides, tides)
+    return _descend(problem, problem.phase_residual, guess).source(APPROXIMANT)
 
 
 def refine_fit(summary: SummaryData, merger_time: float, start: Fit) -> Fit:

@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from pycbc_dlwave.types.psd import FrequencyBand
+
 SLICE_SIZE = 4096
 """Complex samples in a slice of any sub-band."""
 TICKS_PER_SECOND = 32
@@ -33,6 +35,11 @@ class SubBand:
     """Complex samples a second: a power of two, and no fewer than `TICKS_PER_SECOND`."""
     trail: float
     """Seconds that a slice runs on after its anchor."""
+
+    @property
+    def limits(self) -> FrequencyBand:
+        """From `low` to `high`."""
+        return FrequencyBand(self.low, self.high)
 
     @property
     def points(self) -> slice:

@@ -16,14 +16,14 @@ import pycbc_dlwave
 SCRIPT = """
 import logging, os, random, signal, sys, warnings
 import keras, lal, numpy as np, pycbc.types, pycbc.waveform, scipy.signal, scipy.stats
-import dateutil.parser  # It brings six, and the import hook of six is none of ours.
 import threadpoolctl
 
 def switches():
     found = {
         "Keras": [keras.config.dtype_policy().name, keras.config.image_data_format()],
         "environment": dict(os.environ),
-        "import hooks": [type(finder) for finder in sys.meta_path],
+        # Importing six, as PyCBC's own imports do, adds a hook that is none of ours.
+        "import hooks": [type(each) for each in sys.meta_path if type(each).__module__ != "six"],
         "streams": [sys.stdout, sys.stderr, os.fstat(1).st_ino, os.fstat(2).st_ino],
         "logging": [logging.root.level, list(logging.root.handlers)],
         "random numbers": [random.getstate(), np.random.get_state()[1].tolist()],

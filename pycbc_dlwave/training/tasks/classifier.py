@@ -19,8 +19,13 @@ from pycbc_dlwave.conditioning.multiband import Conditioned, Weighting
 from pycbc_dlwave.conditioning.whitening import Whitened, Whitener, padded_duration, ramp
 from pycbc_dlwave.family.basis import Family, chirp_mass_of
 from pycbc_dlwave.family.chirps import evaluate_chirps
-from pycbc_dlwave.finder.candidates import WINDOW_SECONDS, Candidates, find_candidates, windows_of
+from pycbc_dlwave.finder.amplitudes import Geometry
 from pycbc_dlwave.finder.ranking import Tolerance, alike
+from pycbc_dlwave.search.classifying import envelopes_of
+from pycbc_dlwave.search.coherent.banks import WINDOW_SECONDS
+from pycbc_dlwave.search.coherent.data import NetworkData
+from pycbc_dlwave.search.coherent.survey import Survey, windows_of
+from pycbc_dlwave.search.tables import detector_rows
 from pycbc_dlwave.simulation.population import log_uniform
 from pycbc_dlwave.training.dataset import Dataset
 from pycbc_dlwave.training.loop import Task
@@ -36,7 +41,7 @@ BAND = FrequencyBand(18, 500)
 FADE_IN_SECONDS = 4
 SIGNAL_SECONDS = math.ceil(WAVEFORM_SECONDS) + FADE_IN_SECONDS
 """From a signal's first trace to its merger."""
-WINDOWS = 16
+WINDOWS = 14
 MERGERS = Span(0, WINDOWS * WINDOW_SECONDS).shifted(SIGNAL_SECONDS + 1)
 SECONDS = round(MERGERS.end) + 6
 """Of a segment. The finder reads a few seconds past the last merger."""
@@ -153,13 +158,15 @@ def _make_segment(pool: Pool, is_training: bool, index: int) -> _Examples:
     strain = Strain(samples, SAMPLE_RATE, 0.0)
     whitened = Whitened(strain, whitener, spectrum, mask=np.ones(len(samples)))
     data = Conditioned(whitened, family.grid, weighting)
-    found = Candidates.concatenate(family, find_candidates(family, data, windows_of(MERGERS)))
+    survey = Survey(NetworkData.of(family, {"": data}, Geometry.of_one_detector()))
+    found = survey.find(windows_of(MERGERS), MERGERS)
+    table = np.concatenate([detector_rows(candidate, np.ones(1)) for candidate in found])
 
     injections = {"end_time": mergers, "chirp_mass": chirp_mass_of(derived)}
-    is_signal = np.array([alike(row, injections, FOUND).any() for row in found.table])
-    is_near = np.array([alike(row, injections, SIDE_LOBE).any() for row in found.table])
+    is_signal = np.array([alike(row, injections, FOUND).any() for row in table])
+    is_near = np.array([alike(row, injections, SIDE_LOBE).any() for row in table])
     kept = is_signal | ~is_near
-    return found.envelopes[kept], is_signal[kept, None].astype(np.float32)
+    return envelopes_of(family, table[kept], data), is_signal[kept, None].astype(np.float32)
 
 
 def _draw_batch(

@@ -1,0 +1,153 @@
+"""Scan and clean the frames of ``pycbc_dlwave_mock_data``, and score both against the injections."""
+
+import argparse
+from pathlib import Path
+
+import h5py
+import numpy as np
+from measuring import run_command
+
+import pycbc_dlwave
+from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
+from pycbc_dlwave.search.coherent.waveform import Waveform
+from pycbc_dlwave.simulation.events import Event
+from pycbc_dlwave.simulation.mock_data import MockData
+from pycbc_dlwave.simulation.network import true_psd
+from pycbc_dlwave.simulation.pieces import Sweep
+from pycbc_dlwave.simulation.population import PARAMETERS, Source
+from pycbc_dlwave.types.span import Span
+
+DETECTORS = ("E1", "E2", "E3")
+SAMPLE_RATE = 8192
+SAME_SECONDS = 0.5
+SAME_CHIRP_MASS = 0.01
+NEAR_SECONDS = 5.0
+NEAR_CHIRP_MASS = 0.1
+"""A second trigger this near an injection counts as reporting it twice."""
+SNR_EDGES = (8, 9, 10, 12, np.inf)
+_PLACE = ("ra", "dec", "polarization", "coa_phase", "distance", "redshift", "f_ref")
+
+
+def read_injections(folder: Path) -> dict[str, np.ndarray]:
+    """Return the columns of a folder's list."""
+    with h5py.File(folder / "injections.hdf") as file:
+        return {name: file[name][()] for name in file}
+
+
+def matches(
+    events: np.ndarray, injections: dict[str, np.ndarray], seconds: float, share: float
+) -> np.ndarray:
+    """Say which events lie near which injections: (events, injections)."""
+    in_time = abs(events["time"][:, None] - injections["tc"]) < seconds
+    return in_time & (abs(events["chirp_mass"][:, None] / injections["chirp_mass"] - 1) < share)
+
+
+def timed(seconds: float, *command: object) -> None:
+    """Run an executable on that much strain, and print its speed and memory."""
+    taken, peak = run_command(*command)
+    print(
+        f"{command[0]}: {seconds:.0f} s in {taken:.0f} s, {seconds / taken:.0f} times real time, "
+        f"{peak:.0f} MB",
+        flush=True,
+    )
+
+
+def score_scan(triggers: pycbc_dlwave.Triggers, injections: dict[str, np.ndarray]) -> None:
+    """Print the shares found, and the triggers that are no injection's or a second of one."""
+    (span,) = triggers.searched["E1"]
+    is_found = matches(triggers.events, injections, SAME_SECONDS, SAME_CHIRP_MASS)
+    merges = (injections["tc"] > span.start) & (injections["tc"] < span.end)
+    snrs = injections["optimal_snr"]
+    for low, high in (*zip(SNR_EDGES, SNR_EDGES[1:], strict=False), (SNR_EDGES[0], np.inf)):
+        chosen = is_found.any(axis=0)[merges & (snrs > low) & (snrs <= high)]
+        print(f"SNR {low} to {high}: {chosen.sum()} of {len(chosen)} found, {chosen.mean():.1%}")
+    twice = matches(triggers.events, injections, NEAR_SECONDS, NEAR_CHIRP_MASS).sum(axis=0) > 1
+    false = triggers.events[~is_found.any(axis=1)]
+    print(f"{len(triggers)} triggers; {twice.sum()} injections have two; the rates of the false:")
+    print(false["false_alarm_rate"], flush=True)
+
+
+def true_sweep(injections: dict[str, np.ndarray], row: int) -> Sweep:
+    """Make an injection's signal again."""
+    source = Source(
+        **{name: injections[name][row] for name in (*PARAMETERS, "inclination")},
+        approximant=injections["approximant"][row].decode(),
+    )
+    event = Event(source, **{name: injections[name][row] for name in _PLACE})
+    psds = dict.fromkeys(DETECTORS, model_curve(EINSTEIN_TELESCOPE))
+    return MockData(psds, Span(0, 1), SAMPLE_RATE, 0).sweep(event, injections["tc"][row])
+
+
+def left_snr(truth: Sweep, fit: Waveform, start_time: float) -> float:
+    """Return the network SNR of a signal less its fit, from the start of the data."""
+    frequencies = truth.frequencies
+    fitted = fit.over_chirp(frequencies, truth.epoch) * frequencies ** (-7 / 6)
+    left = truth.envelopes * np.exp(-1j * truth.phase) - fitted
+    is_in_data = truth.epoch + truth.times > start_time
+    noise = true_psd(model_curve(EINSTEIN_TELESCOPE), frequencies)
+    return float(np.sqrt(4 * np.trapezoid(abs(left) ** 2 * is_in_data / noise, frequencies).sum()))
+
+
+def score_subtraction(path: Path, injections: dict[str, np.ndarray], start_time: float) -> None:
+    """Print what the found signals leave, and the catalogue's size."""
+    catalogue = pycbc_dlwave.read(path)
+    pairs = np.argwhere(matches(catalogue.events, injections, SAME_SECONDS, SAME_CHIRP_MASS))
+    left = np.array(
+        [
+            left_snr(true_sweep(injections, row), catalogue.fits[event], start_time)
+            for event, row in pairs
+        ]
+    )
+    snrs = injections["optimal_snr"][pairs[:, 1]]
+    print(
+        f"{len(left)} signals leave a median SNR of {np.median(left):.2f}, 90% under "
+        f"{np.quantile(left, 0.9):.2f}, at most {left.max():.2f}; the loudest, {snrs.max():.0f}, "
+        f"leaves {left[snrs.argmax()]:.2f}; {path.stat().st_size / len(catalogue) / 1e3:.1f} kB each",
+        flush=True,
+    )
+
+
+def main() -> None:
+    """Run the steps that are asked for."""
+    steps = ("scan", "subtract", "rescan")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="of frames and injections")
+    parser.add_argument("output", type=Path, help="a folder for the results")
+    parser.add_argument("--steps", nargs="+", choices=steps, default=steps)
+    parser.add_argument("--frames", type=int, help="use only so many of each detector's")
+    options = parser.parse_args()
+    options.output.mkdir(exist_ok=True)
+    injections = read_injections(options.folder)
+    frames = [
+        path
+        for name in DETECTORS
+        for path in sorted(options.folder.glob(f"*-{name}_*.gwf"))[: options.frames]
+    ]
+    starts, lengths = np.array([path.stem.split("-")[-2:] for path in frames], float).T
+    seconds = lengths.sum() / len(DETECTORS)
+    triggers = options.output / "triggers.hdf"
+    cleaned = options.output / "cleaned"
+
+    if "scan" in options.steps:
+        timed(seconds, "pycbc_dlwave_scan", "--frame-files", *frames, "--output-file", triggers)
+        score_scan(pycbc_dlwave.read(triggers), injections)
+    if "subtract" in options.steps:
+        words = "--frame-files", *frames, "--trigger-file", triggers, "--output-dir", cleaned
+        timed(seconds, "pycbc_dlwave_subtract", *words)
+        score_subtraction(cleaned / "catalogue.hdf", injections, starts.min())
+    if "rescan" in options.steps:
+        again = options.output / "again.hdf"
+        words = "--frame-files", *(cleaned / path.name for path in frames), "--output-file", again
+        timed(seconds, "pycbc_dlwave_scan", *words)
+        events = pycbc_dlwave.read(again).events
+        injected = matches(events, injections, SAME_SECONDS, SAME_CHIRP_MASS).any(axis=1).sum()
+        first = pycbc_dlwave.read(triggers).events
+        repeated = np.sum(abs(events["time"][:, None] - first["time"]) < NEAR_SECONDS)
+        print(
+            f"the cleaned frames give {len(events)} triggers; {repeated} at subtracted signals, "
+            f"and {injected} at injections"
+        )
+
+
+if __name__ == "__main__":
+    main()

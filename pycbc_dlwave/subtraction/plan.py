@@ -1,0 +1,104 @@
+"""Share a scan's triggers among chunks of strain, and join what their fits give."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pycbc_dlwave.common.errors import InputError
+from pycbc_dlwave.common.words import counted
+from pycbc_dlwave.conditioning.low_frequency import DEFAULT_LOWS
+from pycbc_dlwave.conditioning.whitening import PADDING_SECONDS
+from pycbc_dlwave.detection.whole_signal import LONG_SECONDS
+from pycbc_dlwave.family.basis import longest_seconds
+from pycbc_dlwave.search.chunks import ChunkReader, Recording, merges_in
+from pycbc_dlwave.search.jobs import Job
+from pycbc_dlwave.search.result import Triggers
+from pycbc_dlwave.subtraction.result import Catalogue
+from pycbc_dlwave.types.span import Span
+
+logger = logging.getLogger(__name__)
+
+SLOW_STEP_SECONDS = 1024
+"""Slow strain is a multiple of this long, with its padding."""
+
+
+def first_times(triggers: Triggers, reader: ChunkReader) -> np.ndarray:
+    """Return a GPS time before which each signal is silent, or below the band."""
+    cutoffs = (each.settings.low_frequency_cutoff for each in reader.detectors.values())
+    low = max(
+        min(cutoff or DEFAULT_LOWS.low for cutoff in cutoffs), triggers.family.lowest_frequency
+    )
+    lows = np.fmax(
+        triggers.events["f_lower"] * (triggers.events["f_lower"] > DEFAULT_LOWS.low), low
+    )
+    seconds = [
+        longest_seconds(*each) for each in zip(triggers.events["chirp_mass"], lows, strict=True)
+    ]
+    return triggers.events["time"] - seconds
+
+
+def plan_fits(triggers: Triggers, reader: ChunkReader) -> tuple[list[Job[Catalogue]], int]:
+    """Return a job for each chunk with signals of its own, and how many those are in all.
+
+    A signal belongs to the last chunk that it sounds in, which as a rule holds its merger.
+    """
+    chunks = list(reader.chunks())
+    times = triggers.events["time"]
+    starts = first_times(triggers, reader)
+    owners = np.searchsorted([chunk.mergers.start for chunk in chunks], times, "right") - 1
+    jobs = []
+    count = 0
+    for index, chunk in enumerate(chunks):
+        is_own = (owners == index) & (starts < chunk.mergers.end)
+        if not is_own.any():
+            continue
+        needed = chunk.span.end - min(starts[is_own].min(), chunk.span.start) + PADDING_SECONDS
+        steps = math.ceil(min(needed, LONG_SECONDS.end) / SLOW_STEP_SECONDS)
+        seconds = steps * SLOW_STEP_SECONDS - PADDING_SECONDS
+        sounds = merges_in(times, Span(chunk.span.end - seconds, math.inf)) & (
+            starts < chunk.span.end
+        )
+        near = replace(triggers, series={}, psds={}, background=np.empty(0)).select(sounds | is_own)
+        own = is_own[sounds | is_own]
+        work = partial(_fit, chunk.mergers, near, own, tuple(reader.detectors))
+        jobs.append(Job(chunk, work, (_digest(near), own.tolist()), seconds))
+        count += int(is_own.sum())
+    return jobs, count
+
+
+def _digest(triggers: Triggers) -> str:
+    tables = (triggers.events, *triggers.detectors.values())
+    return hashlib.sha256(b"".join(table.tobytes() for table in tables)).hexdigest()
+
+
+def _fit(
+    mergers: Span,
+    triggers: Triggers,
+    is_own: np.ndarray,
+    detectors: tuple[str, ...],
+    recordings: Mapping[str, Recording],
+) -> Catalogue:
+    # Imported here, so that a run on other processes loads no Keras in this one.
+    from pycbc_dlwave.subtraction.joint_fit import fit_chunk
+
+    return fit_chunk(recordings, mergers, triggers, is_own, detectors)
+
+
+def join_fits(empty: Catalogue, parts: Iterable[Catalogue], expected: int) -> Catalogue:
+    """Put the chunks' signals end to end, and say so if any that were expected are not there."""
+    parts = [empty, *parts]
+    events = np.concatenate([part.events for part in parts])
+    if expected and not len(events):
+        raise InputError(
+            f"the strain holds the signal of none of the {counted(expected, 'trigger')} at its "
+            "times; give the strain that was scanned, before any subtraction"
+        )
+    if len(events) < expected:
+        missing = counted(expected - len(events), "trigger")
+        logger.warning("the strain does not hold the signals of %s, so those are left out", missing)
+    return replace(empty, events=events, fits=[fit for part in parts for fit in part.fits])
