@@ -1,36 +1,33 @@
-"""Fit a family's false-alarm rates to Gaussian noise: of extraction, the scan and early warning.
+"""Measure how often Gaussian noise passes for a signal, in an extraction and in a scan.
 
-Each part prints a `FalseAlarmFit`, for the calibration in ``simulation/family_designs.py``.
+The extraction's fit goes in ``simulation/family_designs.py``, and the scan's in ``search/rates.py``.
+``early_warning.py --sources 0 --light-sources 0`` lists early warning's false alerts.
 """
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
-from pycbc_dlwave.bands.layout import SEGMENT_SECONDS, segment_seconds
+import pycbc_dlwave
+from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.detection.event import choose_band
 from pycbc_dlwave.detection.options import make_settings
 from pycbc_dlwave.detection.segments import condition
 from pycbc_dlwave.detection.selection import TRIGGER_WINDOW_SECONDS
-from pycbc_dlwave.detection.settings import NARROWEST_BAND, Settings
-from pycbc_dlwave.evaluation.search import SearchBench
-from pycbc_dlwave.family.calibration import SECONDS_PER_DAY, FalseAlarmFit
-from pycbc_dlwave.family.file import DEFAULT_FAMILY
+from pycbc_dlwave.detection.settings import Settings
+from pycbc_dlwave.family.calibration import SECONDS_PER_DAY
+from pycbc_dlwave.family.file import WHOLE_SIGNAL_FAMILY
 from pycbc_dlwave.finder.finder import find_match
-from pycbc_dlwave.finder.ranking import cluster, no_candidates, ranking_statistic
 from pycbc_dlwave.finder.significance import (
     false_alarm_probability,
     log_bayes_factor,
-    penalised_snr,
 )
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
-from pycbc_dlwave.search.early_warning.api import SAME_INSPIRAL
-from pycbc_dlwave.search.early_warning.finder import find_inspiral
-from pycbc_dlwave.search.options import SHIPPED_CLASSIFIER
-from pycbc_dlwave.simulation.injection import Simulator
+from pycbc_dlwave.search.rates import SCAN_NOISE
 from pycbc_dlwave.simulation.injector import NetworkInjector
+from pycbc_dlwave.simulation.mock_data import MockData
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import StrainSource
 
@@ -42,26 +39,13 @@ LEVELS = (1e-1, 1e-2, 1e-3)
 TAIL_SHARE = 0.005
 """Of the extraction's searches, this share with the loudest noise is fitted."""
 SAMPLE_RATE = 2048
-WATCHED_SECONDS = 512
+START = 1_400_000_000
+BLOCK_SECONDS = 1792
+RATES = (1, 3, 10, 30, 100, 300)
+"""False alarms a day."""
+TAIL_COUNTS = (3, 10, 30)
+DESIGNS = {"E": EINSTEIN_TELESCOPE, "H": CURVES[1], "L": CURVES[1], "V": "AdvVirgo", "C": CURVES[2]}
 SEED = 900
-
-
-def fit_tail(statistic: np.ndarray, count: int, rate: float) -> FalseAlarmFit:
-    """Fit an exponential in the squares of the loudest ``count``, which come at that rate."""
-    squares = np.sort(statistic)[::-1] ** 2
-    slope = 1 / np.mean(squares[:count] - squares[count])
-    return FalseAlarmFit(float(np.log(rate) + slope * squares[count]), float(slope))
-
-
-def report(name: str, statistic: np.ndarray, fit: FalseAlarmFit, rate: float) -> None:
-    """Print a fit, and the threshold at which it gives that rate."""
-    threshold = np.sqrt((fit.log_rate - np.log(rate)) / fit.slope)
-    print(
-        f"{name}: log_rate {fit.log_rate:.2f}, slope {fit.slope:.4f}; threshold {threshold:.2f}, "
-        f"passed by {np.sum(statistic > threshold)} of {len(statistic)}; "
-        f"loudest {np.sort(statistic)[::-1][:5].round(2)}",
-        flush=True,
-    )
 
 
 def best_evidence(
@@ -94,56 +78,57 @@ def extraction(settings: Settings, curves: Sequence[str], segments: int) -> None
         print(f"{curve}: of {len(stated)}, {counts}; log_rate {log_rate:.2f}", flush=True)
 
 
-def report_daily(curve: str, statistic: np.ndarray, count: int, seconds: float) -> None:
-    """Fit the daily rate of the loudest ``count``, and print the threshold of one a day."""
-    fit = fit_tail(statistic, count, count * SECONDS_PER_DAY / seconds)
-    report(f"{curve}, {seconds / 3600:.1f} hours", statistic, fit, 1)
+def scan(family: str, curves: dict[str, str], hours: float, seed: int) -> None:
+    """Print how often a scan of noise alone reaches each stated rate, and the fit of its tail."""
+    psds = {name: model_curve(curve) for name, curve in curves.items()}
+    span = Span(0, round(hours * 3600)).shifted(START)
+    mock = MockData(psds, span, SAMPLE_RATE, seed)
 
+    @lru_cache(maxsize=3)
+    def block(index: int) -> np.ndarray:
+        return mock.noise(Span(0, BLOCK_SECONDS).shifted(START + index * BLOCK_SECONDS))
 
-def scan(settings: Settings, curve: str, chunks: int) -> None:
-    """Fit the scan's ranking statistic, from the loudest false alarm of every two chunks."""
-    bench = SearchBench(Simulator(model_curve(curve), SAMPLE_RATE), settings, [SHIPPED_CLASSIFIER])
-    table = np.concatenate([bench.background(index, SEED)()[0] for index in range(chunks)])
-    report_daily(curve, ranking_statistic(table), chunks // 2, chunks * bench.mergers.duration)
+    def source(row: int, name: str) -> StrainSource:
+        def fetch(first: int, stop: int) -> np.ndarray:
+            size = BLOCK_SECONDS * SAMPLE_RATE
+            parts = [block(index)[row] for index in range(first // size, (stop - 1) // size + 1)]
+            return np.concatenate(parts)[first % size :][: stop - first]
 
+        return StrainSource(fetch, round(span.duration) * SAMPLE_RATE, SAMPLE_RATE, START, f"{name}:STRAIN")
 
-def early_warning(settings: Settings, curve: str, segments: int, rng: np.random.Generator) -> None:
-    """Fit the best inspiral of each second, clustered as alerts are, from four a segment."""
-    simulator = Simulator(model_curve(curve), SAMPLE_RATE, WATCHED_SECONDS)
-    settings = replace(settings, high_frequency_cutoff=NARROWEST_BAND.high)
-    family = settings.family
-    kept_seconds = segment_seconds(family.duration)
-    statistics = []
-    for _ in range(segments):
-        source = StrainSource.holding(simulator.strain(simulator.noise(rng)))
-        rows = []
-        for now in source.start_time + np.arange(kept_seconds, WATCHED_SECONDS):
-            strain = source.read(Span(now - kept_seconds, now))
-            data = condition(strain, Span(now, now), settings).data
-            rows.append(find_inspiral(family, "", data, no_candidates(family)).candidate)
-        table = np.concatenate(rows)
-        table = table[cluster(table, SAME_INSPIRAL)]
-        statistics.append(penalised_snr(table["snr"], table["chi_squared"]))
-    seconds = segments * (WATCHED_SECONDS - kept_seconds)
-    report_daily(curve, np.concatenate(statistics), 4 * segments, seconds)
+    strain = {name: source(row, name) for row, name in enumerate(psds)}
+    found = pycbc_dlwave.scan(strain, family=family, false_alarm_rate=max(RATES), progress=False)
+    days = span.duration / SECONDS_PER_DAY
+    for rate in RATES:
+        count = np.sum(found.events["false_alarm_rate"] <= rate)
+        print(f"{', '.join(psds)}, {hours:g} hours: {count} under {rate} a day, for {rate * days:.1f}")
+    for name, ranking, seconds in (
+        ("triggers", np.sort(found.events["ranking"]), span.duration),
+        ("background", found.background, found.background_seconds),
+    ):
+        for count in (count for count in TAIL_COUNTS if count <= len(ranking)):
+            level = ranking[-count]
+            log_rate = np.log(count * SECONDS_PER_DAY / seconds) + SCAN_NOISE.slope * level**2
+            print(f"{name}: {count} above {level:.2f} give a log_rate of {log_rate:.2f}")
 
 
 def main() -> None:
     """Calibrate one part."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["extraction", "scan", "early-warning"])
-    parser.add_argument("--segments", type=int, default=300, help="of noise, for each curve")
-    parser.add_argument("--curve", help="default: the Einstein Telescope's; extraction tries three")
-    parser.add_argument("--family", default=DEFAULT_FAMILY)
+    parser.add_argument("part", choices=["extraction", "scan"])
+    parser.add_argument("--segments", type=int, default=300, help="extraction: for each curve")
+    parser.add_argument("--hours", type=float, default=8, help="scan: of noise")
+    parser.add_argument("--detectors", nargs="+", default=["E1", "E2", "E3"], help="scan")
+    parser.add_argument("--curve", help="default: each detector's design; extraction tries three")
+    parser.add_argument("--family", default=WHOLE_SIGNAL_FAMILY)
+    parser.add_argument("--seed", type=int, default=SEED, help="scan")
     options = parser.parse_args()
-    settings = make_settings("", family=options.family)
-    rng = np.random.default_rng(SEED)
     if options.part == "extraction":
+        settings = make_settings("", family=options.family)
         extraction(settings, [options.curve] if options.curve else CURVES, options.segments)
-    elif options.part == "scan":
-        scan(settings, options.curve or EINSTEIN_TELESCOPE, options.segments)
     else:
-        early_warning(settings, options.curve or EINSTEIN_TELESCOPE, options.segments, rng)
+        curves = {name: options.curve or DESIGNS[name[0]] for name in options.detectors}
+        scan(options.family, curves, options.hours, options.seed)
 
 
 if __name__ == "__main__":

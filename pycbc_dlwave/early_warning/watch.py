@@ -18,7 +18,7 @@ from pycbc_dlwave.types.span import Span
 NEAR_LEADS = Span(3.0, 51.0)
 """Seconds from the data's end to the mergers that the near bank looks for."""
 FAR_LEAD_SECONDS = 1800
-FAR_SECONDS = 14
+FAR_SECONDS = 28
 """The far bank filters once in this time, and so a block holds this many seconds of mergers."""
 CHECKED_HZ = np.array([6.5, 8, 9.5, 11.5, 14, 17.5, 22])
 """It filters each merger time as the chirp passes each of these. In the Einstein Telescope, each

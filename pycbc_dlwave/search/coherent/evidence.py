@@ -21,8 +21,10 @@ ONSET_LOG_ODDS = -1.0
 """Of a signal that starts late, as many a simulated one does."""
 SECOND_SNR = 5.0
 """A glitch lies in one detector. Noise gives a second one this SNR once in 270,000."""
-LONE_LOG_ODDS = -20.0
+LONE_LOG_ODDS = -18.0
 """Of a chirp in one detector of a triangle alone. With them it needs an SNR of about 10."""
+NETWORK_COST = 1.0
+"""A network's further amplitudes take at least about this much from the log evidence."""
 LEAST_SHARE = 0.002
 """Of a template's squared SNR. With less in the data, what little is there is not trusted."""
 
@@ -140,10 +142,11 @@ class Candidate:
 
     @cached_property
     def rough_log_bayes_factor(self) -> float:
-        """The evidence if the network were one detector, which flatters it a little."""
+        """A quick guess at the evidence, which is seldom too low. For one detector it is exact."""
         if not self.is_in_data:
             return -math.inf
-        return log_bayes_factor(float(penalised_snr(self.snr, self.chi_squared)), self.log_odds)
+        snr = float(penalised_snr(self.snr, self.chi_squared))
+        return log_bayes_factor(snr, self.log_odds) - NETWORK_COST * (len(self.snrs) > 1)
 
     @cached_property
     def log_bayes_factor(self) -> float:

@@ -31,10 +31,10 @@ FINALISTS = 2
 LATE_SECONDS = 100
 LATE_HZ = 20
 """A simulated signal often starts this late. It is sought so, as well as whole."""
-SUBTRACTED_LOG_BAYES = 5.0
-"""Noise gives this much evidence a few dozen times a day. A quieter candidate hides nothing."""
-WEIGHED_LOG_BAYES = -2.0
-"""By default, a candidate with less rough evidence is dropped as noise."""
+SUBTRACTED_LOG_BAYES = -1.0
+"""Noise gives this much evidence several times a day. A quieter candidate hides nothing."""
+WEIGHED_LOG_BAYES = -5.0
+"""By default, a candidate with less evidence is dropped as noise."""
 MAX_ROUNDS = 4
 REACH_SNR = 14.0
 """A signal's partial matches can hide another within 1 s at this SNR, and further as its square."""
