@@ -1,7 +1,7 @@
 """Measure how often Gaussian noise passes for a signal, in an extraction and in a scan.
 
-The extraction's fit goes in ``simulation/family_designs.py``, and the scan's in ``search/rates.py``.
-``early_warning.py --sources 0 --light-sources 0`` lists early warning's false alerts.
+The extraction's fit goes in ``simulation/family_designs.py``, and the scan's in
+``search/rates.py``. ``early_warning.py --sources 0 --light-sources 0`` lists false alerts.
 """
 
 import argparse
@@ -94,14 +94,18 @@ def scan(family: str, curves: dict[str, str], hours: float, seed: int) -> None:
             parts = [block(index)[row] for index in range(first // size, (stop - 1) // size + 1)]
             return np.concatenate(parts)[first % size :][: stop - first]
 
-        return StrainSource(fetch, round(span.duration) * SAMPLE_RATE, SAMPLE_RATE, START, f"{name}:STRAIN")
+        return StrainSource(
+            fetch, round(span.duration) * SAMPLE_RATE, SAMPLE_RATE, START, f"{name}:STRAIN"
+        )
 
     strain = {name: source(row, name) for row, name in enumerate(psds)}
     found = pycbc_dlwave.scan(strain, family=family, false_alarm_rate=max(RATES), progress=False)
     days = span.duration / SECONDS_PER_DAY
     for rate in RATES:
         count = np.sum(found.events["false_alarm_rate"] <= rate)
-        print(f"{', '.join(psds)}, {hours:g} hours: {count} under {rate} a day, for {rate * days:.1f}")
+        print(
+            f"{', '.join(psds)}, {hours:g} hours: {count} under {rate} a day, for {rate * days:.1f}"
+        )
     for name, ranking, seconds in (
         ("triggers", np.sort(found.events["ranking"]), span.duration),
         ("background", found.background, found.background_seconds),

@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from telescope_day import DETECTORS
+from telescope_day import DETECTORS, START
 
 import pycbc_dlwave
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
@@ -18,7 +18,6 @@ from pycbc_dlwave.simulation.pieces import strain_of
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
-START = 1_400_000_000
 SAMPLE_RATE = 2048
 HISTORY_SECONDS = 3000
 """Fed at once before the seconds that are timed, so that every source has its early hours."""
@@ -31,9 +30,7 @@ LIGHT_CHIRP_MASS = 1.5
 FLAGGED_SHARE = 0.01
 
 
-def draw(
-    mock: MockData, rng: np.random.Generator, *, is_light: bool
-) -> tuple[Event, float]:
+def draw(mock: MockData, rng: np.random.Generator, *, is_light: bool) -> tuple[Event, float]:
     """Draw one of the population's sources above `LEAST_SNR`, and its SNR."""
     reach = NetworkSimulator(mock.psds).reach
     while True:
@@ -103,14 +100,18 @@ def main() -> None:
     is_match = abs(masses / true_masses - 1) < FLAGGED_SHARE
     is_match &= abs(predicted - times) < 2 + FLAGGED_SHARE * (times - now)
     false = np.sort(rates[~is_match.any(axis=1), 0])
-    print(f"{len(alerts)} alerts; the stated rates of the {len(false)} false ones: {false.round(1)}")
+    print(
+        f"{len(alerts)} alerts; the stated rates of the {len(false)} false ones: {false.round(1)}"
+    )
     if not len(events):
         return
     leads = np.where(is_match, times - now, 0).max(axis=0)
     report("the population", leads[~is_light], 60)
     report("chirp masses under 1.5", leads[true_masses < LIGHT_CHIRP_MASS], 300)
     print(f"{np.sum(is_match.sum(axis=0) > 1)} were alerted twice")
-    print(f"the median error of the first time is {np.median(abs(predicted - times)[is_match]):.1f} s")
+    print(
+        f"the median error of the first time is {np.median(abs(predicted - times)[is_match]):.1f} s"
+    )
     pairs = np.argwhere(is_match)[: options.sky_maps]
     if len(pairs):
         began = time.perf_counter()
@@ -118,7 +119,7 @@ def main() -> None:
         seconds = (time.perf_counter() - began) / len(maps)
         levels = np.array([sky.searched_probability(event.ra, event.dec) for sky, event in maps])
         print(
-            f"{len(maps)} sky maps, {seconds:.1f} s each: {np.sum(levels < 0.9)} hold the source at "
+            f"{len(maps)} sky maps, {seconds:.1f} s each: {np.sum(levels < 0.9)} hold it at "
             f"90%, and {np.sum(levels < 0.5)} at 50%; the median 90% area is "
             f"{np.median([sky.area(0.9) for sky, _ in maps]):.0f} square degrees"
         )

@@ -7,15 +7,17 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from bank_peer import FAMILY, MINIMAL_MATCH, Bank
+from bank_peer import MINIMAL_MATCH, Bank
 from measuring import run_command
 
 from pycbc_dlwave.evaluation.search import INJECTION, sensitive_distance
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
+from pycbc_dlwave.search.rates import SCAN_NOISE
 from pycbc_dlwave.simulation.injection import Simulator
 from pycbc_dlwave.simulation.population import APPROXIMANT, PARAMETERS, Source
 
+LIGO = "aLIGOZeroDetHighPower"
 PEER_SECONDS = 2048
 PAD_SECONDS = 8
 START_PAD_SECONDS = 176
@@ -46,7 +48,7 @@ def distance(bank: Bank, record: dict, rng: np.random.Generator) -> None:
     )
     ranking = np.array(record["statistics"]["ranking"])
     curve = record["curves"]["ranking"]
-    fit = FAMILY.calibration.scan
+    fit = SCAN_NOISE
     ours = {
         "calibrated": np.sqrt(fit.log_rate / fit.slope),
         f"at {curve['false_alarms_per_day'][0]:.2g} a day, as counted": curve["threshold"][0],
@@ -66,8 +68,8 @@ def distance(bank: Bank, record: dict, rng: np.random.Generator) -> None:
 
 
 def write_noise(path: Path, seconds: int, rate: int, rng: np.random.Generator) -> Path:
-    """Write PyCBC HDF5 strain. The simulator's noise is periodic, so its copies join."""
-    noise = Simulator(model_curve(EINSTEIN_TELESCOPE), rate, 1024).noise(rng)
+    """Write LIGO noise as PyCBC HDF5. The simulator's noise is periodic, so its copies join."""
+    noise = Simulator(model_curve(LIGO), rate, 1024).noise(rng)
     with h5py.File(path, "w") as file:
         data = file.create_dataset("data", (seconds * rate,), float)
         data.attrs.update(start_time=1_400_000_000, delta_t=1 / rate)

@@ -1,6 +1,10 @@
-"""Scan and clean the frames of ``pycbc_dlwave_mock_data``, and score both against the injections."""
+"""Scan and clean the frames of ``pycbc_dlwave_mock_data``, and score both by its injections."""
 
 import argparse
+import math
+import tempfile
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import h5py
@@ -8,17 +12,22 @@ import numpy as np
 from measuring import run_command
 
 import pycbc_dlwave
+from pycbc_dlwave.family.basis import longest_seconds
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.search.coherent.waveform import Waveform
-from pycbc_dlwave.simulation.events import Event
-from pycbc_dlwave.simulation.mock_data import MockData
-from pycbc_dlwave.simulation.network import true_psd
-from pycbc_dlwave.simulation.pieces import Sweep
+from pycbc_dlwave.simulation.events import ET_POPULATION, Event
+from pycbc_dlwave.simulation.mock_data import START_HZ, MockData
+from pycbc_dlwave.simulation.network import NetworkSimulator, true_psd
+from pycbc_dlwave.simulation.pieces import Sweep, strain_of
 from pycbc_dlwave.simulation.population import PARAMETERS, Source
 from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import Strain, StrainSource
 
 DETECTORS = ("E1", "E2", "E3")
 SAMPLE_RATE = 8192
+START = 1_400_000_000
+LOUD_SNR = 200
+LOUD_SAMPLE_RATE = 4096
 SAME_SECONDS = 0.5
 SAME_CHIRP_MASS = 0.01
 NEAR_SECONDS = 5.0
@@ -58,7 +67,7 @@ def score_scan(triggers: pycbc_dlwave.Triggers, injections: dict[str, np.ndarray
     is_found = matches(triggers.events, injections, SAME_SECONDS, SAME_CHIRP_MASS)
     merges = (injections["tc"] > span.start) & (injections["tc"] < span.end)
     snrs = injections["optimal_snr"]
-    for low, high in (*zip(SNR_EDGES, SNR_EDGES[1:], strict=False), (SNR_EDGES[0], np.inf)):
+    for low, high in (*pairwise(SNR_EDGES), (SNR_EDGES[0], np.inf)):
         chosen = is_found.any(axis=0)[merges & (snrs > low) & (snrs <= high)]
         print(f"SNR {low} to {high}: {chosen.sum()} of {len(chosen)} found, {chosen.mean():.1%}")
     twice = matches(triggers.events, injections, NEAR_SECONDS, NEAR_CHIRP_MASS).sum(axis=0) > 1
@@ -99,22 +108,53 @@ def score_subtraction(path: Path, injections: dict[str, np.ndarray], start_time:
         ]
     )
     snrs = injections["optimal_snr"][pairs[:, 1]]
+    kilobytes = path.stat().st_size / len(catalogue) / 1e3
     print(
         f"{len(left)} signals leave a median SNR of {np.median(left):.2f}, 90% under "
         f"{np.quantile(left, 0.9):.2f}, at most {left.max():.2f}; the loudest, {snrs.max():.0f}, "
-        f"leaves {left[snrs.argmax()]:.2f}; {path.stat().st_size / len(catalogue) / 1e3:.1f} kB each",
+        f"leaves {left[snrs.argmax()]:.2f}; {kilobytes:.1f} kB each",
         flush=True,
     )
 
 
+def loud_signals(snr: float, count: int, seed: int) -> None:
+    """Scan and subtract sources of one SNR, each in its own noise, and print what they leave."""
+    psds = dict.fromkeys(DETECTORS, model_curve(EINSTEIN_TELESCOPE))
+    rng = np.random.default_rng(seed)
+    left = []
+    for index in range(count):
+        event = ET_POPULATION.draw(rng, NetworkSimulator(psds).reach, snr)
+        seconds = math.ceil(longest_seconds(event.source.chirp_mass, START_HZ))
+        span = Span(0, seconds).shifted(START)
+        mock = MockData(psds, span, LOUD_SAMPLE_RATE, seed + index)
+        sweep = mock.sweep(event, span.end - 10 - rng.random())
+        sweep = replace(sweep, envelopes=sweep.envelopes * snr / np.linalg.norm(mock.snrs(sweep)))
+        samples = mock.noise(span)
+        samples += strain_of([sweep], [0, 1, 2], START, samples.shape[1], LOUD_SAMPLE_RATE)
+        strain = {
+            name: StrainSource.holding(Strain(own, LOUD_SAMPLE_RATE, START), f"{name}:STRAIN")
+            for name, own in zip(DETECTORS, samples, strict=True)
+        }
+        last = {name: replace(x, core=Span(span.end - 20, span.end)) for name, x in strain.items()}
+        triggers = pycbc_dlwave.scan(last, progress=False)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "catalogue.hdf"
+            pycbc_dlwave.subtract(strain, triggers, catalogue_file=path, progress=False)
+            (fit,) = pycbc_dlwave.read(path).fits
+        left.append(left_snr(sweep, fit, START))
+        print(triggers.events[["chirp_mass", "snr"]], f"leaves {left[-1]:.2f}", flush=True)
+    print(f"SNR {snr:g}: the median leaves {np.median(left):.2f}, and the worst {max(left):.2f}")
+
+
 def main() -> None:
     """Run the steps that are asked for."""
-    steps = ("scan", "subtract", "rescan")
+    steps = ("scan", "subtract", "rescan", "loud")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="of frames and injections")
     parser.add_argument("output", type=Path, help="a folder for the results")
     parser.add_argument("--steps", nargs="+", choices=steps, default=steps)
     parser.add_argument("--frames", type=int, help="use only so many of each detector's")
+    parser.add_argument("--loud-sources", type=int, default=8, help=f"of SNR {LOUD_SNR}")
     options = parser.parse_args()
     options.output.mkdir(exist_ok=True)
     injections = read_injections(options.folder)
@@ -147,6 +187,8 @@ def main() -> None:
             f"the cleaned frames give {len(events)} triggers; {repeated} at subtracted signals, "
             f"and {injected} at injections"
         )
+    if "loud" in options.steps:
+        loud_signals(LOUD_SNR, options.loud_sources, seed=2027)
 
 
 if __name__ == "__main__":

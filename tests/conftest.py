@@ -1,21 +1,29 @@
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
+import h5py
 import matplotlib as mpl
 import numpy as np
 import pytest
 from hypothesis import settings
+from scipy.signal.windows import tukey
 from threadpoolctl import threadpool_limits
 
 import pycbc_dlwave
 from pycbc_dlwave.io.frames import write_frame
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.io.series import SeriesStyle
+from pycbc_dlwave.simulation.events import Event as SkyEvent
 from pycbc_dlwave.simulation.injection import Simulator
+from pycbc_dlwave.simulation.mock_data import MockData
+from pycbc_dlwave.simulation.network import NetworkSimulator
+from pycbc_dlwave.simulation.pieces import strain_of
 from pycbc_dlwave.simulation.population import Source
+from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.strain import Strain
 
 mpl.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
@@ -163,3 +171,67 @@ def survives_damage(tmp_path):
         assert refusals
 
     return check
+
+
+@pytest.fixture(scope="session")
+def short_event(make_event):
+    return make_event(100, merger=30.3, sample_rate=2048, duration=32)
+
+
+@pytest.fixture
+def write_gwosc(tmp_path):
+    """Write strain as GWOSC does, with a compact-binary injection flagged in some seconds."""
+
+    def write(event, start, injected=()):
+        path = tmp_path / f"H-H1_TEST-{start}.hdf5"
+        flags = np.full(event.simulator.duration, 0b11111)
+        flags[list(injected)] = 0b11110
+        with h5py.File(path, "w") as file:
+            file["meta/Detector"] = "H1"
+            file["strain/Strain"] = event.samples
+            file["strain/Strain"].attrs.update(Xstart=start, Xspacing=1 / 2048)
+            file["quality/injections/Injmask"] = flags
+            file["quality/injections/Injmask"].attrs.update(Xstart=start, Xspacing=1.0)
+        return path
+
+    return write
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """A few minutes of the Einstein Telescope, with whole signals that began long before."""
+
+    mock: MockData
+    noise: np.ndarray
+    sweeps: list
+    events: list
+
+    def signals(self):
+        return strain_of(self.sweeps, [0, 1, 2], self.mock.span.start, self.noise.shape[1], 2048)
+
+    def series(self, samples):
+        strains = (Strain(each, 2048, self.mock.span.start) for each in samples)
+        return dict(zip(self.mock.psds, map(SeriesStyle().series, strains), strict=True))
+
+    def snr(self, samples):
+        """Of the samples away from the data's two ends."""
+        simulator = NetworkSimulator(self.mock.psds, 2048, round(self.mock.span.duration))
+        taper = tukey(samples.shape[1], 0.04)
+        return simulator.snr(dict(zip(self.mock.psds, samples * taper, strict=True)))
+
+
+@pytest.fixture(scope="session")
+def make_triangle():
+    def make(seconds, *signals, seed=1):
+        """Each signal is a source, its merger in seconds from the start, and its whole SNR."""
+        psds = dict.fromkeys(["E1", "E2", "E3"], model_curve(EINSTEIN_TELESCOPE))
+        mock = MockData(psds, Span(0, seconds).shifted(1_400_000_000), 2048, seed)
+        events = [SkyEvent(each[0], 1.0 + index, 0.4, 0.3) for index, each in enumerate(signals)]
+        sweeps = []
+        for event, (_, merger, snr) in zip(events, signals, strict=True):
+            sweep = mock.sweep(event, mock.span.start + merger)
+            scale = snr / np.linalg.norm(mock.snrs(sweep))
+            sweeps.append(replace(sweep, envelopes=sweep.envelopes * scale))
+        return Triangle(mock, mock.noise(mock.span), sweeps, events)
+
+    return make

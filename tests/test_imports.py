@@ -30,7 +30,8 @@ def test_pycbc_finds_the_plugin_without_loading_keras():
 def test_help_and_a_missing_file_never_load_keras():
     code = """
 import contextlib, importlib
-for name in "extract export demo make_dataset train evaluate scan estimate compress".split():
+names = "extract export demo make_dataset train evaluate scan estimate compress subtract mock_data"
+for name in names.split():
     for option in ("--help", "--version"):
         with contextlib.suppress(SystemExit):
             importlib.import_module(f"pycbc_dlwave.cli.{name}").main([option])

@@ -103,9 +103,8 @@ def _write(options: argparse.Namespace) -> None:
     snrs = np.array([each.snr for each in injections if each.tc < mock.span.end])
     print(f"{options.duration} s of {', '.join(mock.psds)} hold {counted(len(snrs), 'merger')}")
     if len(snrs):
-        print(
-            f"{np.sum(snrs > LISTED_SNR)} pass a network SNR of {LISTED_SNR}; the loudest has {snrs.max():.1f}"
-        )
+        loud = np.sum(snrs > LISTED_SNR)
+        print(f"{loud} pass a network SNR of {LISTED_SNR}; the loudest has {snrs.max():.1f}")
     print(f"frames: {folder / '*.gwf'}")
     print(f"injections: {folder / INJECTION_FILE}")
 

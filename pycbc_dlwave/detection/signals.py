@@ -1,7 +1,7 @@
 """The set of signals in some detectors' data, and the loops that find, subtract and gate.
 
-Extraction, the scan, its follow-up, early warning and matched filtering differ only in the `Search`
-that they give to `find_signals`.
+Extraction, matched filtering and the gating of a scan's chunks differ only in the `Search` that
+they give to `find_signals`.
 """
 
 from abc import ABC, abstractmethod

@@ -48,13 +48,15 @@ SETTLED_SECONDS = 8
 
 
 class EarlyWarning:
-    """Watches the strain of one detector or of a network as it arrives. It knows only what it has been fed.
+    """Watches the strain of one detector or of a network as it arrives.
+
+    It knows only what it has been fed.
 
     Parameters
     ----------
     psd
-        A PyCBC model's name, a file or a ``FrequencySeries``. Or a dictionary of them by detector. By
-        default the PSD is estimated from the strain that has come.
+        A PyCBC model's name, a file or a ``FrequencySeries``. Or a dictionary of them by
+        detector. By default the PSD is estimated from the strain that has come.
     false_alarm_rate
         Alert on what Gaussian noise would give less often than this, per day.
     detector

@@ -52,7 +52,7 @@ def _low_spin_line(family: Family, firsts: np.ndarray) -> np.ndarray:
 
 @cache
 def far_bank(family: Family) -> Bank:
-    """Return the inspiral bank, carried on to the lightest stars, which can be seen furthest ahead."""
+    """Return the inspiral bank, carried on to the lightest stars, which are heard soonest."""
     groups = inspiral_bank(family).placed
     size = groups.shape[1]
     step = LIGHT_THINNING * np.median(np.diff(groups[-1, :, 0]))
@@ -93,7 +93,7 @@ class Look:
         return self._best(bank, starts, np.ones((len(bank.means), len(starts)), bool))
 
     def far(self, since_last: float) -> list[Candidate]:
-        """Return the best fits among those that have passed one of `CHECKED_HZ` since the last look."""
+        """Return the best fits of those that passed one of `CHECKED_HZ` since the last look."""
         bank = far_bank(self.data.family)
         leads = np.arange(NEAR_LEADS.start, FAR_LEAD_SECONDS, FAR_SECONDS)
         checked = -bank.crossing_times(CHECKED_HZ)[:, None]

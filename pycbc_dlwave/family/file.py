@@ -27,9 +27,9 @@ from pycbc_dlwave.types.psd import FrequencyBand
 KIND = "waveform family"
 FORMAT_VERSION = 1
 DEFAULT_FAMILY = "bns-v1"
-"""The last 96.5 s, for masses of 1 to 3. The scan, the posteriors and the compression use it."""
+"""The last 96.5 s, for masses of 1 to 3. Files of 0.2.0 and the compression use it."""
 WHOLE_SIGNAL_FAMILY = "bns-v2"
-"""From 3 Hz, for masses of 0.8 to 15. The `aligned` networks, and so the extraction, use it."""
+"""From 3 Hz, for masses of 0.8 to 15. The extraction, its networks and the scan use it."""
 SHIPPED_FAMILIES = {
     name: PACKAGE_DATA / f"{name}.hdf" for name in (DEFAULT_FAMILY, WHOLE_SIGNAL_FAMILY)
 }

@@ -284,5 +284,5 @@ def snr_series_of(
     """Return `Match.snr_series`, given the terms of (d|h) at some frequencies."""
     spectrum = np.zeros(SNR_SERIES_SECONDS * sample_rate, complex)
     np.add.at(spectrum, np.rint(frequencies * SNR_SERIES_SECONDS).astype(int), terms)
-    norm = math.sqrt(max(h_h, np.finfo(np.float32).tiny))
+    norm = math.sqrt(max(h_h, float(np.finfo(np.float32).tiny)))
     return fft.ifft(spectrum, norm="forward")[np.arange(-reach, reach + 1)] / norm

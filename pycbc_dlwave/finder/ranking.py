@@ -78,7 +78,9 @@ def cluster(
 ) -> np.ndarray:
     """Return, in order of time, the index of the best of each cluster of `alike` candidates."""
     order = np.argsort(times, kind="stable")
-    rows = np.rec.fromarrays([times[order], chirp_masses[order]], names="end_time,chirp_mass")
+    rows = np.empty(len(order), [("end_time", float), ("chirp_mass", float)])
+    rows["end_time"] = times[order]
+    rows["chirp_mass"] = chirp_masses[order]
     in_order = times[order]
     window = np.array([-tolerance.seconds, tolerance.seconds])
     kept = np.ones(len(rows), bool)

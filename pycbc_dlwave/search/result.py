@@ -127,7 +127,7 @@ class Triggers:
         Triggers
             With those events, in that order.
         """
-        chosen = np.arange(len(self))[rows]
+        chosen = np.arange(len(self))[rows if len(rows) else []]
         places = np.full(len(self), -1)
         places[chosen] = np.arange(len(chosen))
         tables = {}

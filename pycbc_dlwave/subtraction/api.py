@@ -29,7 +29,7 @@ from pycbc_dlwave.subtraction.result import MAX_SAMPLES, Catalogue
 from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR
 
 FITTED_RATE = 4096
-"""Faster strain is resampled to this for the fit, and the signals are subtracted at its own rate."""
+"""Faster strain is resampled to this for the fit, and is cleaned at its own rate."""
 CATALOGUE_FILE = "catalogue.hdf"
 
 
@@ -89,7 +89,7 @@ def subtract(
     Examples
     --------
     >>> cleaned = pycbc_dlwave.subtract(strain, pycbc_dlwave.scan(strain))  # doctest: +SKIP
-    >>> catalogue = pycbc_dlwave.subtract(frames, "triggers.hdf", output_dir="cleaned")  # doctest: +SKIP
+    >>> pycbc_dlwave.subtract(frames, "triggers.hdf", output_dir="cleaned")  # doctest: +SKIP
     """
     check_workers(processes, scheduler)
     trigger_files = []

@@ -48,7 +48,7 @@ def _start(fitter: Fitter, triggers: Triggers, event: int) -> Trials:
 
 
 def _is_present(found: Conditioning, candidate: Candidate, rows: Mapping[str, np.ndarray]) -> bool:
-    """Say whether the data give the SNR that the scan did, for as much of the signal as they hold."""
+    """Say whether the data give the scan's SNR, for as much of the signal as they hold."""
     (now,) = rows_of(found, [candidate])
     measured = []
     expected = []

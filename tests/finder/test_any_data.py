@@ -13,15 +13,17 @@ from pycbc_dlwave.conditioning.glitches import find_excess
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.conditioning.screening import mark_missing
 from pycbc_dlwave.conditioning.whitening import whiten
+from pycbc_dlwave.early_warning.watch import Look
 from pycbc_dlwave.family.file import load_family
-from pycbc_dlwave.finder.candidates import find_candidates
-from pycbc_dlwave.finder.coarse_bank import early_bank
+from pycbc_dlwave.finder.amplitudes import Geometry
 from pycbc_dlwave.finder.finder import coarse_snr, find_match
-from pycbc_dlwave.finder.ranking import ranking_statistic
-from pycbc_dlwave.finder.refinement import Fits, refine
 from pycbc_dlwave.finder.relative_binning import SummaryData
-from pycbc_dlwave.finder.tracks import Stack, stack_series
 from pycbc_dlwave.io.strain_files import open_strain
+from pycbc_dlwave.search.classifying import envelopes_of
+from pycbc_dlwave.search.coherent.data import NetworkData
+from pycbc_dlwave.search.coherent.fitting import Fitter
+from pycbc_dlwave.search.coherent.survey import Survey
+from pycbc_dlwave.search.tables import detector_rows
 from pycbc_dlwave.types.psd import FrequencyBand
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
@@ -103,17 +105,14 @@ def check(strain, case, psd=None):
         summary = SummaryData.of(match, data, match.family)
         assert_finite(summary.d_h, summary.h_h, summary.amplitude, summary.phase)
 
-    (candidates,) = find_candidates(FAMILY, data, [mergers])
-    columns = [candidates.table[name] for name in candidates.table.dtype.names]
-    assert_finite(*columns, candidates.envelopes, ranking_statistic(candidates.table))
-
-    # Early warning: the merger is still to come, and nothing at all lies after the data.
-    bank = early_bank(FAMILY)
-    stack = Stack.of([data], least_weight=0)
-    (peaks,) = bank.peaks(stack_series([data], bank.band), [Span(3, 51).shifted(case.seconds)])
-    fits = Fits.start(stack.power, peaks.best(peaks.power, 6), bank.band)
-    fits = refine(stack, fits, FAMILY.stages.early_warning, 6)
-    assert_finite(fits.templates.coefficients, fits.log_likelihood, fits.log_odds)
+    # Early warning's mergers are still to come, and nothing at all lies after the data.
+    network = NetworkData.of(FAMILY, {"": data}, Geometry.of_one_detector())
+    candidates = Look(Fitter(network), data.strain.duration).near()
+    survey = Survey(network, least_log_bayes=-np.inf)
+    candidates += survey.run(mergers) + survey.signals
+    for rows in (detector_rows(candidate, np.ones(1)) for candidate in candidates[:3]):
+        assert_finite(*(rows[name] for name in rows.dtype.names), envelopes_of(FAMILY, rows, data))
+    assert_finite(network.series)
 
 
 @pytest.fixture(scope="module")

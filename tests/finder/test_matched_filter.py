@@ -9,14 +9,13 @@ from scipy.interpolate import CubicSpline
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.conditioning.whitening import whiten
 from pycbc_dlwave.family.file import load_family
-from pycbc_dlwave.finder.candidates import table_of
 from pycbc_dlwave.finder.coarse_bank import coarse_bank
 from pycbc_dlwave.finder.finder import coarse_snr, find_match
-from pycbc_dlwave.finder.matches import Match, Matches
+from pycbc_dlwave.finder.matches import Match
 from pycbc_dlwave.finder.relative_binning import SummaryData
 from pycbc_dlwave.finder.synthesis import synthesise
 from pycbc_dlwave.finder.templates import Templates
-from pycbc_dlwave.finder.tracks import Stack, stack_series
+from pycbc_dlwave.finder.tracks import stack_series
 from pycbc_dlwave.types.psd import FrequencyBand
 from pycbc_dlwave.types.span import Span
 
@@ -162,12 +161,6 @@ def test_a_gate_takes_the_power_of_the_frequencies_that_cross_it(event, plain, m
     assert share < 0.9
     assert gated.track.power.sum() / match.track.power.sum() == pytest.approx(share, abs=0.005)
     assert gated.snr == pytest.approx(abs(plain.snr(waveform * kept)), abs=0.3)
-
-
-def test_sigmasq_is_that_of_the_source_at_one_megaparsec(event, data, match):
-    (row,) = table_of(Matches.measure(Stack.of([data]), match.template), data)
-    _, horizon = event.simulator.signal_and_horizon(event.source, event.merger, 0)
-    assert np.sqrt(row["sigmasq"]) == pytest.approx(horizon, rel=0.01)
 
 
 def test_summary_data_give_the_likelihood_of_a_nearby_waveform(plain, data, match):

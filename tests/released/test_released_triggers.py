@@ -5,13 +5,14 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import pycbc_dlwave
 from pycbc_dlwave import InputError
+from pycbc_dlwave.early_warning.file import read_alerts
 from pycbc_dlwave.family.file import DEFAULT_FAMILY, load_family
 from pycbc_dlwave.finder.ranking import templates_of
-from pycbc_dlwave.search.early_warning.alerts import read_alerts
 from pycbc_dlwave.search.file import read_triggers
 
 HERE = Path(__file__).parent
@@ -45,6 +46,31 @@ def test_another_family_is_refused(kind, read, version):
         read(HERE / f"{kind}-{version}.hdf", replace(FAMILY, phases=-FAMILY.phases))
 
 
+def test_a_networks_triggers_alerts_and_catalogue_open_whole():
+    triggers = pycbc_dlwave.read(HERE / "triggers-3.hdf")
+    (event,) = triggers.events
+    assert (event["time"], event["chirp_mass"]) == pytest.approx((MERGER, CHIRP_MASS), abs=0.02)
+    assert event["mass1"] * event["mass2"] == pytest.approx(1.4 * 1.3, rel=0.1)
+    (alert,) = pycbc_dlwave.read(HERE / "alerts-3.hdf")
+    assert alert.merger_time - MERGER == pytest.approx(0, abs=0.5)
+    assert [each.detector for each in alert.observations] == ["E1", "E2"]
+    catalogue = pycbc_dlwave.read(HERE / "catalogue-1.hdf")
+    waveform = catalogue.waveform(0, "E2", span=(MERGER - 2, MERGER + 2))
+    assert waveform.sample_times[abs(waveform).numpy().argmax()] == pytest.approx(MERGER, abs=0.03)
+
+
+def test_older_triggers_have_no_physical_templates():
+    assert np.isnan(pycbc_dlwave.read(HERE / "triggers-2.hdf").events["mass1"]).all()
+
+
+def test_a_damaged_catalogue_is_the_same_or_refused(survives_damage):
+    def content(path):
+        catalogue = pycbc_dlwave.read(path)
+        return vars(catalogue) | {"fits": [vars(fit) for fit in catalogue.fits]}
+
+    survives_damage(HERE / "catalogue-1.hdf", content)
+
+
 def test_damaged_triggers_are_the_same_or_refused(survives_damage):
     def content(path):
         triggers = read_triggers(path, FAMILY)
@@ -56,7 +82,8 @@ def test_damaged_triggers_are_the_same_or_refused(survives_damage):
 
 def test_damaged_alerts_are_the_same_or_refused(survives_damage):
     def content(path):
-        return [vars(each) | {"strain": vars(each.strain)} for each in read_alerts(path, FAMILY)]
+        alerts = read_alerts(path, FAMILY)
+        return [vars(each) | {"make_strain": vars(each.strain)} for each in alerts]
 
     survives_damage(HERE / "alerts-2.hdf", content)
 

@@ -18,8 +18,9 @@ SIGNALS = {
     "overlapped": (Source(1.7, 1.4, 0.4, 0.3, 200, 300), 400.6, 13),
     "on the second edge": (Source(1.5, 1.2, 0, 0, 0, 0), 512.01, 30),
 }
-"""768 s make three chunks of 256 s."""
+"""With `short_chunks`, 768 s make three of 256 s."""
 GAP = (600, 640)
+SHORT_CHUNKS = "pycbc_dlwave.search.chunks.CHUNK_SECONDS", 420
 
 
 @dataclass(frozen=True)
@@ -58,31 +59,14 @@ def recording_file(recording, tmp_path_factory):
     return recording.write(tmp_path_factory.mktemp("recording") / "strain.hdf")
 
 
-@pytest.fixture(scope="package")
-def short_event(make_event):
-    return make_event(100, merger=30.3, sample_rate=2048, duration=32)
-
-
 @pytest.fixture
-def write_gwosc(tmp_path):
-    """Write strain as GWOSC does, with a compact-binary injection flagged in some seconds."""
-
-    def write(event, start, injected=()):
-        path = tmp_path / f"H-H1_TEST-{start}.hdf5"
-        flags = np.full(event.simulator.duration, 0b11111)
-        flags[list(injected)] = 0b11110
-        with h5py.File(path, "w") as file:
-            file["meta/Detector"] = "H1"
-            file["strain/Strain"] = event.samples
-            file["strain/Strain"].attrs.update(Xstart=start, Xspacing=1 / 2048)
-            file["quality/injections/Injmask"] = flags
-            file["quality/injections/Injmask"].attrs.update(Xstart=start, Xspacing=1.0)
-        return path
-
-    return write
+def short_chunks(monkeypatch):
+    monkeypatch.setattr(*SHORT_CHUNKS)
 
 
 @pytest.fixture(scope="package")
 def triggers(recording_file):
     """Down into the noise, so that runs can be compared on many."""
-    return pycbc_dlwave.scan(recording_file, false_alarm_rate=1e4, progress=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(*SHORT_CHUNKS)
+        return pycbc_dlwave.scan(recording_file, false_alarm_rate=1e4, progress=False)

@@ -3,13 +3,12 @@ from dataclasses import replace
 import h5py
 import numpy as np
 import pytest
+from pycbc.io.hdf import SingleDetTriggers
 
 import pycbc_dlwave
 from pycbc_dlwave import InputError
 from pycbc_dlwave.io.strain_files import open_strain
-from pycbc_dlwave.search import jobs
-from pycbc_dlwave.search.checkpoint import Checkpoint, read_outcome
-from pycbc_dlwave.search.chunks import Outcome
+from pycbc_dlwave.search import one_chunk
 from pycbc_dlwave.types.span import Span
 
 
@@ -28,12 +27,13 @@ def test_noise_gives_no_more_triggers_than_its_rate_promises(triggers):
         assert np.sum(triggers.events["false_alarm_rate"] < rate) - 5 <= 2 + rate * 728 / 86_400
 
 
+@pytest.mark.usefixtures("short_chunks")
 def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
     recording, recording_file, triggers, program, tmp_path, monkeypatch
 ):
     output = tmp_path / "triggers.hdf"
     searched = []
-    search = jobs.search_chunk
+    search = one_chunk.search_chunk
 
     def stop_at_the_last(strain, mergers, *rest):
         searched.append(mergers.start - recording.start)
@@ -41,7 +41,7 @@ def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
             raise KeyboardInterrupt
         return search(strain, mergers, *rest)
 
-    monkeypatch.setattr(jobs, "search_chunk", stop_at_the_last)
+    monkeypatch.setattr(one_chunk, "search_chunk", stop_at_the_last)
     monkeypatch.setattr("pycbc_dlwave.common.threads.MAX_THREADS", 1)
     arguments = "scan", "--frame-files", recording_file, "--output-file", output
     assert (program(*arguments)[0], output.exists()) == (130, False)
@@ -51,7 +51,7 @@ def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
     assert list(tmp_path.iterdir()) == [output]
 
     rare = triggers.events[triggers.events["false_alarm_rate"] <= 1]
-    np.testing.assert_array_equal(pycbc_dlwave.read(output).events, rare)
+    np.testing.assert_equal(pycbc_dlwave.read(output).events.tolist(), rare.tolist())
     with h5py.File(output) as file:
         assert list(file["E1/end_time"]) == list(rare["time"])
         assert np.median(file["E1/chisq"][()] / (2 * file["E1/chisq_dof"][()] - 2)) < 2
@@ -85,6 +85,7 @@ def test_only_the_segments_are_searched(recording, tmp_path):
     assert found.searched == {"X1": ((1400000150, 1400000300),)}
 
 
+@pytest.mark.usefixtures("short_chunks")
 def test_tiles_that_abut_on_a_merger_give_the_whole_scans_trigger_once(
     recording, recording_file, triggers
 ):
@@ -96,7 +97,7 @@ def test_tiles_that_abut_on_a_merger_give_the_whole_scans_trigger_once(
         tile = pycbc_dlwave.scan(replace(source, core=core), progress=False)
         assert tile.searched == {"E1": (core,)}
         found += tile.events.tolist()
-    assert found == [whole.item()]
+    np.testing.assert_equal(found, [whole.item()])
 
 
 def test_gps_options_bound_the_merger_time_and_not_the_inspiral(frame_file, program, tmp_path):
@@ -117,7 +118,7 @@ def test_files_years_apart_are_searched_alone_and_an_injection_is_flagged(
     status, printed, progress = program("scan", "--frame-files", *files, "--output-file", output)
     title, clean, flagged, _ = printed.splitlines()
     assert (status, title) == (0, "2 triggers in 64 s of H1")
-    assert "/64.0 " in progress
+    assert progress == ""  # It is no terminal.
     assert "injection" not in clean
     assert flagged.endswith("H1 flags a compact-binary hardware injection here")
     assert str(pycbc_dlwave.read(output)) in printed
@@ -131,15 +132,34 @@ def test_gates_that_touch_no_strain_are_reported(short_event, caplog):
     assert "no gate that was given touches the strain" in caplog.text
 
 
-def test_a_checkpoint_is_read_whole_or_not_at_all(triggers, tmp_path, survives_damage):
-    table = triggers.hints("E1")[0].candidate
-    checkpoint = Checkpoint(tmp_path, triggers.family, "")
-    path = tmp_path / "chunk.hdf"
-    checkpoint.save(path, Outcome(table, (Span(1, 2),), "why"))
-    assert checkpoint.load(path) == Outcome(table, (Span(1, 2),), "why")
-    survives_damage(path, lambda path: vars(read_outcome(path, triggers.family)))
-    path.write_bytes(path.read_bytes()[:-512])
-    assert checkpoint.load(path) is None
+def test_triggers_hold_physical_templates_that_pycbc_reads(recording, triggers, tmp_path):
+    path = str(tmp_path / "triggers.hdf")
+    # With two triggers, PyCBC would take the two datasets of `search` for a column.
+    loud = triggers.select(triggers.events["snr"] > 50)
+    loud.write(path)
+    theirs = SingleDetTriggers(path, "E1", bank_file=path)
+    sources = [recording.signals[name][0] for name in ("loud", "overlapping")]
+    assert theirs.mchirp == pytest.approx([each.chirp_mass for each in sources], rel=1e-3)
+    assert theirs.mass1[0] == pytest.approx(sources[0].mass1, abs=0.15)
+    assert theirs.effective_spin[0] == pytest.approx(0.154, abs=0.03)
+    assert theirs.template_duration == pytest.approx([105, 105], abs=5)
+    assert list(theirs.trig_dict()["snr"]) == list(loud.events["snr"].astype(float))
+    assert theirs.newsnr_sgveto_psdvar[1] == pytest.approx(70, rel=0.2)
+    _, horizon = recording.simulator.signal_and_horizon(sources[0], 130.2, 0)
+    assert np.sqrt(theirs["sigmasq"][0]) == pytest.approx(horizon, rel=0.04)
+
+
+def test_the_plot_shows_each_event_and_what_noise_would_give(triggers, tmp_path):
+    over_time, counts, _ = triggers.plot(tmp_path / "triggers.png").axes
+    assert list(over_time.collections[0].get_offsets()[:, 1]) == list(triggers.events["chirp_mass"])
+    assert [line.get_label() for line in counts.lines] == ["Events", "Expected of noise"]
+    assert triggers.select([]).plot(tmp_path / "none.png").get_suptitle() == "0 events in E1"
+
+
+def test_a_classifier_brings_its_own_family_and_its_doubt(short_event):
+    found = pycbc_dlwave.scan(short_event.series(), classifier="classifier", progress=False)
+    assert found.family.name == "bns-v1"
+    assert 0.9 < found.detectors["X1"]["signal_probability"].item() < 1
 
 
 def test_an_unknown_keyword_is_named(recording_file):

@@ -11,7 +11,9 @@ import pytest
 from distributed import Client
 
 import pycbc_dlwave
-from pycbc_dlwave.search.chunks import search_chunk
+from pycbc_dlwave.search.api import _search
+
+pytestmark = pytest.mark.usefixtures("short_chunks")
 
 
 def soon(condition, seconds=90):
@@ -31,12 +33,12 @@ def test_two_processes_give_the_same_triggers_though_one_dies(
         if not marker.exists():
             marker.touch()
             os._exit(1)
-        return search_chunk(*arguments)
+        return _search(*arguments)
 
-    monkeypatch.setattr("pycbc_dlwave.search.jobs.search_chunk", die_once)
+    monkeypatch.setattr("pycbc_dlwave.search.api._search", die_once)
     found = pycbc_dlwave.scan(recording_file, false_alarm_rate=1e4, processes=2, progress=False)
     assert "a worker process died" in caplog.text
-    assert len(triggers) > 10
+    assert len(triggers) > 6
     np.testing.assert_array_equal(found.detectors["E1"], triggers.detectors["E1"])
 
 

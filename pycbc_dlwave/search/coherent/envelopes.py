@@ -86,7 +86,7 @@ def _bumps(centres: np.ndarray, width: float) -> np.ndarray:
 
 
 def _error_shapes(log_cut_off: float) -> np.ndarray:
-    """Return the ways in which a template may miss its signal, at one deviation: (shapes, nodes)."""
+    """Return how a template may miss its signal, at one deviation: (shapes, nodes)."""
     last = log_cut_off + math.log(LAST_OVER_CUT_OFF)
     slow = np.arange(last, math.log(NODES[0]) - SLOW_WIDTH, -SLOW_WIDTH)
     errors = SLOW_ERROR + LATE_ERROR * np.exp(-2 * abs(slow - log_cut_off))

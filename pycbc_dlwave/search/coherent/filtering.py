@@ -6,7 +6,7 @@ seconds long, so they are filtered on short blocks.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -181,17 +181,16 @@ class Filtering:
     def _power(self, blocks: np.ndarray, rests: np.ndarray) -> np.ndarray:
         """Return the sum over the sites of each one's louder stream: (blocks, templates, step)."""
         bank = self.bank
-        total = None
+        by_site = []
         for site, shifts in enumerate(self._shifts):
             kept = slice(bank.margin + shifts[0], bank.margin + bank.step + shifts[-1])
-            louder = None
-            for stream in blocks[self._site_of_stream == site]:
-                outputs = fft.ifft(stream[:, None] * rests, norm="forward", overwrite_x=True)
-                size = np.abs(outputs[..., kept])
-                louder = size if louder is None else np.maximum(louder, size, out=size)
-            power = _running_maximum(np.square(louder, out=louder), len(shifts))
-            total = power if total is None else np.add(total, power, out=total)
-        return np.asarray(total)
+            sizes = (
+                abs(fft.ifft(stream[:, None] * rests, norm="forward", overwrite_x=True)[..., kept])
+                for stream in blocks[self._site_of_stream == site]
+            )
+            louder = reduce(np.maximum, sizes)
+            by_site.append(_running_maximum(np.square(louder, out=louder), len(shifts)))
+        return reduce(np.add, by_site)
 
     def templates(self, peaks: Peaks, chosen: tuple[np.ndarray, ...]) -> Templates:
         """Return the templates of some peaks, given by their group, block and cluster."""

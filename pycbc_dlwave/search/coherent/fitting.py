@@ -29,7 +29,7 @@ SAME_PEAK_SECONDS = 0.03
 class Stage(NamedTuple):
     """A band to refit in, and how many templates of each window go into it."""
 
-    count: int
+    most: int
     band: FrequencyBand
 
 
@@ -178,7 +178,7 @@ class Fitter:
         """Refit the best of each window in each stage in turn."""
         for stage in stages:
             if not is_rough:
-                trials = trials.best(stage.count)
+                trials = trials.best(stage.most)
             trials = self.refit(trials, fitted, stage.band, is_rough=is_rough)
             fitted = stage.band
             is_rough = False

@@ -173,7 +173,7 @@ class Survey:
         family = self.data.family
         bank = inspiral_bank(family)
         stages = self._stages(INSPIRAL_COUNTS, family.stages.upward)
-        trials = self._seeds(bank, windows, mergers, stages[0].count)
+        trials = self._seeds(bank, windows, mergers, stages[0].most)
         trials = self._fitter.grow(trials, bank.band, stages, is_rough=True)
         return self._fitter.settle(trials.best(FINALISTS), stages[-1].band, WHOLE_BAND)
 
@@ -185,7 +185,7 @@ class Survey:
         family = self.data.family
         bank = merger_bank(family, 2 if self._is_deep_network else 1)
         stages = self._stages(counts, family.stages.narrow + family.stages.wide)
-        trials = self._seeds(bank, windows, mergers, stages[0].count)
+        trials = self._seeds(bank, windows, mergers, stages[0].most)
         trials = trials.starting(LATE_SECONDS, LATE_HZ)
         trials = fitter.grow(trials, bank.band, stages, is_rough=True)
         late = fitter.settle(trials.best(FINALISTS), stages[-1].band, WHOLE_BAND)

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -7,6 +8,7 @@ from pycbc.types import load_timeseries
 
 from pycbc_dlwave import EarlyWarning, InputError, read
 from pycbc_dlwave.bands.overlap import overlap
+from pycbc_dlwave.family.file import load_family
 from pycbc_dlwave.simulation.population import Source
 from pycbc_dlwave.types.strain import StrainSource
 
@@ -59,22 +61,14 @@ def test_the_executable_replays_a_file_without_seeing_its_future(short_event, pr
     assert (stored.waveform.duration, stored.merger_time) == (16, alerts[0][1])
 
 
-def test_a_replay_is_primed_with_the_strain_before_the_times_asked_for(
-    make_event, program, tmp_path
-):
-    event = make_event(40, sample_rate=2048)
-    part(event.series(), 0, 117).save(str(tmp_path / "strain.hdf"))
+def test_the_gps_options_bound_the_mergers_that_a_replay_alerts_on(short_event, program, tmp_path):
+    part(short_event.series(), 0, 18).save(str(tmp_path / "strain.hdf"))
     words = "--frame-files", tmp_path / "strain.hdf", "--output-file", tmp_path / "alerts.hdf"
-    start = event.simulator.start_time
-    segments = tmp_path / "segments.txt"
-    # A hole in the segments keeps the replay short.
-    np.savetxt(segments, start + np.array([[0, 68], [109, 117]]), "%d")
-    words += "--early-warning", "--segment-files", segments, "--gps-start-time", start + 114
-    assert "1 alert in 17 s" in program("scan", *words)[1]
-    (alert,) = read(tmp_path / "alerts.hdf")
-    assert alert.merger_time == pytest.approx(event.time, abs=1)
-    assert alert.waveform.duration > 40
-    assert "0 alerts" in program("scan", *words, "--gps-end-time", start + 114.5)[1]
+    start = short_event.simulator.start_time
+    words += "--early-warning", "--gps-start-time", start + 16
+    assert "1 alert in 18 s" in program("scan", *words)[1]
+    assert "0 alerts" in program("scan", *words, "--gps-end-time", start + 17.5)[1]
+    assert "PyCBC knows no detector X1" in program("scan", *words, "--sky-map-dir", tmp_path)[2]
 
 
 def test_files_years_apart_are_replayed_alone_and_an_injection_is_flagged(
@@ -103,5 +97,6 @@ def test_a_watch_takes_its_own_detectors_psd_and_strain(short_event):
 
 
 def test_a_family_with_no_early_bank_is_refused():
+    family = load_family()
     with pytest.raises(InputError, match="no bank for early warning"):
-        EarlyWarning(family="bns-v2")
+        EarlyWarning(family=replace(family, early_templates=family.early_templates[:0]))
