@@ -21,7 +21,7 @@ from pycbc_dlwave.search.options import (
     SHIPPED_CLASSIFIER,
 )
 from pycbc_dlwave.simulation.response import site
-from pycbc_dlwave.types.strain import UNKNOWN_DETECTOR, StrainSource
+from pycbc_dlwave.types.strain import StrainSource
 
 
 def add_segment_option(parser: argparse.ArgumentParser) -> None:
@@ -156,7 +156,9 @@ def _replay(
     check_outputs([options.output_file], files)
     if options.sky_map_dir:
         for source in sources.values():
-            site(source.detector or UNKNOWN_DETECTOR)
+            if not source.detector:
+                raise InputError(f"a sky map needs the strain's detector; give {CHANNEL_OPTION}")
+            site(source.detector)
         options.sky_map_dir.mkdir(parents=True, exist_ok=True)
 
     from pycbc_dlwave.early_warning.api import EarlyWarning

@@ -64,7 +64,7 @@ class WholeSignal:
             seconds = _grid_seconds(self._seconds_needed(found))
             early = [each.reaching(seconds) for each in early]
             found = _refit(found, _lengthen(late.network, seconds, early))
-        if found.combined.snr > VISIBLE_SNR and any(map(_was_cleaned, found.network.data)):
+        if found.combined.snr > VISIBLE_SNR and any(map(was_cleaned, found.network.data)):
             seconds = round(found.network.family.duration)
             found = _refit(found, _lengthen(late.network, seconds, early, found.matches))
         return found
@@ -127,7 +127,8 @@ def _lengthen(
     return replace(late, family=late.family.lengthened(seconds), data=data)
 
 
-def _was_cleaned(data: Conditioned) -> bool:
+def was_cleaned(data: Conditioned) -> bool:
+    """Say whether early data were weighted, or have gates that the last segment has not."""
     if data.early is None:
         return False
     return bool(

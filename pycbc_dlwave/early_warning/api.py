@@ -182,7 +182,10 @@ class EarlyWarning:
 
     def _search(self, now: float) -> list[Alert]:
         """Do whichever search is due."""
-        first = min(each.slow.start_time for each in self._buffers.values())
+        live = [
+            each for each in self._buffers.values() if each.fast.span.end > now - SEGMENT_SECONDS
+        ]
+        first = min(each.slow.start_time for each in live)
         since_far = now - self._last_far
         is_far_due = since_far >= FAR_SECONDS and now - first > SEGMENT_SECONDS + FAR_SECONDS
         wait = DEEP_NEAR_SECONDS if self._is_deep and not is_far_due else NEAR_SECONDS

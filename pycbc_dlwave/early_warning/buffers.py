@@ -76,6 +76,8 @@ def extended(
     old: Buffer | None, source: StrainSource, origin: float, *, noise_free: bool
 ) -> Buffer:
     """Return a buffer that runs on to the end of a source."""
+    if old and source.start_time - old.fast.span.end > SLOW_SECONDS:
+        old = None
     whole = _after(old.fast, source) if old else source
     end = whole_seconds(whole.span.end, origin)
     start = max(origin + math.ceil(round(whole.start_time - origin, 3)), end - SLOW_SECONDS)

@@ -117,6 +117,7 @@ class Follower:
         """Return one detector's bins, with the template scaled to them as the fiducial waveform."""
         data = candidate.data
         name = data.detectors[index]
+        channel = self.buffers[name].source.channel
         strain_scale = self.found.data[name].strain_scale
         template = candidate.trial.templates
         is_heard = candidate.h_h.sum(axis=0) > 0
@@ -136,8 +137,8 @@ class Follower:
         )
         arrival = template.merger_times[0] + candidate.trial.joint.delays[0, index]
         return Observation(
-            "" if np.isnan(strain_scale) else known_detector(name),
-            self.buffers[name].source.channel,
+            "" if np.isnan(strain_scale) else known_detector(channel),
+            channel,
             summary,
             float(data.origin + arrival),
             span,

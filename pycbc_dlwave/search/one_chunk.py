@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.detection.whole_signal import VISIBLE_SNR
 from pycbc_dlwave.finder.ranking import classifier_log_odds
 from pycbc_dlwave.search import tables
 from pycbc_dlwave.search.chunks import LOOK_ROUND_SECONDS, SHARED_SECONDS, Recording, merges_in
@@ -34,6 +35,10 @@ def find_candidates(
     )
     survey = Survey(data, least_log_bayes=least_log_bayes)
     quiet = survey.run(searched)
+    if found.doubts_slow_strain and any(each.snr > VISIBLE_SNR for each in survey.signals):
+        data = found.allowing_for(list(survey.waveforms.values())).network()
+        survey = Survey(data, least_log_bayes=least_log_bayes)
+        quiet = survey.run(searched)
     background = Background(np.empty(0), 0.0)
     without_signals = background_of(data)
     if without_signals:

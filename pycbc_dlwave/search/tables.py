@@ -17,8 +17,9 @@ from pycbc_dlwave.types.strain import Strain
 SERIES_RATE = 4096
 SERIES_SECONDS = 0.1
 """An SNR series is kept for this long either side of its peak."""
-ALONE_LOG_BAYES = -1.0
-"""A detector that gives more evidence than this has found a signal by itself."""
+ALONE_LOG_BAYES = 3.0
+"""A detector that gives more evidence than this has found a signal by itself, at about one false
+alarm a day."""
 
 
 def detector_rows(candidate: Candidate, scales: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ def _own_frames(detector: Detector) -> list[Path]:
     """Return the frame files that hold a detector's channel, if all of its strain is in such."""
     paths = [Path(name) for name in detector.source.files]
     kinds = {path: formats.identify_format(path) for path in paths}
-    if formats.HDF5 in kinds.values():
+    if formats.HDF5 in kinds.values() or ":" not in detector.source.channel:
         return []
     frames = (path for path, kind in kinds.items() if kind == formats.FRAME)
     return [path for path in frames if detector.source.channel in list_channels(path)]
@@ -95,7 +95,7 @@ def write_outputs(
         for name in output.detectors:
             source, settings = detectors[name].source, detectors[name].settings
             change = partial(catalogue.take_from, name, noise_free=settings.noise_free)
-            changes[source.channel or f"{name}:STRAIN"] = change
+            changes[source.channel if ":" in source.channel else f"{name}:STRAIN"] = change
         if isinstance(output.origin, Path):
             return partial(rewrite_frames, output.origin, output.path, changes)
         return partial(_write_new, output.path, source.read(output.origin), changes)

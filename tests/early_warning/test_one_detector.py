@@ -68,7 +68,7 @@ def test_the_gps_options_bound_the_mergers_that_a_replay_alerts_on(short_event, 
     words += "--early-warning", "--gps-start-time", start + 16
     assert "1 alert in 18 s" in program("scan", *words)[1]
     assert "0 alerts" in program("scan", *words, "--gps-end-time", start + 17.5)[1]
-    assert "PyCBC knows no detector X1" in program("scan", *words, "--sky-map-dir", tmp_path)[2]
+    assert "needs the strain's detector" in program("scan", *words, "--sky-map-dir", tmp_path)[2]
 
 
 def test_files_years_apart_are_replayed_alone_and_an_injection_is_flagged(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pycbc_dlwave
-from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
+from pycbc_dlwave.io.noise_curves import model_curve
 from pycbc_dlwave.io.series import SeriesStyle
 from pycbc_dlwave.simulation.glitches import glitch
 from pycbc_dlwave.simulation.injection import Simulator
@@ -46,7 +46,7 @@ class Recording:
 
 @pytest.fixture(scope="package")
 def recording():
-    simulator = Simulator(model_curve(EINSTEIN_TELESCOPE), 2048, 768)
+    simulator = Simulator(model_curve("aLIGOZeroDetHighPower"), 2048, 768)
     rng = np.random.default_rng(3)
     samples = simulator.noise(rng) + sum(simulator.signal(*row) for row in SIGNALS.values())
     samples += glitch(simulator, "blip", 330, 200, rng) + glitch(simulator, "burst", 700, 40, rng)

@@ -74,7 +74,7 @@ def test_scaled_strain_gives_its_triggers_and_a_distance_only_if_the_scale_is_st
     assert found.detectors["L1"]["snr"] == pytest.approx(plain.detectors["L1"]["snr"], rel=1e-3)
     assert np.isnan([*found.detectors["L1"]["sigmasq"], found.psds[0, "L1"][100]]).all()
     assert "no sigmasq or distance" in caplog.text
-    stated = pycbc_dlwave.scan(scaled["H1"], strain_scale=1e21, progress=False).detectors["X1"]
+    stated = pycbc_dlwave.scan(scaled, strain_scale=1e21, progress=False).detectors["H1"]
     assert stated["sigmasq"] == pytest.approx(plain.detectors["H1"]["sigmasq"], rel=1e-2)
 
 

@@ -37,7 +37,7 @@ def test_a_frame_without_the_strain_is_a_gap(real_data, scan):
     frames = real_data.glob("reports/frame-without-strain/*.gwf")
     found = scan("--frame-files", *frames, "--channel-name", "H1:GDS-CALIB_STRAIN")
     before, after = found.searched["H1"]
-    assert after.start - before.end == 4
+    assert after.start - before.end == pytest.approx(4, abs=0.05)  # Resampling widens it.
     assert found.events["time"] == pytest.approx([MERGER], abs=0.02)
 
 

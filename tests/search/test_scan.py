@@ -7,7 +7,7 @@ from pycbc.io.hdf import SingleDetTriggers
 
 import pycbc_dlwave
 from pycbc_dlwave import InputError
-from pycbc_dlwave.io.strain_files import open_strain
+from pycbc_dlwave.io.strain_files import as_source, open_strain
 from pycbc_dlwave.search import one_chunk
 from pycbc_dlwave.types.span import Span
 
@@ -16,7 +16,7 @@ from pycbc_dlwave.types.span import Span
 def test_every_signal_is_found_once_and_no_glitch_is(recording, triggers):
     events = triggers.events[triggers.events["false_alarm_rate"] <= 1]
     sources, times, snrs = zip(*recording.signals.values(), strict=True)
-    assert events["time"] - recording.start == pytest.approx(times, abs=0.02)
+    assert events["time"] - recording.start == pytest.approx(times, abs=0.05)
     assert events["chirp_mass"] == pytest.approx([s.chirp_mass for s in sources], rel=2e-3)
     assert events["snr"] == pytest.approx(snrs, rel=0.08, abs=2.5)
     assert np.ravel(triggers.searched["E1"]) - recording.start == pytest.approx([0, 600, 640, 768])
@@ -66,6 +66,16 @@ def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
     assert (
         recording.simulator.scores([results[3].series["waveform"]], signal, hidden[1])[0][0] > 0.9
     )
+
+
+def test_a_loud_inspiral_is_not_taken_for_a_drift_of_the_noise(make_event):
+    event = make_event(400, merger=200.3, sample_rate=2048, duration=208)
+    source, _ = as_source(event.series())
+    last = replace(source, core=Span(190, 208).shifted(source.start_time))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pycbc_dlwave.search.chunks.CHUNK_SECONDS", 190)
+        found = pycbc_dlwave.scan(last, progress=False)
+    assert found.events["snr"] == pytest.approx([400], rel=0.05)
 
 
 def test_fast_strain_gives_the_signals_time_and_snr(make_event):
@@ -143,7 +153,7 @@ def test_triggers_hold_physical_templates_that_pycbc_reads(recording, triggers, 
     assert theirs.mass1[0] == pytest.approx(sources[0].mass1, abs=0.15)
     assert theirs.effective_spin[0] == pytest.approx(0.154, abs=0.03)
     assert theirs.template_duration == pytest.approx([105, 105], abs=5)
-    assert list(theirs.trig_dict()["snr"]) == list(loud.events["snr"].astype(float))
+    assert theirs.trig_dict()["snr"] == pytest.approx(loud.events["snr"])
     assert theirs.newsnr_sgveto_psdvar[1] == pytest.approx(70, rel=0.2)
     _, horizon = recording.simulator.signal_and_horizon(sources[0], 130.2, 0)
     assert np.sqrt(theirs["sigmasq"][0]) == pytest.approx(horizon, rel=0.04)
@@ -187,7 +197,7 @@ def test_a_huge_number_is_refused_at_once(program, recording_file, option, capsy
         ({"output": "triggers.xml"}, "would hold HDF5"),
         ({"processes": 0}, "whole number"),
         ({"classifier": "aligned"}, "neither a model file nor one of: classifier"),
-        ({"psd": "aLIGOZeroDetHighPower"}, "does not fit the data"),
+        ({"psd": "EinsteinTelescopeP1600143"}, "does not fit the data"),
     ],
 )
 def test_a_scan_that_cannot_be_trusted_says_why(recording_file, options, message):

@@ -1,4 +1,5 @@
 import gwpy.timeseries
+import lal
 import lalframe
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from pycbc_dlwave.subtraction import frames, joint_fit
 from pycbc_dlwave.types.strain import Strain
 
 START = 1_400_000_000
+CHANNELS = ("E1:STRAIN", "E2:STRAIN", "E3:STRAIN")
 SIGNALS = (
     (Source(6.5, 5.0, 0.03, 0, 100, 300, inclination=1.0), 230.4, 250),
     (Source(7.5, 7.0, 0, 0, 200, 200, inclination=0.2), 233.1, 25),
@@ -102,6 +104,7 @@ def test_frames_keep_their_names_and_channels_and_a_stopped_run_resumes(
     triggers.write(tmp_path / "triggers.hdf")
     folder = tmp_path / "cleaned"
     words = "--trigger-file", tmp_path / "triggers.hdf", "--output-dir", folder
+    words += "--channel-name", *CHANNELS
     assert program("subtract", "--frame-files", *frame_files, *words)[0] == 130
     status, printed, _ = program("subtract", "--frame-files", *frame_files, *words)
     assert (status, printed.splitlines()[0]) == (0, "2 signals subtracted from E1, E2, E3")
@@ -116,8 +119,6 @@ def test_frames_keep_their_names_and_channels_and_a_stopped_run_resumes(
 
 
 def test_compressed_single_precision_frames_stay_single(tmp_path):
-    import lal
-
     series = lal.CreateREAL4TimeSeries("E1:STRAIN", START, 0, 1 / 16, lal.StrainUnit, 64)
     series.data.data = np.arange(64, dtype=np.float32)
     frame = lalframe.FrameNew(series.epoch, 4, "test", 0, 0, 0)
@@ -135,7 +136,7 @@ def test_compressed_single_precision_frames_stay_single(tmp_path):
 def test_the_input_frames_are_never_overwritten(frame_files, triggers, tmp_path):
     before = [path.read_bytes() for path in frame_files]
     with pytest.raises(InputError, match="is an input and would be overwritten"):
-        pycbc_dlwave.subtract(frame_files, triggers, output_dir=tmp_path)
+        pycbc_dlwave.subtract(frame_files, triggers, channel=CHANNELS, output_dir=tmp_path)
     assert [path.read_bytes() for path in frame_files] == before
 
 

@@ -1,8 +1,10 @@
 """Gate and whiten all the detectors' strain of one chunk, and the hours before it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +21,13 @@ from pycbc_dlwave.detection.segments import Segment, condition
 from pycbc_dlwave.detection.selection import around
 from pycbc_dlwave.detection.settings import Settings
 from pycbc_dlwave.detection.signals import GATING_ROUNDS, MatchedSignal, SignalSet, find_signals
+from pycbc_dlwave.detection.whole_signal import was_cleaned
 from pycbc_dlwave.finder.finder import find_match
 from pycbc_dlwave.finder.significance import penalised_snr
 from pycbc_dlwave.search.chunks import Recording
 from pycbc_dlwave.search.coherent.data import NetworkData
+from pycbc_dlwave.search.coherent.waveform import Waveform
+from pycbc_dlwave.simulation.pieces import strain_of
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.span import Span, merge_spans
 from pycbc_dlwave.types.strain import Strain
@@ -104,7 +109,7 @@ class _Null(NamedTuple):
 
 
 def _gate_slow(
-    slow: Strain, low: float, given: Psd | None, late: Segment, null: _Null | None
+    low: float, given: Psd | None, late: Segment, null: _Null | None, slow: Strain
 ) -> Conditioned:
     """Whiten slow strain, under its last segment's gates and any more that it needs."""
     gates = merge_spans(late.settings.gates + late.data.whitened.gates)
@@ -152,6 +157,31 @@ class Conditioning:
     data: dict[str, Conditioned]
     problems: dict[str, str]
     settings: Settings
+    slow_conditioners: dict[str, Callable[[Strain], Conditioned] | None]
+    """For each of `data`, what made its early part from its slow strain."""
+
+    @property
+    def doubts_slow_strain(self) -> bool:
+        """Whether any slow strain was gated or weighted, which a loud inspiral may have caused."""
+        return any(map(was_cleaned, self.data.values()))
+
+    def allowing_for(self, signals: Sequence[Waveform]) -> "Conditioning":
+        """Return the same, with the slow PSD, gates and drift measured less those signals."""
+        data = dict(self.data)
+        for index, (name, condition_slow) in enumerate(self.slow_conditioners.items()):
+            early = data[name].early
+            if condition_slow is None or early is None:
+                continue
+            slow = early.strain
+            sweeps = (signal.sweep() for signal in signals)
+            (known,) = strain_of(
+                sweeps, [index], slow.start_time, len(slow.samples), slow.sample_rate
+            )
+            left = condition_slow(slow.starting_at(0, slow.samples - known))
+            whitener = left.whitener
+            whitened = whiten_early(slow, whitener.band.low, whitener.psd, left.whitened.gates)
+            data[name] = replace(data[name], early=replace(left, whitened=whitened))
+        return replace(self, data=data)
 
     def network(self, split: float = SPLIT_HZ) -> NetworkData:
         """Return all the detectors' data together."""
@@ -179,18 +209,18 @@ def condition_network(recordings: Mapping[str, Recording], mergers: Span) -> Con
 
     data = {name: segment.data for name, segment in segments.items()}
     null = _read_null_stream({name: recordings[name] for name in data}, min(lows.values()))
+    conditioners: dict[str, Callable[[Strain], Conditioned] | None] = dict.fromkeys(data)
     for name, segment in segments.items():
         strain, slow, settings = recordings[name]
         low = max(lows[name], segment.data.whitener.band.low if _is_filtered(segment) else 0)
         if slow is None or low > SPLIT_HZ - 1:
             continue
         psd, _ = replace(settings, default_low=low).psd_and_band(strain.sample_rate)
-        try:
-            early = _gate_slow(slow, low, psd, segment, null if name in TRIANGLE else None)
-        except MissingDataError:
-            continue
-        data[name] = replace(segment.data, early=early)
-    return Conditioning(data, problems, next(iter(recordings.values())).settings)
+        own_null = null if name in TRIANGLE else None
+        condition_slow = conditioners[name] = partial(_gate_slow, low, psd, segment, own_null)
+        with suppress(MissingDataError):
+            data[name] = replace(segment.data, early=condition_slow(slow))
+    return Conditioning(data, problems, next(iter(recordings.values())).settings, conditioners)
 
 
 def _is_filtered(segment: Segment) -> bool:

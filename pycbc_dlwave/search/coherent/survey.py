@@ -31,9 +31,9 @@ FINALISTS = 2
 LATE_SECONDS = 100
 LATE_HZ = 20
 """A simulated signal often starts this late. It is sought so, as well as whole."""
-SUBTRACTED_LOG_BAYES = -1.0
-"""Noise gives this much evidence several times a day. A quieter candidate hides nothing."""
-WEIGHED_LOG_BAYES = -5.0
+SUBTRACTED_LOG_BAYES = 0.5
+"""Noise gives this much evidence about ten times a day. A quieter candidate hides nothing."""
+WEIGHED_LOG_BAYES = -4.0
 """By default, a candidate with less evidence is dropped as noise."""
 MAX_ROUNDS = 4
 REACH_SNR = 14.0
