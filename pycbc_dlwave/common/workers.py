@@ -83,12 +83,13 @@ class Workers(ABC):
 class _Threads(Workers):
     """Threads of this process."""
 
-    def __init__(self) -> None:
+    def __init__(self, waiting: int) -> None:
+        self._waiting = waiting
         self._count = jobs_at_once()
         self._executor = futures.ThreadPoolExecutor(self._count)
 
     def capacity(self) -> int:
-        return self._count
+        return self._count + self._waiting
 
     def submit(self, job: Job) -> futures.Future[Any]:
         return self._executor.submit(job)
@@ -187,11 +188,16 @@ def _connect(address: str) -> Iterator[Workers]:
 
 
 @contextmanager
-def workers(processes: int = 1, scheduler: str | None = None) -> Iterator[Workers]:
-    """Yield threads of this process, that many new processes, or a Dask scheduler's cluster."""
+def workers(
+    processes: int = 1, scheduler: str | None = None, *, read_ahead: bool = False
+) -> Iterator[Workers]:
+    """Yield threads of this process, that many new processes, or a Dask scheduler's cluster.
+
+    With ``read_ahead``, threads too have a job waiting, so that none idles while the next is made.
+    """
     if scheduler:
         with _connect(scheduler) as cluster:
             yield cluster
     else:
-        with closing(_Processes(processes) if processes > 1 else _Threads()) as pool:
+        with closing(_Processes(processes) if processes > 1 else _Threads(int(read_ahead))) as pool:
             yield pool

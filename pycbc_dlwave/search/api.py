@@ -132,7 +132,7 @@ def scan(
         )
         for chunk in reader.chunks()
     ]
-    with workers(min(processes, len(jobs)), scheduler) as pool:
+    with workers(min(processes, len(jobs)), scheduler, read_ahead=True) as pool:
         outcomes = run_jobs(reader, jobs, checkpoint, pool, progress=progress)
     _report_skipped(detectors, outcomes)
 

@@ -12,9 +12,9 @@ RANKING_OFFSET = 28.0
 """A typical candidate's log Bayes factor lies this far below half of its squared SNR. With it
 added, the ranking reads as an SNR."""
 SCAN_NOISE = FalseAlarmFit(log_rate=RANKING_OFFSET + 3.0, slope=0.5)
-EARLY_WARNING_NOISE = FalseAlarmFit(log_rate=RANKING_OFFSET + 3.0, slope=0.5)
-"""False alarms a day in Gaussian noise, from ``benchmarks/calibrate.py``. Through its priors a
-Bayes factor has paid for the templates, so one tail serves every band and network."""
+EARLY_WARNING_NOISE = FalseAlarmFit(log_rate=RANKING_OFFSET + 4.7, slope=0.5)
+"""False alarms a day in Gaussian noise, as ``benchmarks/calibrate.py`` describes. Through its
+priors a Bayes factor has paid for the templates, so one tail serves every band and network."""
 COMMON_RANKING = 7.1
 """Noise passes this a few hundred times a day, so a background's count there measures its level."""
 TRUSTED_COUNT = 5.0

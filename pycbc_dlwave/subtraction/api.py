@@ -128,7 +128,7 @@ def subtract(
     reader = replace(
         reader, slow_seconds=max((job.slow_seconds or 0 for job in jobs), default=SLOW_SECONDS)
     )
-    with workers(min(processes, len(jobs)), scheduler) as pool:
+    with workers(min(processes, len(jobs)), scheduler, read_ahead=True) as pool:
         parts = run_jobs(reader, jobs, checkpoint, pool, progress=progress)
     del reader  # It holds hours of strain.
     empty = Catalogue(

@@ -12,7 +12,7 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError, MissingDataError
 from pycbc_dlwave.conditioning.early import EARLY_HIGH_HZ, WELCH_SECONDS, whiten_early
 from pycbc_dlwave.conditioning.glitches import Excess, find_excess
-from pycbc_dlwave.conditioning.multiband import Conditioned
+from pycbc_dlwave.conditioning.multiband import Conditioned, Weighting
 from pycbc_dlwave.conditioning.screening import outline
 from pycbc_dlwave.conditioning.whitening import DEEP_HZ, clear
 from pycbc_dlwave.detection.event import choose_band
@@ -81,7 +81,15 @@ class _LoudMergers:
 
 def _gate(name: str, strain: Strain, mergers: Span, settings: Settings) -> Segment:
     segment = condition(strain, mergers, settings)
-    return find_signals({name: segment}, _LoudMergers()).segments[name]
+    gated = find_signals({name: segment}, _LoudMergers()).segments[name]
+    return replace(gated, data=_lightened(gated.data))
+
+
+def _lightened(data: Conditioned) -> Conditioned:
+    """Return the same data without the series and the filters that gating has made of them."""
+    whitened = replace(data.whitened, whitener=replace(data.whitener))
+    weighting = Weighting(whitened.whitener, data.weighting.strain_at_1_hz)
+    return replace(data, whitened=whitened, weighting=weighting)
 
 
 def _slow_excess(data: Conditioned, late_start: float) -> Excess:
@@ -219,7 +227,7 @@ def condition_network(recordings: Mapping[str, Recording], mergers: Span) -> Con
         own_null = null if name in TRIANGLE else None
         condition_slow = conditioners[name] = partial(_gate_slow, low, psd, segment, own_null)
         with suppress(MissingDataError):
-            data[name] = replace(segment.data, early=condition_slow(slow))
+            data[name] = replace(segment.data, early=_lightened(condition_slow(slow)))
     return Conditioning(data, problems, next(iter(recordings.values())).settings, conditioners)
 
 

@@ -91,7 +91,7 @@ class NetworkData:
         layout = layout_of(family, transforms)
 
         scales = np.array([each.strain_scale for each in late])
-        units = np.array([each.weighting.strain_at_1_hz for each in late])
+        units = np.array([each.weighting.unit or each.weighting.strain_at_1_hz for each in late])
         if np.isnan(scales).any():
             geometry = geometry.untied()
         else:
@@ -114,7 +114,7 @@ class NetworkData:
 
     def _fill(self, detector: int, transform: int, data: Conditioned) -> None:
         layout = self.layout
-        whitener = data.whitener
+        whitener = replace(data.whitener)  # So that its tables are freed afterwards.
         indices = [index for index, band in enumerate(layout.bands) if band.transform == transform]
         weighting = Weighting(whitener, self.units[detector])
         lead = data.strain.start_time - self.origin - layout.starts[indices[0]]
