@@ -13,6 +13,7 @@ from measuring import run_command
 
 import pycbc_dlwave
 from pycbc_dlwave.family.basis import longest_seconds
+from pycbc_dlwave.family.calibration import SECONDS_PER_DAY
 from pycbc_dlwave.io.noise_curves import EINSTEIN_TELESCOPE, model_curve
 from pycbc_dlwave.search.coherent.waveform import Waveform
 from pycbc_dlwave.simulation.events import ET_POPULATION, Event
@@ -33,6 +34,8 @@ SAME_CHIRP_MASS = 0.01
 NEAR_SECONDS = 5.0
 NEAR_CHIRP_MASS = 0.1
 """A second trigger this near an injection counts as reporting it twice."""
+RATES = (1, 3, 10, 30, 100)
+"""False alarms a day."""
 SNR_EDGES = (8, 9, 10, 12, np.inf)
 _PLACE = ("ra", "dec", "polarization", "coa_phase", "distance", "redshift", "f_ref")
 
@@ -117,6 +120,22 @@ def score_subtraction(path: Path, injections: dict[str, np.ndarray], start_time:
     )
 
 
+def score_rescan(
+    again: pycbc_dlwave.Triggers, first: pycbc_dlwave.Triggers, injections: dict[str, np.ndarray]
+) -> None:
+    """Print what the cleaned frames give at each rate, beside what noise should."""
+    events = again.events
+    days = again.searched["E1"][0].duration / SECONDS_PER_DAY
+    is_injected = matches(events, injections, SAME_SECONDS, SAME_CHIRP_MASS).any(axis=1)
+    is_repeat = (abs(events["time"][:, None] - first.events["time"]) < NEAR_SECONDS).any(axis=1)
+    for rate in RATES:
+        is_rare = events["false_alarm_rate"] <= rate
+        print(
+            f"under {rate} a day, for {rate * days:.1f}: {np.sum(is_rare & ~is_injected)} false and "
+            f"{np.sum(is_rare & is_injected)} true; {np.sum(is_rare & is_repeat)} at subtracted times"
+        )
+
+
 def loud_signals(snr: float, count: int, seed: int) -> None:
     """Scan and subtract sources of one SNR, each in its own noise, and print what they leave."""
     psds = dict.fromkeys(DETECTORS, model_curve(EINSTEIN_TELESCOPE))
@@ -178,15 +197,9 @@ def main() -> None:
     if "rescan" in options.steps:
         again = options.output / "again.hdf"
         words = "--frame-files", *(cleaned / path.name for path in frames), "--output-file", again
+        words += "--false-alarm-rate", max(RATES)
         timed(seconds, "pycbc_dlwave_scan", *words)
-        events = pycbc_dlwave.read(again).events
-        injected = matches(events, injections, SAME_SECONDS, SAME_CHIRP_MASS).any(axis=1).sum()
-        first = pycbc_dlwave.read(triggers).events
-        repeated = np.sum(abs(events["time"][:, None] - first["time"]) < NEAR_SECONDS)
-        print(
-            f"the cleaned frames give {len(events)} triggers; {repeated} at subtracted signals, "
-            f"and {injected} at injections"
-        )
+        score_rescan(pycbc_dlwave.read(again), pycbc_dlwave.read(triggers), injections)
     if "loud" in options.steps:
         loud_signals(LOUD_SNR, options.loud_sources, seed=2027)
 

@@ -142,7 +142,9 @@ class ChunkReader:
                 if any(map(Span(start, end).widened(2 * SHARED_SECONDS).overlaps, cores)):
                     yield Chunk(self._in_whole_seconds(needed), Span(start, end))
 
-    def read(self, span: Span, slow_seconds: int | None = None) -> dict[str, Recording]:
+    def read(
+        self, span: Span, slow_seconds: int | None = None, sample_rate: int | None = None
+    ) -> dict[str, Recording]:
         """Return the detectors that have any strain in a chunk's span."""
         earlier = Span(span.end - (slow_seconds or self.slow_seconds), span.end)
         slow_span = self._in_whole_seconds(
@@ -153,7 +155,9 @@ class ChunkReader:
         for name, detector in self.detectors.items():
             if common_spans(detector.usable_spans(), [span]):
                 slow = self._slow[name].read(slow_span) if is_long else None
-                strain = self._fast[name].read(span)
+                fast = replace(detector, source=self._fast[name])
+                fast = fast.thinned(sample_rate) if sample_rate else fast
+                strain = fast.source.read(span)
                 if not np.isnan(strain.samples).all():
-                    recordings[name] = Recording(strain, slow, detector.settings)
+                    recordings[name] = Recording(strain, slow, fast.settings)
         return recordings

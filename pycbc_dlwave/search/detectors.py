@@ -13,7 +13,7 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike, make_settings
 from pycbc_dlwave.detection.selection import MIN_SECONDS, check_source, islands
-from pycbc_dlwave.detection.settings import Settings
+from pycbc_dlwave.detection.settings import HIGHEST_HZ, USABLE_SHARE_OF_NYQUIST, Settings
 from pycbc_dlwave.io.choices import choose_entry
 from pycbc_dlwave.io.detectors import as_network
 from pycbc_dlwave.io.segments import SegmentList, read_segments
@@ -83,14 +83,15 @@ class Detector:
             f"{describe_spans(self.segments)}, and the strain at {describe_spans(held)}"
         )
 
-    def thinned(self, sample_rate: int, highest: float) -> "Detector":
+    def thinned(self, sample_rate: int, highest: float = HIGHEST_HZ) -> "Detector":
         """Resample faster strain, and end the band at a frequency at most."""
-        rate = self.source.sample_rate
-        high = min(self.settings.wanted_band(rate).high, highest)
+        source = self.source
+        high = min(self.settings.wanted_band(source.sample_rate).high, highest)
+        if source.sample_rate > sample_rate and source.sample_rate % sample_rate == 0:
+            source = resampled(source, sample_rate)
+            high = min(high, round(USABLE_SHARE_OF_NYQUIST * sample_rate / 2))
         settings = replace(self.settings, high_frequency_cutoff=high)
-        if rate <= sample_rate or rate % sample_rate:
-            return replace(self, settings=settings)
-        return replace(self, source=resampled(self.source, sample_rate), settings=settings)
+        return replace(self, source=source, settings=settings)
 
 
 def open_detectors(

@@ -24,6 +24,8 @@ class Job(NamedTuple, Generic[Outcome]):
     work: Callable[[Mapping[str, Recording]], Outcome]
     choices: object
     slow_seconds: int | None = None
+    sample_rate: int | None = None
+    """Faster strain is resampled to this."""
 
 
 def run_jobs(
@@ -41,8 +43,8 @@ def run_jobs(
     bar = tqdm(total=total, unit="s", unit_scale=True, disable=None if progress else True)
 
     def waiting() -> Iterator[tuple[Chunk, Callable[[], Outcome]]]:
-        for chunk, work, choices, slow_seconds in jobs:
-            recordings = reader.read(chunk.span, slow_seconds)
+        for chunk, work, choices, slow_seconds, sample_rate in jobs:
+            recordings = reader.read(chunk.span, slow_seconds, sample_rate)
             if recordings and checkpoint:
                 paths[chunk] = checkpoint.path(recordings, chunk.mergers, choices)
                 earlier = checkpoint.load(paths[chunk])

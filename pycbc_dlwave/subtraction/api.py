@@ -12,7 +12,6 @@ from pycbc_dlwave.common.files import PathLike, check_output
 from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.workers import workers
 from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike
-from pycbc_dlwave.detection.settings import HIGHEST_HZ
 from pycbc_dlwave.family.file import family_of
 from pycbc_dlwave.io.detectors import is_network, open_network
 from pycbc_dlwave.io.series import Series
@@ -120,9 +119,7 @@ def subtract(
     if catalogue_file:
         check_output(catalogue_file, files)
 
-    reader = ChunkReader(
-        {name: x.thinned(FITTED_RATE, HIGHEST_HZ) for name, x in detectors.items()}
-    )
+    reader = ChunkReader({name: x.thinned(FITTED_RATE) for name, x in detectors.items()})
     jobs, expected = plan_fits(triggers, reader)
     _check_times(triggers, reader, expected)
     reader = replace(

@@ -11,7 +11,6 @@ from tqdm import tqdm
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import check_output
-from pycbc_dlwave.common.workers import workers
 from pycbc_dlwave.io import formats
 from pycbc_dlwave.io.frames import frame_name, list_channels, rewrite_frames, write_frame
 from pycbc_dlwave.search.detectors import Detector
@@ -90,24 +89,22 @@ def write_outputs(
             checkpoint / f"frame-{hashlib.sha256(repr((fits, output, state)).encode()).hexdigest()}"
         )
 
-    def job(output: Output) -> Callable[[], None]:
+    def write(output: Output) -> None:
         changes = {}
         for name in output.detectors:
             source, settings = detectors[name].source, detectors[name].settings
             change = partial(catalogue.take_from, name, noise_free=settings.noise_free)
             changes[source.channel if ":" in source.channel else f"{name}:STRAIN"] = change
         if isinstance(output.origin, Path):
-            return partial(rewrite_frames, output.origin, output.path, changes)
-        return partial(_write_new, output.path, source.read(output.origin), changes)
+            rewrite_frames(output.origin, output.path, changes)
+        else:
+            _write_new(output.path, source.read(output.origin), changes)
 
     checkpoint.mkdir(exist_ok=True)
     left = [output for output in outputs if not (marker(output).exists() and output.path.exists())]
-    with workers() as pool:
-        written = pool.run((output, job(output)) for output in left)
-        for output, _ in tqdm(
-            written, total=len(left), unit="frame", disable=None if progress else True
-        ):
-            marker(output).touch()
+    for output in tqdm(left, unit="frame", disable=None if progress else True):
+        write(output)
+        marker(output).touch()
     for path in checkpoint.glob("frame-*"):
         path.unlink()
 

@@ -23,6 +23,9 @@ from pycbc_dlwave.types.span import Span
 
 logger = logging.getLogger(__name__)
 
+LOUD_SNR = 40.0
+QUIET_RATE = 2048
+"""A quieter signal has an SNR under 2 above what this rate holds, and is fitted at it."""
 SLOW_STEP_SECONDS = 1024
 """Slow strain is a multiple of this long, with its padding."""
 
@@ -66,7 +69,8 @@ def plan_fits(triggers: Triggers, reader: ChunkReader) -> tuple[list[Job[Catalog
         near = replace(triggers, series={}, psds={}, background=np.empty(0)).select(sounds | is_own)
         own = is_own[sounds | is_own]
         work = partial(_fit, chunk.mergers, near, own, tuple(reader.detectors))
-        jobs.append(Job(chunk, work, (_digest(near), own.tolist()), seconds))
+        rate = None if near.events["snr"][own].max() > LOUD_SNR else QUIET_RATE
+        jobs.append(Job(chunk, work, (_digest(near), own.tolist()), seconds, rate))
         count += int(is_own.sum())
     return jobs, count
 
