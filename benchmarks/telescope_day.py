@@ -130,9 +130,10 @@ def score_rescan(
     is_repeat = (abs(events["time"][:, None] - first.events["time"]) < NEAR_SECONDS).any(axis=1)
     for rate in RATES:
         is_rare = events["false_alarm_rate"] <= rate
+        false, true, repeats = (np.sum(is_rare & x) for x in (~is_injected, is_injected, is_repeat))
         print(
-            f"under {rate} a day, for {rate * days:.1f}: {np.sum(is_rare & ~is_injected)} false and "
-            f"{np.sum(is_rare & is_injected)} true; {np.sum(is_rare & is_repeat)} at subtracted times"
+            f"under {rate} a day, for {rate * days:.1f}: {false} false and {true} true; "
+            f"{repeats} at subtracted times"
         )
 
 

@@ -1,9 +1,11 @@
 """What every executable shares: common options, the environment, and plain errors."""
 
 import argparse
+import ctypes
 import logging
 import math
 import os
+import platform
 import re
 import shlex
 import signal
@@ -37,6 +39,7 @@ MAX_SNR = 1e5
 INTERRUPTED_STATUS = 128 + signal.SIGINT
 """As a shell reports it."""
 _NO_GPU = "-1"
+_M_ARENA_MAX = -8
 
 
 def at_least(least: Number) -> Callable[[str], Number]:
@@ -148,6 +151,12 @@ def run(
 def share_cores_among_jobs() -> None:
     """Keep jobs that run side by side from each splitting its operations over every core."""
     os.environ[OPERATION_VARIABLE] = str(usable_cores() // jobs_at_once())
+
+
+def share_memory_among_jobs() -> None:
+    """Have glibc's threads share one heap. Otherwise each keeps the most that it ever used."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _limit_threads(count: int | None) -> None:

@@ -5,7 +5,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from pycbc_dlwave.cli import inputs
-from pycbc_dlwave.cli.program import check_outputs, new_parser, run, share_cores_among_jobs, within
+from pycbc_dlwave.cli.program import (
+    check_outputs,
+    new_parser,
+    run,
+    share_cores_among_jobs,
+    share_memory_among_jobs,
+    within,
+)
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.hdf import check_hdf_name
 from pycbc_dlwave.common.provenance import provenance
@@ -119,6 +126,7 @@ def _scan(
     from pycbc_dlwave.search.api import scan
 
     share_cores_among_jobs()
+    share_memory_among_jobs()
     files = [name for source in sources.values() for name in inputs.input_files(options, source)]
     check_outputs([options.output_file, options.plot_file], files, [options.plot_file])
     rate = options.false_alarm_rate

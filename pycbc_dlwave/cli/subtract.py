@@ -5,7 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pycbc_dlwave.cli import inputs
-from pycbc_dlwave.cli.program import new_parser, run, share_cores_among_jobs
+from pycbc_dlwave.cli.program import (
+    new_parser,
+    run,
+    share_cores_among_jobs,
+    share_memory_among_jobs,
+)
 from pycbc_dlwave.cli.scan import add_running_options, add_segment_option, sort_segment_files
 
 
@@ -35,6 +40,7 @@ def _subtract(options: argparse.Namespace) -> None:
     from pycbc_dlwave.subtraction.api import CATALOGUE_FILE, subtract
 
     share_cores_among_jobs()
+    share_memory_among_jobs()
     sources = as_network(options.frame_files, options.channel_name)
     catalogue = subtract(
         sources,

@@ -119,7 +119,8 @@ class ChunkReader:
             for name, each in self.detectors.items()
         }
 
-    def _in_whole_seconds(self, span: Span) -> Span:
+    def in_whole_seconds(self, span: Span) -> Span:
+        """Widen a span to whole seconds from the first usable time."""
         start, end = span.shifted(-self._whole.start)
         # Rounding of GPS times must not add a second.
         seconds = Span(math.floor(round(start, 3)), math.ceil(round(end, 3)))
@@ -140,14 +141,14 @@ class ChunkReader:
                     max(start + margins.start, span.start), min(end + margins.end, span.end)
                 )
                 if any(map(Span(start, end).widened(2 * SHARED_SECONDS).overlaps, cores)):
-                    yield Chunk(self._in_whole_seconds(needed), Span(start, end))
+                    yield Chunk(self.in_whole_seconds(needed), Span(start, end))
 
     def read(
         self, span: Span, slow_seconds: int | None = None, sample_rate: int | None = None
     ) -> dict[str, Recording]:
         """Return the detectors that have any strain in a chunk's span."""
         earlier = Span(span.end - (slow_seconds or self.slow_seconds), span.end)
-        slow_span = self._in_whole_seconds(
+        slow_span = self.in_whole_seconds(
             Span(common_spans(self.spans, [earlier])[0].start, span.end)
         )
         is_long = self.family.holds_whole_signals and slow_span.duration >= LEAST_SLOW_SECONDS

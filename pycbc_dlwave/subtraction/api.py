@@ -1,7 +1,7 @@
 """Take a scan's signals out of the strain."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,10 +9,11 @@ from typing import Any, Unpack
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike, check_output
+from pycbc_dlwave.common.hdf import check_hdf_name
 from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.common.workers import workers
 from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike
-from pycbc_dlwave.family.file import family_of
+from pycbc_dlwave.family.file import FamilyLike, family_of
 from pycbc_dlwave.io.detectors import is_network, open_network
 from pycbc_dlwave.io.series import Series
 from pycbc_dlwave.search.checkpoint import Checkpoint
@@ -91,56 +92,87 @@ def subtract(
     >>> pycbc_dlwave.subtract(frames, "triggers.hdf", output_dir="cleaned")  # doctest: +SKIP
     """
     check_workers(processes, scheduler)
-    trigger_files = []
-    if isinstance(triggers, str | os.PathLike):
-        trigger_files.append(str(Path(triggers).absolute()))
-        triggers = read_triggers(triggers, family_of(triggers, options.get("family")))
-    if not isinstance(triggers, Triggers):
-        raise InputError(
-            f"the triggers are a {type(triggers).__name__}; give what scan returned, or its file"
-        )
+    trigger_files = (
+        [str(Path(triggers).absolute())] if isinstance(triggers, str | os.PathLike) else []
+    )
+    triggers = _open_triggers(triggers, options.get("family"))
     options["family"] = triggers.family
     detectors = open_detectors(strain, psd, channel=channel, segments=segments, **options)
     triggers = _under_names(triggers, list(detectors))
     files = [*trigger_files, *input_files(detectors.values())]
+    fit = partial(_fit_all, detectors, triggers, files, processes, scheduler, progress=progress)
+    if output_dir is not None:
+        return _to_frames(
+            detectors, triggers, fit, files, Path(output_dir), catalogue_file, progress=progress
+        )
 
-    checkpoint = None
-    if output_dir is None:
-        _check_fits_in_memory(detectors)
-    else:
-        from pycbc_dlwave.subtraction.frames import plan_outputs, write_outputs
-
-        folder = Path(output_dir)
-        outputs = plan_outputs(detectors, folder, files)
-        catalogue_file = catalogue_file or folder / CATALOGUE_FILE
-        read = partial(read_catalogue, family=triggers.family)
-        checkpoint = Checkpoint(folder / f"{CATALOGUE_FILE}.checkpoint", read, write_catalogue)
-        folder.mkdir(parents=True, exist_ok=True)
+    _check_fits_in_memory(detectors)
     if catalogue_file:
+        check_hdf_name(catalogue_file)
         check_output(catalogue_file, files)
-
-    reader = ChunkReader({name: x.thinned(FITTED_RATE) for name, x in detectors.items()})
-    jobs, expected = plan_fits(triggers, reader)
-    _check_times(triggers, reader, expected)
-    reader = replace(
-        reader, slow_seconds=max((job.slow_seconds or 0 for job in jobs), default=SLOW_SECONDS)
-    )
-    with workers(min(processes, len(jobs)), scheduler, read_ahead=True) as pool:
-        parts = run_jobs(reader, jobs, checkpoint, pool, progress=progress)
-    del reader  # It holds hours of strain.
-    empty = Catalogue(
-        triggers.events[:0], tuple(detectors), [], provenance(input_files=files), triggers.family
-    )
-    catalogue = join_fits(empty, parts.values(), expected)
-
-    if checkpoint:
-        write_outputs(outputs, detectors, catalogue, checkpoint.folder, progress=progress)
+    catalogue = fit(None)
     if catalogue_file:
         catalogue.write(catalogue_file)
-    if checkpoint:
-        checkpoint.clear()
-        return catalogue
     return _cleaned(strain, channel, detectors, catalogue)
+
+
+def _open_triggers(triggers: object, family: FamilyLike | None) -> Triggers:
+    if isinstance(triggers, str | os.PathLike):
+        return read_triggers(triggers, family_of(triggers, family))
+    if not isinstance(triggers, Triggers):
+        raise InputError(
+            f"the triggers are a {type(triggers).__name__}; give what scan returned, or its file"
+        )
+    return triggers
+
+
+def _fit_all(
+    detectors: Mapping[str, Detector],
+    triggers: Triggers,
+    files: list[str],
+    processes: int,
+    scheduler: str | None,
+    checkpoint: Checkpoint[Catalogue] | None,
+    *,
+    progress: bool,
+) -> Catalogue:
+    reader = ChunkReader({name: each.thinned(FITTED_RATE) for name, each in detectors.items()})
+    jobs, expected = plan_fits(triggers, reader)
+    _check_times(triggers, reader, expected)
+    longest = max((job.slow_seconds or 0 for job in jobs), default=SLOW_SECONDS)
+    reader = replace(reader, slow_seconds=longest)
+    with workers(min(processes, len(jobs)), scheduler, read_ahead=True) as pool:
+        parts = run_jobs(reader, jobs, checkpoint, pool, progress=progress)
+    made_by = provenance(input_files=files)
+    empty = Catalogue(triggers.events[:0], tuple(detectors), [], made_by, triggers.family)
+    return join_fits(empty, parts.values(), expected)
+
+
+def _to_frames(
+    detectors: Mapping[str, Detector],
+    triggers: Triggers,
+    fit: Callable[[Checkpoint[Catalogue]], Catalogue],
+    files: list[str],
+    folder: Path,
+    catalogue_file: PathLike | None,
+    *,
+    progress: bool,
+) -> Catalogue:
+    """Check the outputs, fit the signals, and write the frames and then the catalogue."""
+    from pycbc_dlwave.subtraction.frames import plan_outputs, write_outputs
+
+    outputs = plan_outputs(detectors, folder, files)
+    folder.mkdir(parents=True, exist_ok=True)
+    catalogue_file = catalogue_file or folder / CATALOGUE_FILE
+    check_hdf_name(catalogue_file)
+    check_output(catalogue_file, files)
+    read = partial(read_catalogue, family=triggers.family)
+    checkpoint = Checkpoint(folder / f"{CATALOGUE_FILE}.checkpoint", read, write_catalogue)
+    catalogue = fit(checkpoint)
+    write_outputs(outputs, detectors, catalogue, checkpoint.folder, progress=progress)
+    catalogue.write(catalogue_file)
+    checkpoint.clear()
+    return catalogue
 
 
 def _under_names(triggers: Triggers, detectors: list[str]) -> Triggers:

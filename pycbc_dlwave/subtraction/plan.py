@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -13,13 +13,14 @@ from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.words import counted
 from pycbc_dlwave.conditioning.low_frequency import DEFAULT_LOWS
 from pycbc_dlwave.conditioning.whitening import PADDING_SECONDS
+from pycbc_dlwave.detection.selection import Chunk
 from pycbc_dlwave.detection.whole_signal import LONG_SECONDS
 from pycbc_dlwave.family.basis import longest_seconds
-from pycbc_dlwave.search.chunks import ChunkReader, Recording, merges_in
+from pycbc_dlwave.search.chunks import ChunkReader, Recording, merges_in, scan_margins
 from pycbc_dlwave.search.jobs import Job
 from pycbc_dlwave.search.result import Triggers
 from pycbc_dlwave.subtraction.result import Catalogue
-from pycbc_dlwave.types.span import Span
+from pycbc_dlwave.types.span import Span, common_spans
 
 logger = logging.getLogger(__name__)
 
@@ -45,32 +46,44 @@ def first_times(triggers: Triggers, reader: ChunkReader) -> np.ndarray:
     return triggers.events["time"] - seconds
 
 
-def plan_fits(triggers: Triggers, reader: ChunkReader) -> tuple[list[Job[Catalogue]], int]:
-    """Return a job for each chunk with signals of its own, and how many those are in all.
+def _share_out(triggers: Triggers, reader: ChunkReader) -> Iterator[tuple[Chunk, np.ndarray, bool]]:
+    """Yield chunks, each with a mask of its own signals, and whether those are loud.
 
-    A signal belongs to the last chunk that it sounds in, which as a rule holds its merger.
+    A signal belongs to the last chunk that it sounds in, which as a rule holds its merger. A loud
+    one has a short chunk to itself, since its higher rate takes more memory.
     """
     chunks = list(reader.chunks())
     times = triggers.events["time"]
     starts = first_times(triggers, reader)
     owners = np.searchsorted([chunk.mergers.start for chunk in chunks], times, "right") - 1
-    jobs = []
-    count = 0
     for index, chunk in enumerate(chunks):
         is_own = (owners == index) & (starts < chunk.mergers.end)
-        if not is_own.any():
-            continue
-        needed = chunk.span.end - min(starts[is_own].min(), chunk.span.start) + PADDING_SECONDS
+        is_loud = is_own & (triggers.events["snr"] > LOUD_SNR) & merges_in(times, chunk.mergers)
+        for row in np.flatnonzero(is_loud):
+            (span,) = common_spans([scan_margins(reader.family).shifted(times[row])], [chunk.span])
+            own = Chunk(reader.in_whole_seconds(span), Span(times[row], times[row]))
+            yield own, np.arange(len(times)) == row, True
+        if (is_own & ~is_loud).any():
+            yield chunk, is_own & ~is_loud, False
+
+
+def plan_fits(triggers: Triggers, reader: ChunkReader) -> tuple[list[Job[Catalogue]], int]:
+    """Return the jobs that fit the signals which sound in the strain, and how many those are."""
+    times = triggers.events["time"]
+    starts = first_times(triggers, reader)
+    light = replace(triggers, series={}, psds={}, background=np.empty(0))
+    jobs = []
+    count = 0
+    for chunk, is_own, is_loud in _share_out(triggers, reader):
+        start, end = chunk.span
+        needed = end - min(starts[is_own].min(), start) + PADDING_SECONDS
         steps = math.ceil(min(needed, LONG_SECONDS.end) / SLOW_STEP_SECONDS)
         seconds = steps * SLOW_STEP_SECONDS - PADDING_SECONDS
-        sounds = merges_in(times, Span(chunk.span.end - seconds, math.inf)) & (
-            starts < chunk.span.end
-        )
-        near = replace(triggers, series={}, psds={}, background=np.empty(0)).select(sounds | is_own)
-        own = is_own[sounds | is_own]
-        work = partial(_fit, chunk.mergers, near, own, tuple(reader.detectors))
-        rate = None if near.events["snr"][own].max() > LOUD_SNR else QUIET_RATE
-        jobs.append(Job(chunk, work, (_digest(near), own.tolist()), seconds, rate))
+        sounds = is_own | ((times > end - seconds) & (starts < end))
+        near = light.select(sounds)
+        work = partial(_fit, chunk.mergers, near, is_own[sounds], tuple(reader.detectors))
+        choices = _digest(near), is_own[sounds].tolist()
+        jobs.append(Job(chunk, work, choices, seconds, None if is_loud else QUIET_RATE))
         count += int(is_own.sum())
     return jobs, count
 
@@ -105,4 +118,6 @@ def join_fits(empty: Catalogue, parts: Iterable[Catalogue], expected: int) -> Ca
     if len(events) < expected:
         missing = counted(expected - len(events), "trigger")
         logger.warning("the strain does not hold the signals of %s, so those are left out", missing)
-    return replace(empty, events=events, fits=[fit for part in parts for fit in part.fits])
+    fits = [fit for part in parts for fit in part.fits]
+    order = np.argsort(events["time"], kind="stable")
+    return replace(empty, events=events[order], fits=[fits[row] for row in order])
