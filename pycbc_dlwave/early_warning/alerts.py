@@ -27,7 +27,7 @@ def inspiral_of(waveform: Waveform, detector: int, span: Span, sample_rate: int)
     return soft_start(Strain(samples, sample_rate, span.start))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Alert:
     """A merger that is on its way. Times are GPS seconds.
 
@@ -107,6 +107,9 @@ class Alert:
         """
         detectors = [each.detector for each in self.observations]
         self.sky_map.write_for(path, detectors, self.merger_time, ())
+
+    def __repr__(self) -> str:
+        return f"<Alert: {self}>"
 
     def __str__(self) -> str:
         text = (

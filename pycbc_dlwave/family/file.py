@@ -34,6 +34,8 @@ SHIPPED_FAMILIES = {
     name: PACKAGE_DATA / f"{name}.hdf" for name in (DEFAULT_FAMILY, WHOLE_SIGNAL_FAMILY)
 }
 """A released family stays here for good, since users' files hold coefficients on its basis."""
+NO_FAMILY = "none"
+"""The stamp of a file that holds no coefficients."""
 FamilyLike = Family | PathLike
 """A family, the name of a shipped one, or a family's file."""
 _ARRAYS = [field.name for field in fields(Family) if field.type is np.ndarray]
@@ -60,6 +62,8 @@ def family_of(path: PathLike, family: FamilyLike | None = None) -> Family:
         return load_family()
     with reading_hdf(path) as file:
         stamp = family_stamp_of(file)
+    if stamp == NO_FAMILY:
+        return load_family()
     name = stamp.rpartition(":")[0]
     if name not in SHIPPED_FAMILIES:
         raise InputError(

@@ -30,6 +30,7 @@ _HOMES = {
     ("astropy", "Time"): "astropy.time",
     ("gwpy", "FrequencySeries"): "gwpy.frequencyseries",
     ("gwpy", "TimeSeries"): "gwpy.timeseries",
+    ("gwpy", "TimeSeriesDict"): "gwpy.timeseries",
     ("pycbc", "FrequencySeries"): "pycbc.types",
     ("pycbc", "TimeSeries"): "pycbc.types",
 }

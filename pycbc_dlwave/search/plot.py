@@ -33,8 +33,8 @@ def plot_triggers(triggers: Triggers) -> Figure:
     return figure
 
 
-def _plain_numbers(axis: Axis) -> None:
-    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+def _plain_numbers(axis: Axis, steps: tuple[float, ...] = (1, 2, 3, 5)) -> None:
+    axis.set_major_locator(ticker.LogLocator(subs=steps))
     axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
     axis.set_minor_formatter(ticker.NullFormatter())
 
@@ -84,5 +84,5 @@ def _draw_counts(axes: Axes, triggers: Triggers, seconds: float) -> None:
         yscale="log",
         ylim=(LEAST_COUNT, 3 * max(len(found), expected[0], 1)),
     )
-    _plain_numbers(axes.xaxis)
+    _plain_numbers(axes.xaxis, (1, 1.2, 1.5, 2, 3, 5, 7, 8))
     axes.legend()

@@ -19,8 +19,8 @@ COMMON_RANKING = 7.1
 """Noise passes this a few hundred times a day, so a background's count there measures its level."""
 TRUSTED_COUNT = 5.0
 """The Gaussian level counts for as much as a background with this many candidates."""
-CHANCE_COUNT = 0.01
-"""A background's count overrules the Gaussian tail where that would give it less often."""
+DOUBT = 0.05
+"""A rate is never so low that it would give the background's own count less often than this."""
 
 
 def ranking_of(log_bayes_factor: np.ndarray | float) -> np.ndarray:
@@ -50,11 +50,9 @@ class Background(NamedTuple):
         return level * SCAN_NOISE.rate(ranking)
 
     def rate(self, ranking: np.ndarray) -> np.ndarray:
-        """Return the false alarms a day: that tail, or the count if that is clearly higher."""
-        days = self.seconds / SECONDS_PER_DAY
-        counts = self.louder_than(self.ranking)
-        # The chance of at least so many, for a Poisson count.
-        is_excess = special.gammainc(counts, self._fitted(self.ranking) * days) < CHANCE_COUNT
-        counted = np.append(counts * is_excess / max(days, np.finfo(float).tiny), 0)
-        counted = np.maximum.accumulate(counted[::-1])[::-1]
-        return np.maximum(self._fitted(ranking), counted[np.searchsorted(self.ranking, ranking)])
+        """Return the false alarms a day: that tail, or more if the background's count shows it."""
+        counts = self.louder_than(ranking)
+        least_mean = special.gammaincinv(np.maximum(counts, 1), DOUBT) * (counts > 0)
+        return np.maximum(
+            self._fitted(ranking), least_mean * SECONDS_PER_DAY / max(self.seconds, 1)
+        )

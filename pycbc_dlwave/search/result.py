@@ -1,6 +1,6 @@
 """What a scan returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -114,20 +114,26 @@ class Triggers:
     def __len__(self) -> int:
         return len(self.events)
 
-    def select(self, rows: np.ndarray) -> "Triggers":
+    def select(self, rows: np.ndarray | Sequence[int] | int) -> "Triggers":
         """Return some of the events, with their triggers and series.
 
         Parameters
         ----------
         rows
-            Rows of `events`, or a mask such as ``triggers.events["snr"] > 12``.
+            One or more rows of `events`, or a mask such as ``triggers.events["snr"] > 12``.
 
         Returns
         -------
         Triggers
-            With those events, in that order.
+            With those events, in order of time.
+
+        Raises
+        ------
+        IndexError
+            If there is no such row.
         """
-        chosen = np.arange(len(self))[rows if len(rows) else []]
+        chosen = np.unique(np.arange(len(self))[rows if np.size(rows) else []])
+        chosen = chosen[np.argsort(self.events["time"][chosen], kind="stable")]
         places = np.full(len(self), -1)
         places[chosen] = np.arange(len(chosen))
         tables = {}

@@ -8,6 +8,7 @@ import numpy as np
 
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.hdf import create_hdf, write_arrays, write_label
+from pycbc_dlwave.family.file import NO_FAMILY
 from pycbc_dlwave.simulation.mock_data import START_HZ, Injection
 from pycbc_dlwave.simulation.population import PARAMETERS
 
@@ -36,8 +37,8 @@ def write_injections(
         "optimal_snr": np.linalg.norm(snrs, axis=1),
         **{f"optimal_snr_{name}": own for name, own in zip(detectors, snrs.T, strict=True)},
     }
-    # It holds no coefficients, so it has no family. PyCBC takes every dataset for a parameter.
-    with create_hdf(path, KIND, FORMAT_VERSION, "none") as file:
+    # PyCBC takes every dataset for a parameter.
+    with create_hdf(path, KIND, FORMAT_VERSION, NO_FAMILY) as file:
         write_arrays(file, columns)
         write_label(file, "provenance", json.dumps(provenance))
         file.attrs["injtype"] = "cbc"

@@ -15,7 +15,7 @@ from pycbc_dlwave.common.workers import workers
 from pycbc_dlwave.detection.options import AnalysisOptions, PsdLike, StrainLike
 from pycbc_dlwave.family.file import FamilyLike, family_of
 from pycbc_dlwave.io.detectors import is_network, open_network
-from pycbc_dlwave.io.series import Series
+from pycbc_dlwave.io.series import Series, is_instance
 from pycbc_dlwave.search.checkpoint import Checkpoint
 from pycbc_dlwave.search.chunks import SLOW_SECONDS, ChunkReader
 from pycbc_dlwave.search.detectors import Detector, SegmentsLike, input_files, open_detectors
@@ -162,8 +162,11 @@ def _to_frames(
     from pycbc_dlwave.subtraction.frames import plan_outputs, write_outputs
 
     outputs = plan_outputs(detectors, folder, files)
-    folder.mkdir(parents=True, exist_ok=True)
     catalogue_file = catalogue_file or folder / CATALOGUE_FILE
+    if folder.is_file() or Path(catalogue_file).exists():
+        taken = f"{folder} is a file" if folder.is_file() else f"{catalogue_file} exists already"
+        raise InputError(f"{taken}; name another folder for the cleaned frames")
+    folder.mkdir(parents=True, exist_ok=True)
     check_hdf_name(catalogue_file)
     check_output(catalogue_file, files)
     read = partial(read_catalogue, family=triggers.family)
@@ -188,7 +191,7 @@ def _under_names(triggers: Triggers, detectors: list[str]) -> Triggers:
     return triggers
 
 
-def _check_times(triggers: Triggers, reader: ChunkReader, expected: int) -> None:
+def _check_times(triggers: Triggers, reader: ChunkReader, expected: list[float]) -> None:
     if len(triggers) and not expected:
         times = triggers.events["time"]
         raise InputError(
@@ -218,4 +221,6 @@ def _cleaned(
         samples = source.read(source.span)
         catalogue.take_from(name, samples, noise_free=detectors[name].settings.noise_free)
         cleaned[key] = style.series(samples, copy=False)
-    return cleaned if is_network(strain, channel, opened) else next(iter(cleaned.values()))
+    if not is_network(strain, channel, opened):
+        return next(iter(cleaned.values()))
+    return type(strain)(cleaned) if is_instance(strain, "gwpy", "TimeSeriesDict") else cleaned

@@ -30,6 +30,8 @@ DOWNWARD_STEP = 0.88
 PRESENT_SHARE = 0.7
 PRESENT_SLACK = 1.5
 """A trigger's signal is in these data if they give this share of its SNR, less that much."""
+LEAST_SNR = 5.0
+"""With less of a signal in these data, a fit would be mostly of their noise."""
 
 
 def _start(fitter: Fitter, triggers: Triggers, event: int) -> Trials:
@@ -57,9 +59,8 @@ def _is_present(found: Conditioning, candidate: Candidate, rows: Mapping[str, np
             share = np.fmin(row["sigmasq"] / rows[name]["sigmasq"].item(), 1)
             expected.append(rows[name]["snr"].item() * np.sqrt(share))
             measured.append(row["snr"])
-    return bool(
-        np.linalg.norm(measured) >= PRESENT_SHARE * np.linalg.norm(expected) - PRESENT_SLACK
-    )
+    least = max(PRESENT_SHARE * np.linalg.norm(expected) - PRESENT_SLACK, LEAST_SNR)
+    return bool(np.linalg.norm(measured) >= least)
 
 
 def _carry_back(fitter: Fitter, candidate: Candidate) -> Candidate:

@@ -16,6 +16,7 @@ from pycbc_dlwave.conditioning.whitening import PADDING_SECONDS
 from pycbc_dlwave.detection.selection import Chunk
 from pycbc_dlwave.detection.whole_signal import LONG_SECONDS
 from pycbc_dlwave.family.basis import longest_seconds
+from pycbc_dlwave.io.choices import list_names
 from pycbc_dlwave.search.chunks import ChunkReader, Recording, merges_in, scan_margins
 from pycbc_dlwave.search.jobs import Job
 from pycbc_dlwave.search.result import Triggers
@@ -67,13 +68,13 @@ def _share_out(triggers: Triggers, reader: ChunkReader) -> Iterator[tuple[Chunk,
             yield chunk, is_own & ~is_loud, False
 
 
-def plan_fits(triggers: Triggers, reader: ChunkReader) -> tuple[list[Job[Catalogue]], int]:
-    """Return the jobs that fit the signals which sound in the strain, and how many those are."""
+def plan_fits(triggers: Triggers, reader: ChunkReader) -> tuple[list[Job[Catalogue]], list[float]]:
+    """Return the jobs that fit the signals which sound in the strain, and those signals' times."""
     times = triggers.events["time"]
     starts = first_times(triggers, reader)
     light = replace(triggers, series={}, psds={}, background=np.empty(0))
     jobs = []
-    count = 0
+    expected = []
     for chunk, is_own, is_loud in _share_out(triggers, reader):
         start, end = chunk.span
         needed = end - min(starts[is_own].min(), start) + PADDING_SECONDS
@@ -84,8 +85,8 @@ def plan_fits(triggers: Triggers, reader: ChunkReader) -> tuple[list[Job[Catalog
         work = partial(_fit, chunk.mergers, near, is_own[sounds], tuple(reader.detectors))
         choices = _digest(near), is_own[sounds].tolist()
         jobs.append(Job(chunk, work, choices, seconds, None if is_loud else QUIET_RATE))
-        count += int(is_own.sum())
-    return jobs, count
+        expected += times[is_own].tolist()
+    return jobs, expected
 
 
 def _digest(triggers: Triggers) -> str:
@@ -106,18 +107,22 @@ def _fit(
     return fit_chunk(recordings, mergers, triggers, is_own, detectors)
 
 
-def join_fits(empty: Catalogue, parts: Iterable[Catalogue], expected: int) -> Catalogue:
+def join_fits(empty: Catalogue, parts: Iterable[Catalogue], expected: list[float]) -> Catalogue:
     """Put the chunks' signals end to end, and say so if any that were expected are not there."""
     parts = [empty, *parts]
     events = np.concatenate([part.events for part in parts])
     if expected and not len(events):
         raise InputError(
-            f"the strain holds the signal of none of the {counted(expected, 'trigger')} at its "
-            "times; give the strain that was scanned, before any subtraction"
+            "the strain holds too little of any trigger's signal to fit it; give the strain that "
+            "was scanned, before any subtraction"
         )
-    if len(events) < expected:
-        missing = counted(expected - len(events), "trigger")
-        logger.warning("the strain does not hold the signals of %s, so those are left out", missing)
+    missing = np.setdiff1d(expected, events["time"])
+    if len(missing):
+        logger.warning(
+            "left out %s, of whose signal the strain holds too little: GPS %s",
+            counted(len(missing), "trigger"),
+            list_names([f"{time:.2f}" for time in missing]),
+        )
     fits = [fit for part in parts for fit in part.fits]
     order = np.argsort(events["time"], kind="stable")
     return replace(empty, events=events[order], fits=[fits[row] for row in order])

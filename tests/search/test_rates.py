@@ -28,8 +28,8 @@ def test_a_background_that_is_five_times_as_busy_gives_five_times_the_rate():
 
 def test_glitches_in_the_background_set_the_rate_up_to_the_loudest_of_them():
     quiet = gaussian_background(0.5)
-    glitchy = Background(np.append(quiet.ranking, [11, 12, 13]), quiet.seconds)
-    assert glitchy.rate(np.array([10, 12.5])) == pytest.approx([6, 2])
+    glitchy = Background(np.append(quiet.ranking, np.linspace(11, 13, 50)), quiet.seconds)
+    assert 75 < glitchy.rate(np.array([10.0])) < 100
     assert glitchy.rate(np.array([14.0])) < 1e-20
 
 

@@ -110,6 +110,7 @@ def test_frames_keep_their_names_and_channels_and_a_stopped_run_resumes(
     assert (status, printed.splitlines()[0]) == (0, "2 signals subtracted from E1, E2, E3")
     assert calls == ["fit_chunk"] + 3 * ["rewrite_frames"]
 
+    assert "exists already" in program("subtract", "--frame-files", *frame_files, *words)[2]
     outputs = [str(folder / path.name) for path in frame_files]
     assert sorted(map(str, folder.iterdir())) == [*outputs, str(folder / "catalogue.hdf")]
     written = read_frame(outputs, "E3:STRAIN", START, START + 256)
@@ -141,8 +142,10 @@ def test_the_input_frames_are_never_overwritten(frame_files, triggers, tmp_path)
 
 
 def test_strain_that_does_not_hold_the_signals_is_refused(cleaned, triggers):
-    with pytest.raises(InputError, match="holds the signal of none of the 2 triggers"):
+    with pytest.raises(InputError, match="holds too little of any trigger's signal"):
         pycbc_dlwave.subtract(cleaned, triggers, progress=False)
+    with pytest.raises(InputError, match="holds too little of any trigger's signal"):
+        pycbc_dlwave.subtract({"E1": cleaned["E1"][: 100 * 2048]}, triggers.select(1))
     with pytest.raises(InputError, match="triggers are of E1, E2, E3, and the strain is of H1"):
         pycbc_dlwave.subtract({"H1": cleaned["E1"]}, triggers)
     with pytest.raises(InputError, match="give what scan returned"):

@@ -31,6 +31,8 @@ FINALISTS = 2
 LATE_SECONDS = 100
 LATE_HZ = 20
 """A simulated signal often starts this late. It is sought so, as well as whole."""
+ONSET_LOG_TRIALS = 3.0
+"""Noise gains up to about this much log evidence from the choice of where a signal starts."""
 SUBTRACTED_LOG_BAYES = 0.5
 """Noise gives this much evidence about ten times a day. A quieter candidate hides nothing."""
 WEIGHED_LOG_BAYES = -4.0
@@ -75,7 +77,9 @@ def polish(fitter: Fitter, candidate: Candidate) -> tuple[Candidate, Waveform]:
         trial = replace(trial, onsets=np.array([find_start(data, candidate.prior, trial)]))
         trial = fitter.settle(trial, WHOLE_BAND, WHOLE_BAND)
     (polished,) = Candidate.measure(Fitter(data), trial)
-    best = max(polished, candidate, key=lambda each: each.rough_log_bayes_factor)
+    gain = polished.rough_log_bayes_factor - candidate.rough_log_bayes_factor
+    has_own_onset = trial.onsets.item() > 0
+    best = polished if gain > ONSET_LOG_TRIALS * has_own_onset else candidate
     return best, fit_waveform(data, best.prior, best.trial)
 
 
