@@ -63,7 +63,8 @@ class Workers(ABC):
             # The timeout lets a cluster that has grown be given more jobs.
             done, _ = futures.wait(running, timeout=1, return_when=futures.FIRST_COMPLETED)
             lost = [each for each in done if isinstance(each.exception(), futures.BrokenExecutor)]
-            for future in done.difference(lost):
+            # In order, so that an error does not lose the results before it.
+            for future in [each for each in running if each in done and each not in lost]:
                 restarts = 0
                 key, _ = running.pop(future)
                 yield key, future.result()

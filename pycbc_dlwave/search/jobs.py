@@ -28,6 +28,14 @@ class Job(NamedTuple, Generic[Outcome]):
     """Faster strain is resampled to this."""
 
 
+def _on_one_blas_thread(
+    work: Callable[[Mapping[str, Recording]], Outcome], recordings: Mapping[str, Recording]
+) -> Outcome:
+    """Hold a cluster's worker to the limit that `run_jobs` sets in this process."""
+    with threadpool_limits(1, "blas"):
+        return work(recordings)
+
+
 def run_jobs(
     reader: ChunkReader,
     jobs: Sequence[Job[Outcome]],
@@ -52,7 +60,7 @@ def run_jobs(
                     logger.info("GPS %s: done earlier", chunk.mergers)
                     outcomes[chunk] = earlier
             if recordings and chunk not in outcomes:
-                yield chunk, partial(work, recordings)
+                yield chunk, partial(_on_one_blas_thread, work, recordings)
             else:
                 bar.update(round(chunk.mergers.duration))
 

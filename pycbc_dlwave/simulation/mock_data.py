@@ -13,8 +13,8 @@ from pycbc_dlwave.conditioning.whitening import ramp
 from pycbc_dlwave.family.post_newtonian import seconds_before_merger
 from pycbc_dlwave.simulation.chirp import make_chirp
 from pycbc_dlwave.simulation.events import ET_MASSES, ET_POPULATION, Event
-from pycbc_dlwave.simulation.network import RISE_SHARE, NetworkSimulator, responses_along, true_psd
-from pycbc_dlwave.simulation.pieces import RINGING_SECONDS, Sweep, strain_of
+from pycbc_dlwave.simulation.network import NetworkSimulator, responses_along, true_psd
+from pycbc_dlwave.simulation.pieces import RINGING_SECONDS, RISE_SHARE, Sweep, strain_of
 from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR, Psd
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain

@@ -15,6 +15,7 @@ from pycbc_dlwave.family.post_newtonian import effective_distance
 from pycbc_dlwave.simulation.chirp import Chirp, make_chirp
 from pycbc_dlwave.simulation.events import Event, Reach
 from pycbc_dlwave.simulation.injection import Score
+from pycbc_dlwave.simulation.pieces import RISE_SHARE
 from pycbc_dlwave.simulation.response import sidereal_time, site
 from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR, FrequencyBand, Psd
 from pycbc_dlwave.types.strain import Strain
@@ -23,8 +24,6 @@ NOISE_LOW_HZ = 2.0
 """Noise has its whole PSD from here up, and fades away in the octave below."""
 MAX_WALL = 1e8
 """At low frequencies a PSD is held to this many times its least, about as real strain's is."""
-RISE_SHARE = 0.004
-"""A signal rises smoothly while its frequency grows by this share."""
 CUT_RISE_SHARE = 0.02
 """One that began before the data rises more slowly, so that it has settled when they start."""
 _RING_CYCLES = 4

@@ -12,6 +12,8 @@ from pycbc_dlwave.conditioning.whitening import ramp
 from pycbc_dlwave.types.psd import DYNAMIC_RANGE_FACTOR
 from pycbc_dlwave.types.span import Span
 
+RISE_SHARE = 0.004
+"""A signal rises smoothly while its frequency grows by this share."""
 BLOCK_SECONDS = 384
 FADE_SECONDS = 32
 MARGIN_SECONDS = 64

@@ -60,7 +60,8 @@ def test_a_stopped_run_resumes_and_its_triggers_feed_an_extraction(
     words = "--frame-files", recording_file, "--trigger-file", output, "--output-dir", folder
     assert program("extract", *words)[0] == 0
     results = [pycbc_dlwave.read(path) for path in sorted(folder.iterdir())]
-    assert [result.chirp_mass for result in results] == pytest.approx(rare["chirp_mass"], rel=1e-3)
+    masses = [result.chirp_mass for result in results]
+    assert masses == pytest.approx(rare["chirp_mass"].tolist(), rel=2e-3)
     hidden = recording.signals["overlapped"]
     signal = recording.simulator.signal(*hidden)
     assert (

@@ -13,7 +13,20 @@ from distributed import Client
 import pycbc_dlwave
 from pycbc_dlwave.search.api import _search
 
-pytestmark = pytest.mark.usefixtures("short_chunks")
+SEGMENTS = [(1400000000 + start, 1400000040 + start) for start in (230, 300, 490)]
+"""Each is a chunk. Two hold a signal, and the other a glitch."""
+
+
+def scan(path, **options):
+    """Down into the noise, so that runs can be compared on many triggers."""
+    return pycbc_dlwave.scan(
+        path, segments=SEGMENTS, false_alarm_rate=1e8, progress=False, **options
+    )
+
+
+@pytest.fixture(scope="module")
+def triggers(recording_file):
+    return scan(recording_file)
 
 
 def soon(condition, seconds=90):
@@ -36,7 +49,7 @@ def test_two_processes_give_the_same_triggers_though_one_dies(
         return _search(*arguments)
 
     monkeypatch.setattr("pycbc_dlwave.search.api._search", die_once)
-    found = pycbc_dlwave.scan(recording_file, false_alarm_rate=1e4, processes=2, progress=False)
+    found = scan(recording_file, processes=2)
     assert "a worker process died" in caplog.text
     assert len(triggers) > 6
     np.testing.assert_array_equal(found.detectors["E1"], triggers.detectors["E1"])
@@ -89,9 +102,7 @@ def test_dask_gives_the_same_triggers_though_a_busy_worker_is_killed(
     killer = threading.Thread(target=kill_a_busy_worker)
     killer.start()
     address = cluster.scheduler.address
-    found = pycbc_dlwave.scan(
-        recording_file, false_alarm_rate=1e4, scheduler=address, progress=False
-    )
+    found = scan(recording_file, scheduler=address)
     killer.join()
     assert set(cluster.nthreads()) == set(pids) - set(killed) != set(pids)
     np.testing.assert_array_equal(found.detectors["E1"], triggers.detectors["E1"])

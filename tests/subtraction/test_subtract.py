@@ -92,7 +92,7 @@ def test_frames_keep_their_names_and_channels_and_a_stopped_run_resumes(
     def counting(function):
         def counted(*arguments):
             calls.append(function.__name__)
-            if len(calls) == 3:
+            if len(calls) == 4:
                 raise KeyboardInterrupt
             return function(*arguments)
 
@@ -108,7 +108,7 @@ def test_frames_keep_their_names_and_channels_and_a_stopped_run_resumes(
     assert program("subtract", "--frame-files", *frame_files, *words)[0] == 130
     status, printed, _ = program("subtract", "--frame-files", *frame_files, *words)
     assert (status, printed.splitlines()[0]) == (0, "2 signals subtracted from E1, E2, E3")
-    assert calls == ["fit_chunk"] + 3 * ["rewrite_frames"]
+    assert calls == 2 * ["fit_chunk"] + 3 * ["rewrite_frames"]
 
     assert "exists already" in program("subtract", "--frame-files", *frame_files, *words)[2]
     outputs = [str(folder / path.name) for path in frame_files]

@@ -8,8 +8,7 @@ import numpy as np
 from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.conditioning.whitening import ramp
 from pycbc_dlwave.family.basis import Family, combine
-from pycbc_dlwave.simulation.network import RISE_SHARE
-from pycbc_dlwave.simulation.pieces import Sweep
+from pycbc_dlwave.simulation.pieces import RISE_SHARE, Sweep
 from pycbc_dlwave.types.psd import FrequencyBand
 from pycbc_dlwave.types.span import Span
 
