@@ -51,3 +51,9 @@ def test_strain_that_names_no_detector_is_named_on_the_command_line(real_data, s
 def test_early_warning_runs_through_real_noise_without_an_alert(real_data, scan):
     strain = real_data / "strain/H-H1_LOSC_4_V1-1167559920-32.hdf5"
     assert scan("--early-warning", "--frame-files", strain) == []
+
+
+@pytest.mark.parametrize("name", ["real_noise.hdf", "H-H1_GWOSC_4KHZ_R1-1126259447-32.gwf"])
+def test_a_loud_glitch_or_a_heavy_black_hole_pair_is_no_trigger(real_data, scan, name):
+    found = scan("--frame-files", real_data / "strain" / name, "--false-alarm-rate", 0.01)
+    assert len(found) == 0

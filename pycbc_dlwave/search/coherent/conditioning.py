@@ -26,6 +26,7 @@ from pycbc_dlwave.finder.finder import find_match
 from pycbc_dlwave.finder.significance import penalised_snr
 from pycbc_dlwave.search.chunks import Recording
 from pycbc_dlwave.search.coherent.data import NetworkData
+from pycbc_dlwave.search.coherent.evidence import is_of_family
 from pycbc_dlwave.search.coherent.waveform import Waveform
 from pycbc_dlwave.simulation.pieces import strain_of
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
@@ -74,7 +75,10 @@ class _LoudMergers:
         for index in range(first_untried, len(suspects)):
             mergers = around(suspects[index].span.end - data.strain.start_time)
             match = find_match(segment.family, data, mergers)
-            if penalised_snr(match.snr, match.chi_squared) >= MERGER_SNR:
+            is_loud = penalised_snr(match.snr, match.chi_squared) >= MERGER_SNR
+            if is_loud and is_of_family(
+                match.family, match.chirp_mass, match.snr, match.chi_squared
+            ):
                 return signals.add(_LoudMerger(detector, data, match, index))
         return signals
 

@@ -7,10 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from pycbc_dlwave.detection.joint import MISFIT_SHARE, NOISE_SQUARED_SNR
+from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.amplitudes import AmplitudePrior, add_detectors
 from pycbc_dlwave.finder.arrivals import FINE_STEP, Arrivals
 from pycbc_dlwave.finder.newton import LEAST_POWER
-from pycbc_dlwave.finder.significance import chi_squared, log_bayes_factor, penalised_snr
+from pycbc_dlwave.finder.significance import (
+    NOISE_CHI_SQUARED,
+    chi_squared,
+    log_bayes_factor,
+    penalised_snr,
+)
 from pycbc_dlwave.finder.sky import average_over_sky
 from pycbc_dlwave.search.coherent.data import NetworkData
 from pycbc_dlwave.search.coherent.fitting import Fitter, Trials
@@ -23,10 +29,26 @@ SECOND_SNR = 5.0
 """A glitch lies in one detector. Noise gives a second one this SNR once in 270,000."""
 LONE_LOG_ODDS = -18.0
 """Of a chirp in one detector of a triangle alone. With them it needs an SNR of about 10."""
+MASS_SLACK = 1.1
+"""Noise moves a fit's chirp mass up to this factor past the family's ends."""
+SHORT_CHIRP_MASS = 5.0
+SHORT_ALLOWANCE = 0.1
+"""A heavier template is so short that it matches much of a glitch. So it is allowed only this
+chi-squared for each unit of squared SNR."""
 NETWORK_COST = 1.0
 """A network's further amplitudes take at least about this much from the log evidence."""
 LEAST_SHARE = 0.002
 """Of a template's squared SNR. With less in the data, what little is there is not trusted."""
+
+
+def is_of_family(family: Family, chirp_mass: float, snr: float, scatter: float) -> bool:
+    """Say whether a fit with that chi-squared can be a signal, and no glitch or heavier binary."""
+    lightest, heaviest = family.chirp_mass_range
+    is_short = chirp_mass > SHORT_CHIRP_MASS
+    fits_well = scatter <= NOISE_CHI_SQUARED + SHORT_ALLOWANCE * snr**2
+    return lightest / MASS_SLACK < chirp_mass < heaviest * MASS_SLACK and (
+        fits_well or not is_short
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +165,8 @@ class Candidate:
     @cached_property
     def rough_log_bayes_factor(self) -> float:
         """A quick guess at the evidence, which is seldom too low. For one detector it is exact."""
-        if not self.is_in_data:
+        is_possible = is_of_family(self.data.family, self.chirp_mass, self.snr, self.chi_squared)
+        if not self.is_in_data or not is_possible:
             return -math.inf
         snr = float(penalised_snr(self.snr, self.chi_squared))
         return log_bayes_factor(snr, self.log_odds) - NETWORK_COST * (len(self.snrs) > 1)

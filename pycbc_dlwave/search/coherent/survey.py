@@ -209,7 +209,7 @@ class Survey:
         while waiting:
             waiting.sort(key=lambda each: each[0].rough_log_bayes_factor)
             candidate, known = waiting.pop()
-            if candidate.rough_log_bayes_factor < self.least_log_bayes or self._is_leftover(
+            if candidate.rough_log_bayes_factor <= self.least_log_bayes or self._is_leftover(
                 candidate
             ):
                 continue
@@ -243,7 +243,7 @@ class Survey:
             left = [Candidate.measure(self._fitter, candidate.trial)[0] for candidate in left]
         kept: list[Candidate] = []
         for candidate in sorted(left, key=lambda each: -each.rough_log_bayes_factor):
-            is_weighed = candidate.rough_log_bayes_factor >= self.least_log_bayes
+            is_weighed = candidate.rough_log_bayes_factor > self.least_log_bayes
             if is_weighed and not any(is_like(candidate, other, SIDE_LOBE) for other in kept):
                 kept.append(candidate)
         return kept
