@@ -47,7 +47,6 @@ class Stack(NamedTuple):
     def of(
         cls,
         segments: Sequence[Conditioned],
-        least_weight: float = LEAST_WEIGHT,
         family: Family | None = None,
     ) -> "Stack":
         """Send segments to the device, for a family's grid; by default, for their own."""
@@ -62,7 +61,7 @@ class Stack(NamedTuple):
                 rows = [_long_weights(data, band, family.duration, seconds) for data in segments]
             else:
                 series.append(stack_series(segments, band))
-                rows = [data.weights_at(band, times, least_weight) for data in segments]
+                rows = [data.weights_at(band, times, LEAST_WEIGHT) for data in segments]
             weights.append(ops.convert_to_tensor(np.array(rows)))
         power = np.array([data.power_on(grid) for data in segments], np.float32)
         return cls(tuple(series), tuple(weights), ops.convert_to_tensor(power), np.float32(0))
