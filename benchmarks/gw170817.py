@@ -58,13 +58,14 @@ def draw(posterior: Posterior, published: dict[str, np.ndarray], path: Path) -> 
 
 
 def main() -> None:
-    """Print both posteriors, and write the three pictures that the docs show."""
+    """Print both posteriors, and write the pictures that the docs show."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("published", type=Path, help="GW170817_GWTC-1.hdf5")
     parser.add_argument("strain", type=Path, nargs="+")
     parser.add_argument("--plot-dir", type=Path, default=Path())
     options = parser.parse_args()
     results = extract(options.strain)
+    results.plot(options.plot_dir / "gw170817.png")
     free = estimate(results, prior="low-spin")
     print(results, *results.values(), free, sep="\n")
     print(

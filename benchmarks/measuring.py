@@ -1,10 +1,18 @@
-"""Time a new process, and watch its memory (Linux)."""
+"""Time a call or a new process, and watch a process's memory (Linux)."""
 
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+
+
+def seconds_of(job: Callable[[], object]) -> float:
+    """Return the time of one call."""
+    began = time.perf_counter()
+    job()
+    return time.perf_counter() - began
 
 
 def peak_megabytes(pid: int | str = "self") -> float:

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,6 @@ from pycbc_dlwave.simulation.population import POPULATIONS, Source
 from pycbc_dlwave.types.strain import Strain, StrainSource
 
 SNR = 30
-DEPENDENCIES = "import keras, scipy.signal, scipy.interpolate, h5py, lalframe"
 
 
 @dataclass(frozen=True)
@@ -176,81 +176,32 @@ def python(table: Table, events: list[Event], folder: Path) -> None:
 
 
 def sizes(table: Table, rng: np.random.Generator, folder: Path) -> None:
-    """Time files of each length and rate."""
-    for rate in (2048, 4096, 16384):
-        for seconds in (32, 128, 1280, 4096) if rate == 4096 else (32, 128, 4096):
-            event = Event.draw(rng, rate, min(seconds, 128))
-            path, name = (
-                event.write(folder / "strain.hdf", seconds, rng),
-                f"{seconds} s at {rate} Hz",
-            )
-            table.time(
-                f"{name}, trigger time",
-                lambda e, p=path: waveform(e, p),
-                [event] * 3,
-                Event.overlap,
-            )
-            table.time(
-                f"{name}, no trigger time",
-                lambda e, p=path: waveform(e, p, trigger=False),
-                [event] * (3 if seconds < 4096 else 1),
-                Event.overlap,
-                warm=False,
-            )
-
-
-def executables(table: Table, event: Event, rng: np.random.Generator, folder: Path) -> None:
-    """Time cold processes."""
-    write_frame(frame := folder / "E-E1_T-1400000000-128.gwf", {"E1:STRAIN": event.strain})
-    one = "pycbc_dlwave_extract", "--frame-files", frame
-    output, times = folder / "event.hdf", event.trigger + np.linspace(-0.1, 0.1, 200)
-    table.command("importing the dependencies", sys.executable, "-c", DEPENDENCIES, repeats=3)
-    table.command("`pycbc_dlwave_extract`", *one, "--output-file", output, repeats=3)
-    table.command(
-        "the same, 200 triggers", *one, "--output-dir", folder / "many", "--trigger-times", *times
-    )
-    for count in (20, 200):
-        code = f"import pycbc_dlwave as d; d.extract_many(r'{frame}', [{event.trigger}] * {count})"
-        table.command(
-            f"a script that calls `extract_many`, {count} events", sys.executable, "-c", code
-        )
-    table.command(
-        "`pycbc_dlwave_estimate`",
-        "pycbc_dlwave_estimate",
-        *one[1:],
-        "--output-file",
-        folder / "posterior.hdf",
-    )
-    for seconds in (128, 4096):
+    """Time files of other lengths and rates."""
+    for seconds, rate in ((32, 2048), (128, 16384), (4096, 4096)):
+        event = Event.draw(rng, rate, min(seconds, 128))
         path = event.write(folder / "strain.hdf", seconds, rng)
-        words = "pycbc_dlwave_extract", "--frame-files", path, "--output-file", output
-        table.command(f"{seconds} s of HDF5, trigger time", *words, "--trigger-time", event.trigger)
-    table.command("4096 s of HDF5, no trigger time", *words)
+        name = f"{seconds} s at {rate} Hz"
+        table.time(f"{name}, trigger time", partial(waveform, strain=path), [event] * 3)
+        search = partial(waveform, strain=path, trigger=False)
+        table.time(f"{name}, no trigger time", search, [event], warm=seconds <= 128)
+
+
+def executables(table: Table, event: Event, folder: Path) -> None:
+    """Time cold processes. Each further trigger costs the slope from few of them to many."""
+    frame = folder / "E-E1_T-1400000000-128.gwf"
+    write_frame(frame, {"E1:STRAIN": event.strain})
+    executable = "pycbc_dlwave_extract", "--frame-files", frame
+    one = *executable, "--output-file", folder / "event.hdf"
+    table.command("importing Keras alone", sys.executable, "-c", "import keras", repeats=5)
+    table.command("`pycbc_dlwave_extract`", *one, "--trigger-time", event.trigger, repeats=5)
+    table.command("the same, with no trigger time", *one, repeats=3)
     table.command("`--help`", "pycbc_dlwave_extract", "--help")
-    table.command(
-        "`pycbc_dlwave_export`",
-        "pycbc_dlwave_export",
-        "--input-files",
-        output,
-        "--output-file",
-        folder / "bank.hdf",
-    )
-    table.command(
-        "`pycbc_dlwave_compress`, one result",
-        "pycbc_dlwave_compress",
-        "--input-files",
-        output,
-        "--output-file",
-        folder / "set.hdf",
-    )
-    table.command(
-        "`pycbc_dlwave_make_dataset`, 10,000 sources",
-        "pycbc_dlwave_make_dataset",
-        "--sources",
-        10_000,
-        "--output-file",
-        output,
-    )
+    for count in (20, 200):
+        times = (event.trigger + np.linspace(-0.1, 0.1, count)).tolist()
+        many = "--output-dir", folder / str(count), "--trigger-times", *times
+        table.command(f"the executable, {count} triggers", *executable, *many)
+        code = f"import pycbc_dlwave; pycbc_dlwave.extract_many(r'{frame}', {times})"
+        table.command(f"a script, {count} triggers", sys.executable, "-c", code)
 
 
 def presets(table: Table, events: list[Event]) -> None:
@@ -289,7 +240,7 @@ def main() -> None:
         if "sizes" in options.sections:
             sizes(table, rng, Path(name))
         if "executables" in options.sections:
-            executables(table, events[0], rng, Path(name))
+            executables(table, events[0], Path(name))
     if "optimiser" in options.sections:
         few = events[: options.optimised_events]
         table.time(f"`extract`, on the next row's {len(few)} events", waveform, few, Event.overlap)

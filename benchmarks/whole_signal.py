@@ -2,12 +2,10 @@
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from measuring import run_command
+from measuring import run_command, seconds_of
 from peers import whole_template_job
 
 import pycbc_dlwave
@@ -35,13 +33,6 @@ def inject(source: Source, snr: float, rate: int, seconds: int, seed: int) -> Ne
     return NetworkInjector(TRIANGLE, rate, duration=seconds).inject(event, snr, rng)
 
 
-def seconds_of(job: Callable[[], object]) -> float:
-    """Return the time of one call."""
-    began = time.perf_counter()
-    job()
-    return time.perf_counter() - began
-
-
 def time_both(injection: NetworkInjection) -> tuple[float, float]:
     """Return the seconds of an extraction with its waveforms, and of one PyCBC template."""
     strain = {name: SeriesStyle().series(each) for name, each in injection.strains.items()}
@@ -65,8 +56,8 @@ def write_frames(injection: NetworkInjection, folder: Path) -> list[Path]:
     for name, strain in injection.strains.items():
         source = StrainSource.holding(strain)
         for start in np.arange(*strain.span, FRAME_SECONDS):
-            paths.append(folder / f"E-{name}_STRAIN-{start:.0f}-{FRAME_SECONDS}.gwf")
-            part = source.read(Span(start, start + FRAME_SECONDS))
+            part = source.read(Span(start, min(start + FRAME_SECONDS, strain.span.end)))
+            paths.append(folder / f"{name[0]}-{name}_STRAIN-{start:.0f}-{part.duration:.0f}.gwf")
             write_frame(paths[-1], {f"{name}:STRAIN": part})
     return paths
 

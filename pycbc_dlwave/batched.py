@@ -58,6 +58,11 @@ class Batch:
         The same data on the device, on the multiband grid and in the coarse bank's band.
     amplitude_shape
         A chirp's amplitude on the segments' Fourier bins, relative to that in the first bin.
+
+    Examples
+    --------
+    >>> from pycbc_dlwave.batched import Batch
+    >>> batch = Batch.of([strain], [1400000116])
     """
 
     segments: Sequence[Segment]
@@ -79,9 +84,9 @@ class Batch:
 
         Parameters
         ----------
-        strains
+        strains : list
             A list with a series or a file for each trigger.
-        trigger_times
+        trigger_times : list of float or str
             GPS or UTC times of the mergers, each good to a second.
         psd, channel, **options
             As for `pycbc_dlwave.extract`. The ``gates`` that you give are the only ones applied.
@@ -100,7 +105,7 @@ class Batch:
 
         Examples
         --------
-        >>> batch = Batch.of([first_series, second_series], [1400000116, 1400000244])
+        >>> batch = Batch.of([strain, strain], [1400000116, 1400000090])
         """
         is_list = isinstance(strains, list | tuple) and len(strains) > 0
         if not is_list or np.array(trigger_times, object).shape != (len(strains),):
@@ -170,6 +175,13 @@ class Waveforms:
         segment with no signal has zeros.
     units : numpy.ndarray
         Times these, the samples are in the units of the strain, which float32 could not square.
+
+    Examples
+    --------
+    >>> from pycbc_dlwave.batched import Batch, aligned_waveforms
+    >>> found = aligned_waveforms(Batch.of([strain], [1400000116]))
+    >>> found.significance[0].detected
+    True
     """
 
     matches: Matches
@@ -183,9 +195,9 @@ def aligned_waveforms(batch: Batch, model: PathLike | Model = "aligned") -> Wave
 
     Parameters
     ----------
-    batch
+    batch : Batch
         From `Batch.of`.
-    model
+    model : str or Path, optional
         A model of the `aligned` preset, or its name or file.
 
     Returns
@@ -200,7 +212,8 @@ def aligned_waveforms(batch: Batch, model: PathLike | Model = "aligned") -> Wave
 
     Examples
     --------
-    >>> found = aligned_waveforms(batch, load_model("aligned"))
+    >>> from pycbc_dlwave.batched import Batch, aligned_waveforms
+    >>> found = aligned_waveforms(Batch.of([strain], [1400000116]))
     >>> strains = numpy.asarray(found.samples) * found.units[:, None]
     """
     networks = load_model(model, ["aligned"], batch.family)
@@ -280,7 +293,7 @@ def bank_free_graph(model: PathLike | Model = "blind") -> Callable[[Tensor], Ten
 
     Parameters
     ----------
-    model
+    model : str or Path, optional
         A model of the `blind` or the `paper` preset, or its name or file.
 
     Returns
@@ -297,7 +310,9 @@ def bank_free_graph(model: PathLike | Model = "blind") -> Callable[[Tensor], Ten
 
     Examples
     --------
-    >>> waveforms = bank_free_graph(load_model("blind"))(frames)
+    >>> from pycbc_dlwave.batched import bank_free_graph
+    >>> frames = numpy.random.default_rng(0).standard_normal((2, 128 * 4096), "float32")
+    >>> waveforms = bank_free_graph("blind")(frames)
     """
     networks = load_model(model, ["blind", "paper"])
     networks.check_trained()

@@ -25,10 +25,10 @@ def read(
 
     Parameters
     ----------
-    path
+    path : str or Path
         A result, triggers, a catalogue, alerts, a posterior or a waveform set, of this or an
         earlier release.
-    family
+    family : str or Path, optional
         The waveform family that it was made with. By default it is the shipped one that the file
         names.
 
@@ -41,6 +41,12 @@ def read(
     ------
     InputError
         If the file is of another kind or family, or is damaged.
+
+    Examples
+    --------
+    >>> result = pycbc_dlwave.read("event.hdf")
+    >>> len(pycbc_dlwave.read("triggers.hdf").events)
+    1
     """
     require_file(path)
     family = family_of(path, family)

@@ -64,8 +64,8 @@ def data_segment(
 
     Examples
     --------
-    >>> frames = all_frames.find_all_output_in_range("E1", data_segment(tile))
-    >>> job = scanner.create_node(frames, tile)
+    >>> from pycbc_dlwave.workflow import data_segment
+    >>> start, end = data_segment(tile, low_frequency_cutoff=18)
     """
     if not 0 < low_frequency_cutoff < math.inf:
         raise InputError(f"the low frequency cutoff is {low_frequency_cutoff}; give one in Hz")
@@ -106,7 +106,13 @@ class _DLWaveExecutable(Executable):
 
 
 class ScanExecutable(_DLWaveExecutable):
-    """``pycbc_dlwave_scan``."""
+    """``pycbc_dlwave_scan``.
+
+    Examples
+    --------
+    >>> from pycbc_dlwave.workflow import ScanExecutable
+    >>> scanner = ScanExecutable(config, "dlwave_scan", ifos=["E1"], out_dir="jobs")
+    """
 
     def create_node(
         self, frame_files: Sequence[File], segment: Segment, *, tags: Sequence[str] = ()
@@ -122,16 +128,31 @@ class ScanExecutable(_DLWaveExecutable):
         tags : list of str
             Words for the output's name.
 
+        Returns
+        -------
+        pycbc.workflow.Node
+            The job, to add to a workflow.
+
         Raises
         ------
         InputError
             If an earlier job of this executable has an output of the same name.
+
+        Examples
+        --------
+        >>> job = scanner.create_node([frame], tile)
         """
         return self._new_strain_node(frame_files, segment, tags)
 
 
 class ExtractExecutable(_DLWaveExecutable):
-    """``pycbc_dlwave_extract``. With several ``ifos``, a job is one coherent fit to them all."""
+    """``pycbc_dlwave_extract``. With several ``ifos``, a job is one coherent fit to them all.
+
+    Examples
+    --------
+    >>> from pycbc_dlwave.workflow import ExtractExecutable
+    >>> extractor = ExtractExecutable(config, "dlwave_extract", ifos=["E1"], out_dir="jobs")
+    """
 
     def create_node(
         self,
@@ -157,10 +178,19 @@ class ExtractExecutable(_DLWaveExecutable):
         tags : list of str
             Words for the output's name.
 
+        Returns
+        -------
+        pycbc.workflow.Node
+            The job, to add to a workflow.
+
         Raises
         ------
         InputError
             If an earlier job of this executable has an output of the same name.
+
+        Examples
+        --------
+        >>> job = extractor.create_node([frame], tile, trigger_time=1400000116)
         """
         if trigger_time is None:
             node = self._new_strain_node(frame_files, segment, tags)
@@ -187,40 +217,127 @@ class ExtractExecutable(_DLWaveExecutable):
 
 
 class EstimateExecutable(ExtractExecutable):
-    """``pycbc_dlwave_estimate``, whose jobs are made as those of an extraction are."""
+    """``pycbc_dlwave_estimate``, whose jobs are made as those of an extraction are.
+
+    Examples
+    --------
+    >>> from pycbc_dlwave.workflow import EstimateExecutable
+    >>> estimator = EstimateExecutable(config, "dlwave_estimate", ifos=["E1"], out_dir="jobs")
+    >>> job = estimator.create_node([frame], tile, trigger_time=1400000116)
+    """
 
 
 class ExportExecutable(_DLWaveExecutable):
-    """``pycbc_dlwave_export``."""
+    """``pycbc_dlwave_export``.
+
+    Examples
+    --------
+    >>> from pycbc_dlwave.workflow import ExportExecutable
+    >>> exporter = ExportExecutable(config, "dlwave_export", ifos=["E1"], out_dir="jobs")
+    """
 
     def create_node(
         self, results: Sequence[File], segment: Segment, *, tags: Sequence[str] = ()
     ) -> Node:
-        """Return a job that gathers result files into a bank."""
+        """Return a job that gathers result files into a bank.
+
+        Parameters
+        ----------
+        results : list of pycbc.workflow.File
+            The outputs of extraction jobs.
+        segment : igwn_segments.segment
+            GPS times, which only name the output.
+        tags : list of str, optional
+            Words for the output's name.
+
+        Returns
+        -------
+        pycbc.workflow.Node
+            The job, to add to a workflow.
+
+        Examples
+        --------
+        >>> job = exporter.create_node([result_file], tile)
+        """
         node = self._new_node(segment, ".hdf", tags)
         node.add_input_list_opt("--input-files", list(results))
         return node
 
 
 class CompressExecutable(ExportExecutable):
-    """``pycbc_dlwave_compress``, which gathers result files, or one bank, into a set."""
+    """``pycbc_dlwave_compress``, which gathers result files, or one bank, into a set.
+
+    Examples
+    --------
+    >>> from pycbc_dlwave.workflow import CompressExecutable
+    >>> compressor = CompressExecutable(config, "dlwave_compress", ifos=["E1"], out_dir="jobs")
+    >>> job = compressor.create_node([result_file], tile)
+    """
 
 
 class MakeDatasetExecutable(_DLWaveExecutable):
-    """``pycbc_dlwave_make_dataset``."""
+    """``pycbc_dlwave_make_dataset``.
+
+    Examples
+    --------
+    >>> from pycbc_dlwave.workflow import MakeDatasetExecutable
+    >>> maker = MakeDatasetExecutable(config, "dlwave_make_dataset", ifos=["E1"], out_dir="jobs")
+    """
 
     def create_node(self, segment: Segment, *, tags: Sequence[str] = ()) -> Node:
-        """Return a job that makes a training set. ``segment`` only names its output."""
+        """Return a job that makes a training set.
+
+        Parameters
+        ----------
+        segment : igwn_segments.segment
+            GPS times, which only name the output.
+        tags : list of str, optional
+            Words for the output's name.
+
+        Returns
+        -------
+        pycbc.workflow.Node
+            The job, to add to a workflow.
+
+        Examples
+        --------
+        >>> job = maker.create_node(tile)
+        """
         return self._new_node(segment, ".hdf", tags)
 
 
 class TrainExecutable(_DLWaveExecutable):
-    """``pycbc_dlwave_train``."""
+    """``pycbc_dlwave_train``.
+
+    Examples
+    --------
+    >>> from pycbc_dlwave.workflow import TrainExecutable
+    >>> trainer = TrainExecutable(config, "dlwave_train", ifos=["E1"], out_dir="jobs")
+    """
 
     def create_node(
         self, segment: Segment, dataset: File | None = None, *, tags: Sequence[str] = ()
     ) -> Node:
-        """Return a job that trains on ``dataset``, the output of another job, or the INI file's."""
+        """Return a job that trains a model.
+
+        Parameters
+        ----------
+        segment : igwn_segments.segment
+            GPS times, which only name the output.
+        dataset : pycbc.workflow.File, optional
+            The output of another job. By default it is the INI file's.
+        tags : list of str, optional
+            Words for the output's name.
+
+        Returns
+        -------
+        pycbc.workflow.Node
+            The job, to add to a workflow.
+
+        Examples
+        --------
+        >>> job = trainer.create_node(tile)
+        """
         node = self._new_node(segment, ".hdf", tags)
         if dataset is not None:
             node.add_input_opt("--dataset-file", dataset)
@@ -228,12 +345,37 @@ class TrainExecutable(_DLWaveExecutable):
 
 
 class EvaluateExecutable(_DLWaveExecutable):
-    """``pycbc_dlwave_evaluate``."""
+    """``pycbc_dlwave_evaluate``.
+
+    Examples
+    --------
+    >>> from pycbc_dlwave.workflow import EvaluateExecutable
+    >>> evaluator = EvaluateExecutable(config, "dlwave_evaluate", ifos=["E1"], out_dir="jobs")
+    """
 
     def create_node(
         self, segment: Segment, model: File | None = None, *, tags: Sequence[str] = ()
     ) -> Node:
-        """Return a job that scores ``model``, the output of another job, or the INI file's."""
+        """Return a job that scores a model.
+
+        Parameters
+        ----------
+        segment : igwn_segments.segment
+            GPS times, which only name the output.
+        model : pycbc.workflow.File, optional
+            The output of another job. By default it is the INI file's.
+        tags : list of str, optional
+            Words for the output's name.
+
+        Returns
+        -------
+        pycbc.workflow.Node
+            The job, to add to a workflow.
+
+        Examples
+        --------
+        >>> job = evaluator.create_node(tile)
+        """
         node = self._new_node(segment, ".json", tags)
         if model is not None:
             node.add_input_opt("--model-file", model)

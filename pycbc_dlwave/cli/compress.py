@@ -16,7 +16,8 @@ from pycbc_dlwave.compression.result import KIND, decompress
 from pycbc_dlwave.templates.banks import LONGEST_SECONDS, MAX_TEMPLATES, START_RANGE
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the options, which the manual lists too."""
     parser = new_parser("compress", __doc__)
     add = parser.add_argument
     add(
@@ -41,7 +42,12 @@ def _parser() -> argparse.ArgumentParser:
         default=DEFAULT_MISMATCH,
         help=f"of any waveform, from {least:g} to {most:g}; default: %(default)g",
     )
-    add("--codec", choices=CODECS, default=SVD, help="default: %(default)s")
+    add(
+        "--codec",
+        choices=CODECS,
+        default=SVD,
+        help="svd gives the smallest files; default: %(default)s",
+    )
     add("--model", "--model-file", default=DEFAULT_MODEL, help="a model of the autoencoder preset")
     inputs.add_family_option(parser, "the input's own; for a bank, the first that holds it")
 
@@ -112,4 +118,4 @@ def _decompress(options: argparse.Namespace) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_compress``."""
-    return run(_parser(), _run, arguments)
+    return run(make_parser(), _run, arguments)

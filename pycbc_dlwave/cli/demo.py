@@ -18,10 +18,16 @@ NETWORK_MASSES = (3.1, 2.7)
 """Stars of about 1.5 solar masses at a redshift of 0.9, which last half an hour from 5 Hz."""
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the options, which the manual lists too."""
     parser = new_parser("demo", __doc__)
     add = parser.add_argument
-    add("--output-dir", type=Path, default=Path("dlwave-demo"), help="default: %(default)s")
+    add(
+        "--output-dir",
+        type=Path,
+        default=Path("dlwave-demo"),
+        help="gets the frames, the result and its plot; default: %(default)s",
+    )
     add(
         "--snr",
         type=within(0.0, MAX_SNR),
@@ -123,4 +129,4 @@ def _report(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_demo``."""
-    return run(_parser(), _demo, arguments)
+    return run(make_parser(), _demo, arguments)

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from pycbc_dlwave.inference.result import Posterior
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the options, which the manual lists too."""
     parser = new_parser("estimate", __doc__)
     add = parser.add_argument
     add(
@@ -70,14 +71,19 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="the source is known to lie within the prior, so a posterior at its edge is given",
     )
-    add("--method", choices=METHODS, default=DEFAULT_METHOD, help="default: %(default)s")
+    add(
+        "--method",
+        choices=METHODS,
+        default=DEFAULT_METHOD,
+        help="flow samples the true posterior; default: %(default)s",
+    )
     add(
         "--samples",
         type=within(1, MAX_SAMPLES),
         default=DEFAULT_SAMPLES,
-        help=f"at most {MAX_SAMPLES}; default: %(default)s",
+        help=f"how many to give, at most {MAX_SAMPLES}; default: %(default)s",
     )
-    add("--seed", type=random_seed, default=0, help="default: %(default)s")
+    add("--seed", type=random_seed, default=0, help="of the random draws; default: %(default)s")
     inputs.add_family_option(parser, WHOLE_SIGNAL_FAMILY)
     inputs.add_strain_options(parser, several=True)
     inputs.add_psd_options(parser, "estimated from the data")
@@ -172,4 +178,4 @@ def _deliver(options: argparse.Namespace, posterior: "Posterior") -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_estimate``."""
-    return run(_parser(), _estimate, arguments)
+    return run(make_parser(), _estimate, arguments)

@@ -50,7 +50,8 @@ Tables = Mapping[str, Sequence[Trial]]
 """The trials at each SNR or range of SNRs, under a name such as ``20`` or ``20-80``."""
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the options, which the manual lists too."""
     parser = new_parser("evaluate", __doc__)
     add = parser.add_argument
     add(
@@ -287,4 +288,4 @@ def _save_examples(folder: Path, bench: "Bench", example: "Injection") -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_evaluate``."""
-    return run(_parser(), _evaluate, arguments)
+    return run(make_parser(), _evaluate, arguments)

@@ -12,7 +12,8 @@ from pycbc_dlwave.extraction.export import BANK_KINDS, export
 from pycbc_dlwave.templates.banks import LONGEST_SECONDS, MAX_TEMPLATES, START_RANGE
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the options, which the manual lists too."""
     parser = new_parser("export", __doc__, networks=False)
     add = parser.add_argument
     add("--input-files", type=Path, nargs="+", required=True, metavar="FILE", help="result files")
@@ -71,4 +72,4 @@ def _export(options: argparse.Namespace) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_export``."""
-    return run(_parser(), _export, arguments)
+    return run(make_parser(), _export, arguments)

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from pycbc_dlwave.extraction.result import Extraction
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the options, which the manual lists too."""
     parser = new_parser("extract", __doc__)
     add = parser.add_argument_group("one event").add_argument
     add(
@@ -52,14 +53,14 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--trigger-file",
         type=Path,
-        help="of pycbc_dlwave_scan; or PyCBC's or a coinc.xml, whose best in each second is taken",
+        help="from pycbc_dlwave_scan; or PyCBC's triggers or a coinc.xml, one in each second",
     )
     add = many.add_argument
     add(
         "--trigger-snr-threshold",
         type=within(0.0, MAX_SNR),
         default=0,
-        help="skip its quieter triggers",
+        help="skip the trigger file's triggers under this SNR",
     )
     add("--output-dir", type=Path, help="gets a result for each; a rerun skips those done")
     inputs.add_model_option(parser)
@@ -183,4 +184,4 @@ def _extract_many(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_extract``."""
-    return run(_parser(), _extract, arguments)
+    return run(make_parser(), _extract, arguments)

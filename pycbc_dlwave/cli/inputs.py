@@ -56,10 +56,18 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
         metavar="[IFO:]FILE",
         help="GWF, HDF5, text, .npy, WAV, or lists of frames",
     )
-    origin("--frame-cache", nargs="+", metavar="FILE", dest="frame_files", help="the same")
+    origin(
+        "--frame-cache",
+        nargs="+",
+        metavar="FILE",
+        dest="frame_files",
+        help="another name for --frame-files",
+    )
     origin("--event", metavar="NAME", help="fetch the open data of an event, such as GW170817")
     origin("--fake-strain", metavar="MODEL", help=f"Gaussian noise of a PSD model, or {ZERO_NOISE}")
-    origin("--fake-strain-from-file", type=Path, metavar="FILE", help="the same, from an ASD file")
+    origin(
+        "--fake-strain-from-file", type=Path, metavar="FILE", help="Gaussian noise of an ASD file"
+    )
 
     add = group.add_argument
     add(
@@ -69,7 +77,11 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
         help="a channel, or a detector such as H1; default: each file's only strain channel",
     )
     add("--gps-start-time", type=gps_time, help="the first merger time, in GPS seconds or UTC")
-    add("--gps-end-time", type=gps_time, help="the last; default: all that the files cover")
+    add(
+        "--gps-end-time",
+        type=gps_time,
+        help="the last merger time; default: all that the files cover",
+    )
     add(
         "--pad-data",
         type=within(0.0, MAX_PAD_SECONDS),
@@ -79,13 +91,13 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
     add(
         "--sample-rate",
         type=within(1, MAX_SAMPLE_RATE),
-        help=f"resample to this; default: the files' rate, or {DEFAULT_FAKE_OUTPUT_RATE} if fake",
+        help=f"Hz to resample to; default: the files' rate, or {DEFAULT_FAKE_OUTPUT_RATE} if fake",
     )
     add(
         "--strain-high-pass",
         type=within(0.0, NARROWEST_BAND.low),
         default=0,
-        help="start the band no lower than this",
+        help="start the band no lower than this, in Hz",
     )
     add_cleaning_options(add)
     _add_simulation_options(add)
@@ -107,12 +119,14 @@ def add_cleaning_options(add: Callable[..., argparse.Action]) -> None:
 
 
 def _add_simulation_options(add: Callable[..., argparse.Action]) -> None:
-    add("--fake-strain-seed", type=random_seed, default=0, help="default: %(default)s")
+    add(
+        "--fake-strain-seed", type=random_seed, default=0, help="of the noise; default: %(default)s"
+    )
     add(
         "--fake-strain-flow",
         type=within(0.1, NARROWEST_BAND.low),
         default=1.0,
-        help="default: %(default)s Hz",
+        help="where the noise starts; default: %(default)s Hz",
     )
     add(
         "--fake-strain-sample-rate",
@@ -125,7 +139,7 @@ def _add_simulation_options(add: Callable[..., argparse.Action]) -> None:
         "--injection-scale-factor",
         type=within(*DISTANCE_SCALE_RANGE),
         default=1.0,
-        help="scales their distance",
+        help="multiplies the injections' distances",
     )
 
 
@@ -134,19 +148,24 @@ def add_psd_options(parser: argparse.ArgumentParser, default: str) -> None:
     group = parser.add_argument_group(f"noise curve (default: {default})")
     origin = group.add_mutually_exclusive_group().add_argument
     origin("--psd-model", metavar="MODEL", help="a PyCBC model, such as EinsteinTelescopeP1600143")
-    origin("--psd-file", nargs="+", metavar="[IFO:]FILE", help="text, .npy, HDF5 or LIGO_LW XML")
-    origin("--asd-file", nargs="+", metavar="[IFO:]FILE", help="the same, of amplitudes")
+    origin(
+        "--psd-file",
+        nargs="+",
+        metavar="[IFO:]FILE",
+        help="a PSD, as text, .npy, HDF5 or LIGO_LW XML",
+    )
+    origin("--asd-file", nargs="+", metavar="[IFO:]FILE", help="an ASD, in the same formats")
     origin("--psd-estimation", choices=["median"], help=argparse.SUPPRESS)
     group.add_argument(
         "--psd-column",
         type=within(1, MAX_PSD_COLUMN),
-        help="in a wide table; the frequency is column 1",
+        help="the curve's column in a wide table, where the frequency is column 1",
     )
     group.add_argument(
         "--psd-detector",
         "--psd-file-xml-ifo-string",
         metavar="IFO",
-        help="in a file of several; default: the channel's",
+        help="whose curve to take from a file of several; default: the channel's",
     )
 
 
@@ -183,14 +202,14 @@ def add_band_options(
     For an analysis of the ``whole_signal``, the band's start is None by default.
     """
     add = parser.add_argument_group("analysis").add_argument
-    chosen = f"from {LOWEST_CUTOFF_HZ:g} Hz up; default: as low as the PSD and the data reward"
+    chosen = f"from {LOWEST_CUTOFF_HZ:g} Hz up; default: as low as the signal can be heard"
     add(
         "--low-frequency-cutoff",
         type=float,
         default=None if whole_signal else DEFAULT_BAND.low,
-        help=chosen if whole_signal else "default: %(default)g Hz",
+        help="where the band starts, " + (chosen if whole_signal else "by default %(default)g Hz"),
     )
-    add("--high-frequency-cutoff", type=float, help=f"default: {high}")
+    add("--high-frequency-cutoff", type=float, help=f"where the band ends; default: {high}")
     return add
 
 

@@ -39,7 +39,8 @@ _STREAM = (1, 1)
 """Follows the seed, so that no seed of pycbc_dlwave_evaluate draws these sources."""
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the options, which the manual lists too."""
     parser = new_parser("make_dataset", __doc__, networks=False)
     add = parser.add_argument
     add("--output-file", type=Path, required=True, help="the dataset, as .hdf")
@@ -213,4 +214,4 @@ def _make(options: argparse.Namespace) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_make_dataset``."""
-    return run(_parser(), _make, arguments)
+    return run(make_parser(), _make, arguments)

@@ -27,7 +27,8 @@ INJECTION_FILE = "injections.hdf"
 LISTED_SNR = 8
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the options, which the manual lists too."""
     parser = new_parser("mock_data", __doc__, networks=False)
     add = parser.add_argument
     add("--output-dir", type=Path, required=True, help=f"for the frames and {INJECTION_FILE}")
@@ -38,17 +39,31 @@ def _parser() -> argparse.ArgumentParser:
         help="in seconds; default: %(default)s",
     )
     add(
-        "--gps-start-time", type=inputs.gps_time, default=1_400_000_000, help="default: %(default)s"
+        "--gps-start-time",
+        type=inputs.gps_time,
+        default=1_400_000_000,
+        help="of the first frame; default: %(default)s",
     )
     add(
         "--detectors",
         nargs="+",
         default=["E1", "E2", "E3"],
         metavar="IFO",
-        help="default: E1 E2 E3",
+        help="any that PyCBC knows; default: E1 E2 E3",
     )
-    add("--sample-rate", type=int, choices=SAMPLE_RATES, default=8192, help="default: %(default)s")
-    add("--seed", type=random_seed, default=0, help="default: %(default)s")
+    add(
+        "--sample-rate",
+        type=int,
+        choices=SAMPLE_RATES,
+        default=8192,
+        help="in Hz; default: %(default)s",
+    )
+    add(
+        "--seed",
+        type=random_seed,
+        default=0,
+        help="of the noise and the sources; default: %(default)s",
+    )
     rate = parser.add_mutually_exclusive_group().add_argument
     rate(
         "--mean-interval",
@@ -111,4 +126,4 @@ def _write(options: argparse.Namespace) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_mock_data``."""
-    return run(_parser(), _write, arguments)
+    return run(make_parser(), _write, arguments)

@@ -113,7 +113,7 @@ def new_parser(
     add = parser.add_argument
     add("--version", action="version", version=f"%(prog)s {__version__}")
     add("-v", "--verbose", action="count", default=0, help="log progress")
-    add("--threads", type=thread_count, help="default: OMP_NUM_THREADS if set, or every core")
+    add("--threads", type=thread_count, help="the most to use; default: OMP_NUM_THREADS, or all")
     parser.set_defaults(device=None)
     if networks:
         add("--device", type=_device, help="cpu, gpu or gpu:N (default: a GPU if one is visible)")

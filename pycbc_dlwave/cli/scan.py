@@ -49,13 +49,14 @@ def add_running_options(parser: argparse.ArgumentParser) -> Callable[..., argpar
         "--processes",
         type=within(1, MAX_PROCESSES),
         default=1,
-        help="default: threads of this process",
+        help="start this many; default: use threads of this process",
     )
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://host:8786")
     return add
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the options, which the manual lists too."""
     parser = new_parser("scan", __doc__)
     add = parser.add_argument
     add(
@@ -194,4 +195,4 @@ def _replay(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_scan``."""
-    return run(_parser(), _search, arguments)
+    return run(make_parser(), _search, arguments)

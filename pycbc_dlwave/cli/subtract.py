@@ -14,7 +14,8 @@ from pycbc_dlwave.cli.program import (
 from pycbc_dlwave.cli.scan import add_running_options, add_segment_option, sort_segment_files
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the options, which the manual lists too."""
     parser = new_parser("subtract", __doc__)
     add = parser.add_argument
     add("--frame-files", nargs="+", required=True, metavar="[IFO:]FILE", help="what was scanned")
@@ -58,4 +59,4 @@ def _subtract(options: argparse.Namespace) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_subtract``."""
-    return run(_parser(), _subtract, arguments)
+    return run(make_parser(), _subtract, arguments)

@@ -54,7 +54,8 @@ FINE_TUNING_SHARE = 0.2
 """Of the default learning rate, for weights that are trained already."""
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
+    """Return the options, which the manual lists too."""
     parser = new_parser("train", __doc__)
     add = parser.add_argument
     add(
@@ -267,4 +268,4 @@ def _report(options: argparse.Namespace, runs: dict[str, dict[str, Any]], batch_
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``pycbc_dlwave_train``."""
-    return run(_parser(), _train, arguments)
+    return run(make_parser(), _train, arguments)

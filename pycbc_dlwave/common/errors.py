@@ -2,7 +2,16 @@
 
 
 class InputError(ValueError):
-    """The input cannot give a trustworthy result. The message says why and what to do."""
+    """The input cannot give a trustworthy result. The message says why and what to do.
+
+    Examples
+    --------
+    >>> try:
+    ...     pycbc_dlwave.extract("absent.gwf")
+    ... except pycbc_dlwave.InputError as error:
+    ...     print(error)
+    absent.gwf does not exist
+    """
 
 
 class MissingChoiceError(InputError):

@@ -98,7 +98,7 @@ def compress(
         The waveform family on whose basis the set is stored. It defaults to that of the results.
         For a bank it is ``bns-v1``, or ``bns-v2`` for a mass over 10 or a start below 12 Hz.
     progress : bool
-        Show progress bars.
+        Show progress bars, if the error output is a terminal.
 
     Returns
     -------

@@ -35,8 +35,8 @@ LEAST_WEIGHT = 1e-4
 
 
 def with_progress(items: Sequence[Item], step: str, *, shown: bool) -> Iterable[Item]:
-    """Return waveforms to loop over, under a progress bar if that is to be shown."""
-    return tqdm(items, step, unit="waveform", disable=not shown, leave=False)
+    """Return waveforms to loop over, under a progress bar if that is asked for on a terminal."""
+    return tqdm(items, step, unit="waveform", disable=None if shown else True, leave=False)
 
 
 def _principal_axes(rows: np.ndarray) -> np.ndarray:

@@ -78,9 +78,8 @@ class WaveformSet(PlainData):
 
     Examples
     --------
-    >>> waveforms = pycbc_dlwave.decompress("set.hdf")
+    >>> waveforms = pycbc_dlwave.compress({"mass1": [1.4, 1.6], "mass2": [1.3, 1.2]})
     >>> series = waveforms[0]
-    >>> template = waveforms.template(0, delta_f=1 / 128, length=262145)
     """
 
     family: Family
@@ -162,6 +161,10 @@ class WaveformSet(PlainData):
             If the set has no such waveform.
         InputError
             If the spacing or the length is out of range.
+
+        Examples
+        --------
+        >>> template = waveforms.template(0, delta_f=1 / 128, length=262145)
         """
         from pycbc.types import FrequencySeries
 
@@ -196,7 +199,8 @@ class WaveformSet(PlainData):
 
         Examples
         --------
-        >>> new = pycbc_dlwave.compress("bank.hdf", codec="variational").sample(100, seed=1)
+        >>> bank = {"mass1": [1.4, 1.6], "mass2": [1.3, 1.2]}
+        >>> new = pycbc_dlwave.compress(bank, codec="variational").sample(100, seed=1)
         """
         if self.codec_name != VARIATIONAL:
             raise InputError(f'the codec is {self.codec_name}; only codec="variational" can sample')
@@ -230,6 +234,10 @@ class WaveformSet(PlainData):
         ------
         InputError
             If the file cannot be written, or is one of the set's inputs.
+
+        Examples
+        --------
+        >>> waveforms.write("set.hdf")
         """
         from pycbc_dlwave.compression.file import write_set  # That module imports this one.
 
@@ -255,6 +263,10 @@ class WaveformSet(PlainData):
         ------
         InputError
             If the file cannot be written, or holds a waveform set, or is one of this set's inputs.
+
+        Examples
+        --------
+        >>> options = waveforms.write_bank("waveform-bank.hdf")
         """
         path = Path(path)
         check_bank_name(path)
@@ -321,8 +333,8 @@ def decompress(path: PathLike, family: FamilyLike | None = None) -> WaveformSet:
 
     Examples
     --------
-    >>> waveforms = pycbc_dlwave.decompress("set.hdf")
-    >>> options = waveforms.write_bank("waveform-bank.hdf")
+    >>> pycbc_dlwave.compress(result).write("set.hdf")
+    >>> waveform = pycbc_dlwave.decompress("set.hdf")[0]
     """
     from pycbc_dlwave.compression.file import read_set  # That module imports this one.
 

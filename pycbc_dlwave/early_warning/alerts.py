@@ -33,24 +33,31 @@ class Alert:
 
     Attributes
     ----------
-    time
+    time : float
         The end of the data that it was raised on.
-    merger_time
+    merger_time : float
         The predicted time of the merger.
-    chirp_mass
+    chirp_mass : float
         In solar masses, in the detector's frame.
-    snr
+    snr : float
         Of the inspiral so far, in the whole network.
-    false_alarm_rate
+    false_alarm_rate : float
         Per day, in Gaussian noise.
-    detector
+    detector : str
         The one in which it is loudest, whose `merger_time` and `waveform` these are.
     make_strain, style
         What makes the samples of `waveform`, and its type and labels.
-    hardware_injections
+    hardware_injections : tuple
         Those that the observatory flags from `time` to the merger.
     observations, curvature
         Each detector's data along the template, and how well those fix it, for `sky_map`.
+
+    Examples
+    --------
+    >>> watch = pycbc_dlwave.EarlyWarning()
+    >>> alert, *others = watch.feed(strain.crop(1400000000, 1400000090))
+    >>> round(alert.merger_time - alert.time)
+    26
     """
 
     time: float
@@ -89,7 +96,22 @@ class Alert:
         return map_sky(self.observations, self.curvature, self.chirp_mass)
 
     def sky_area(self, probability: float = 0.9) -> float:
-        """Return the least area of the sky that holds a probability, in square degrees."""
+        """Return the least area of the sky that holds a probability.
+
+        Parameters
+        ----------
+        probability : float, optional
+            Between 0 and 1.
+
+        Returns
+        -------
+        float
+            In square degrees.
+
+        Examples
+        --------
+        >>> area = alert.sky_area(0.9)
+        """
         return self.sky_map.area(probability)
 
     def write_sky_map(self, path: PathLike) -> None:
@@ -97,13 +119,17 @@ class Alert:
 
         Parameters
         ----------
-        path
+        path : str or Path
             Its name ends in ``.fits`` or ``.fits.gz``.
 
         Raises
         ------
         InputError
             If the detectors or the strain's scale are unknown.
+
+        Examples
+        --------
+        >>> alert.write_sky_map("alert.multiorder.fits")
         """
         detectors = [each.detector for each in self.observations]
         self.sky_map.write_for(path, detectors, self.merger_time, ())

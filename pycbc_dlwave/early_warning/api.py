@@ -54,12 +54,12 @@ class EarlyWarning:
 
     Parameters
     ----------
-    psd
+    psd : str, Path, FrequencySeries or dict, optional
         A PyCBC model's name, a file or a ``FrequencySeries``. Or a dictionary of them by
         detector. By default the PSD is estimated from the strain that has come.
-    false_alarm_rate
+    false_alarm_rate : float, optional
         Alert on what Gaussian noise would give less often than this, per day.
-    detector
+    detector : str, optional
         The one detector to watch, such as ``"H1"``. By default it watches all that it is fed.
     **options
         ``asd``, ``psd_column``, ``psd_detector``, ``low_frequency_cutoff``, ``gates``,
@@ -79,10 +79,9 @@ class EarlyWarning:
 
     Examples
     --------
-    >>> watch = pycbc_dlwave.EarlyWarning()  # doctest: +SKIP
-    >>> for second in stream:  # doctest: +SKIP
-    ...     for alert in watch.feed(second):
-    ...         print(alert)
+    >>> watch = pycbc_dlwave.EarlyWarning()
+    >>> alerts = watch.feed(strain.crop(1400000000, 1400000090))
+    >>> print(watch.latest)
     """
 
     def __init__(
@@ -122,7 +121,7 @@ class EarlyWarning:
 
         Parameters
         ----------
-        strain
+        strain : TimeSeries, str, Path, list or dict
             A PyCBC or gwpy ``TimeSeries``, files, or a dictionary of either by detector. Time that
             is skipped counts as a gap, and so does that of a detector which is left out.
 
@@ -135,6 +134,11 @@ class EarlyWarning:
         ------
         InputError
             If the strain is of another rate, or starts before the last one ended.
+
+        Examples
+        --------
+        >>> for second in range(1400000090, 1400000093):
+        ...     alerts = watch.feed(strain.crop(second, second + 1))
         """
         now = self._store(self._open(strain))
         self._known = [x for x in self._known if x.alert.merger_time > now - FOLLOWED_SECONDS]

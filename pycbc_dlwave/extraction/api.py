@@ -86,41 +86,41 @@ def extract(
 
     Parameters
     ----------
-    strain
+    strain : TimeSeries, str, Path, list or dict
         A PyCBC or gwpy ``TimeSeries``, a path or a list of paths: at least 8 s, at 2048 to
         16384 Hz, and not whitened. An event's name, such as ``"GW170817"``, fetches its open data.
         A dictionary by detector, a ``TimeSeriesDict`` or files of several detectors are fitted
         together. As much strain is read as the signal needs, which can be hours.
-    trigger_time
+    trigger_time : float or str, optional
         GPS or UTC time of the merger, good to a second; the signal nearest it is returned. Without
         it all the data are searched, and the loudest signal is returned.
-    psd, asd
+    psd, asd : str, Path, FrequencySeries or dict, optional
         The noise curve, as a power or as an amplitude: a PyCBC model's name, a path or a
         ``FrequencySeries``, or a dictionary of them by detector. By default it is estimated from
         the data.
-    model
+    model : str or Path, optional
         A preset's name, or a file from ``pycbc_dlwave_train``.
-    psd_column, psd_detector
+    psd_column, psd_detector : int, str, optional
         The curve to take from a file of several. Columns count from 1, which is the frequency;
         the detector defaults to the channel's.
-    channel
+    channel : str or list of str, optional
         The channels or the detectors to take, where there are several.
-    low_frequency_cutoff, high_frequency_cutoff
+    low_frequency_cutoff, high_frequency_cutoff : float, optional
         The analysis band in Hz, from 3 Hz. By default it starts where the noise and the data make
         it worth while, from 5 to 20 Hz, and ends at 1800 Hz or 0.83 of the Nyquist frequency.
-    false_alarm_probability
-        The detection threshold, for the times searched.
-    gates
+    false_alarm_probability : float, optional
+        The detection threshold, for the times searched. The default is 5e-4.
+    gates : list of pairs, str, Path or dict, optional
         GPS start and end of spans to take out, beyond the glitches that are found unaided; or a
         PyCBC gating file; or a dictionary of them by detector.
-    noise_free
+    noise_free : bool, optional
         The strain is a simulation with no noise, so a given curve is not checked against it.
-    strain_scale
+    strain_scale : float, optional
         The factor by which the strain was multiplied, such as ``pycbc.DYN_RANGE_FAC``. Scaled
         strain gives a distance only with it.
-    family
+    family : str or Path, optional
         The waveform family: a shipped one's name, or a file. By default it is the model's own.
-    fit
+    fit : bool or str, optional
         Also store the best-fit physical waveform in the result: true, or an approximant's name.
 
     Returns
@@ -136,8 +136,11 @@ def extract(
 
     Examples
     --------
-    >>> result = extract("data.gwf", trigger_time=1400000116)
-    >>> result.write("event.hdf")
+    >>> result = pycbc_dlwave.extract("data.gwf", trigger_time=1400000116)
+    >>> result.detected
+    True
+    >>> results = pycbc_dlwave.extract({"H1": hanford, "L1": livingston}, trigger_time)
+    >>> waveform = results["L1"].waveform
     """
     networks, family = load_with_family(model, family)
     options = read_once(

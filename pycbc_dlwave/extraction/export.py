@@ -70,6 +70,12 @@ class Export:
         The words to give ``pycbc_inspiral``, beside ``--bank-file``.
     notes : list of str
         Each template that starts later than its signal, and the share of the SNR that it keeps.
+
+    Examples
+    --------
+    >>> written = pycbc_dlwave.export(result, "bank.hdf")
+    >>> list(written.files.values())
+    [1]
     """
 
     files: dict[Path, int]
@@ -238,7 +244,7 @@ def export(
 
     Examples
     --------
-    >>> written = pycbc_dlwave.export(["event-1.hdf", "event-2.hdf"], "bank.hdf")
+    >>> written = pycbc_dlwave.export(["event.hdf", "network.hdf"], "bank.hdf")
     >>> command = ["pycbc_inspiral", "--bank-file", "bank.hdf", *written.inspiral_options]
     """
     names = [Path(name) for name in ([output] if isinstance(output, str | os.PathLike) else output)]

@@ -57,11 +57,17 @@ class Failure:
     Attributes
     ----------
     trigger_time : float or None
-        As it was given.
+        The GPS time, as it was given.
     error : Exception
         Why it failed.
     detected : bool
         Always false.
+
+    Examples
+    --------
+    >>> (outcome,) = pycbc_dlwave.extract_many("data.gwf", [1300000000])
+    >>> isinstance(outcome, pycbc_dlwave.Failure)
+    True
     """
 
     trigger_time: TimeLike | None
@@ -96,21 +102,21 @@ def extract_many(
 
     Parameters
     ----------
-    strain
+    strain : TimeSeries, str, Path, list or dict
         What `extract` takes, of one detector or of several, holding every event. Or a list with
         a series, or a dictionary of series, for each event.
-    trigger_times
+    trigger_times : list, Triggers, str or Path
         GPS or UTC times, what `scan` returned, or a trigger file. A list of series needs none. A
         network takes each event's trigger from its loudest detector.
     psd, model, fit, options
         As for `extract`.
-    output_dir
+    output_dir : str or Path, optional
         A folder to write each result to as it is made. A result that is there already, whole and
         from the same data, settings and model, is not made again. Without a folder, the results'
         series are kept in a temporary file.
-    progress
-        Show a progress bar.
-    channel
+    progress : bool, optional
+        Show a progress bar, if the error output is a terminal.
+    channel : str or list of str, optional
         As for `extract`; a list of series may have one for each.
 
     Returns
@@ -120,7 +126,10 @@ def extract_many(
 
     Examples
     --------
-    >>> results = extract_many("data.gwf", scan("data.gwf"), output_dir="events")
+    >>> times = [1400000116, 1400000090]
+    >>> results = pycbc_dlwave.extract_many("data.gwf", times, output_dir="events")
+    >>> [result.detected for result in results]
+    [True, False]
     """
     requests = plan(strain, trigger_times, psd, model, channel, **options)
     outcomes = run(requests, model, fit, output_dir, progress=progress)
@@ -264,8 +273,9 @@ def run(
     )
     done = {}
     turn = 0
+    bar = tqdm(total=len(requests), unit="event", disable=None if progress else True)
     # Events run side by side, since most of their time is in transforms that release the GIL.
-    with workers() as pool, tqdm(total=len(requests), unit="event", disable=not progress) as bar:
+    with workers() as pool, bar:
         for index, outcome in pool.run(jobs):
             done[index] = outcome
             bar.update()

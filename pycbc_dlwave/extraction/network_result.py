@@ -26,9 +26,10 @@ class Extractions(dict[str, Extraction]):
 
     Examples
     --------
-    >>> results = extract({"H1": hanford, "L1": livingston}, trigger_time)
-    >>> results.snr, results["H1"].snr, results["H1"].waveform
-    >>> results.write("event.hdf")
+    >>> results = pycbc_dlwave.extract({"H1": hanford, "L1": livingston}, trigger_time)
+    >>> sorted(results)
+    ['H1', 'L1']
+    >>> print(results.snr, results["H1"].snr)
     """
 
     @property
@@ -116,9 +117,21 @@ class Extractions(dict[str, Extraction]):
         return self._gather("residual")
 
     def fit(self, approximant: str | None = None) -> Fit:
-        """Return the best fit to all the detectors, with the time and distance of the loudest.
+        """Return the physical waveform that best fits all the detectors.
 
-        The approximant is as for `Extraction.fit`.
+        Parameters
+        ----------
+        approximant : str, optional
+            As for `Extraction.fit`.
+
+        Returns
+        -------
+        Fit
+            With the arrival time and the effective distance of the loudest detector.
+
+        Examples
+        --------
+        >>> print(results.fit().parameters)
         """
         return self.with_fit(approximant or True).loudest.fit(approximant)
 
@@ -126,6 +139,20 @@ class Extractions(dict[str, Extraction]):
         """Return the results with a fit stored in each member that holds a signal.
 
         Detectors that were fitted together share its masses, spins and tides.
+
+        Parameters
+        ----------
+        approximant : bool or str, optional
+            True, or a model as for `Extraction.fit`. False stores no fit.
+
+        Returns
+        -------
+        Extractions
+            A copy whose members have `Extraction.fitted` set.
+
+        Examples
+        --------
+        >>> results.with_fit().write("fitted.hdf")
         """
         if not approximant or not self.detected:
             return Extractions(self)
@@ -164,13 +191,35 @@ class Extractions(dict[str, Extraction]):
     def write(self, path: PathLike) -> None:
         """Write one file for all the detectors, replacing any earlier one only once it is whole.
 
-        A name that ends in ``.gwf`` gets one frame of the waveforms and the residuals over the
-        last segment. Any other gets HDF5, with a group for each detector.
+        Parameters
+        ----------
+        path : str or Path
+            A name that ends in ``.gwf`` gets one frame of the waveforms and the residuals over the
+            last segment. Any other gets HDF5, with a group for each detector.
+
+        Examples
+        --------
+        >>> results.write("copy.hdf")
         """
         write_any(path, self)
 
     def plot(self, path: PathLike | None = None) -> "Figure":
-        """Draw one page for the network, save it if a path is given, and return the figure."""
+        """Draw each detector's data, the waveforms and the growth of the SNR on one page.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            Where to save it, as .png, .pdf or .svg.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The plot.
+
+        Examples
+        --------
+        >>> figure = results.plot("network.png")
+        """
         return plot_any(path, self)
 
     def __str__(self) -> str:

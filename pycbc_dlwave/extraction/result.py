@@ -102,6 +102,13 @@ class Extraction(PlainData):
         `whole` joins the two.
     path : pathlib.Path or None
         The file that it was read from or is kept in.
+
+    Examples
+    --------
+    >>> result = pycbc_dlwave.extract("data.gwf", trigger_time=1400000116)
+    >>> round(result.chirp_mass, 2)
+    1.19
+    >>> last_second = result.waveform.time_slice(result.merger_time - 1, result.merger_time)
     """
 
     detected: bool
@@ -129,7 +136,22 @@ class Extraction(PlainData):
     path: Path | None = None
 
     def whole(self, name: str) -> Strain:
-        """Return the ``waveform`` or the ``whitened`` waveform over `span`, as a plain array."""
+        """Return a series over all of `span`, with no need of PyCBC or gwpy.
+
+        Parameters
+        ----------
+        name : {"waveform", "whitened"}
+            The waveform in units of strain, or whitened.
+
+        Returns
+        -------
+        Strain
+            Its ``samples``, their ``sample_rate`` in Hz and their GPS ``start_time``.
+
+        Examples
+        --------
+        >>> samples = result.whole("waveform").samples
+        """
         return whole_series(self.series, name)
 
     def _styled(self, name: str) -> Series:
@@ -202,15 +224,25 @@ class Extraction(PlainData):
 
         Parameters
         ----------
-        approximant
+        approximant : str, optional
             Any aligned-spin model that PyCBC can make on a sequence of frequencies. It defaults to
             that of a stored fit, or else to IMRPhenomD_NRTidal, unless another of the family's
             models fits notably better.
+
+        Returns
+        -------
+        Fit
+            Masses, spins, tides, time and distance, under PyCBC's names.
 
         Raises
         ------
         InputError
             If no signal was detected.
+
+        Examples
+        --------
+        >>> fit = result.fit()
+        >>> print(fit.mass1, fit.mass2, fit.snr)
         """
         if self.fitted and approximant in (None, self.fitted.approximant):
             return self.fitted
@@ -241,13 +273,43 @@ class Extraction(PlainData):
         return {}
 
     def with_fit(self, approximant: bool | str = True) -> "Extraction":
-        """Return the result with a fit stored in it, if it holds a signal."""
+        """Return the result with a fit stored in it, if it holds a signal.
+
+        Parameters
+        ----------
+        approximant : bool or str, optional
+            True, or a model as for `Extraction.fit`. False stores no fit.
+
+        Returns
+        -------
+        Extraction
+            A copy whose `fitted` is set, and is written to its file.
+
+        Examples
+        --------
+        >>> result.with_fit().write("fitted.hdf")
+        """
         if not approximant or not self.detected:
             return self
         return replace(self, fitted=self.fit(None if approximant is True else approximant))
 
     def fitted_waveform(self, approximant: str | None = None) -> Series:
-        """Return the best-fit physical waveform, on the samples of `waveform`."""
+        """Return the best-fit physical waveform, on the samples of `waveform`.
+
+        Parameters
+        ----------
+        approximant : str, optional
+            As for `Extraction.fit`.
+
+        Returns
+        -------
+        TimeSeries
+            In the units of the strain.
+
+        Examples
+        --------
+        >>> difference = result.waveform - result.fitted_waveform()
+        """
         whole = whole_series(self._fitted_parts(approximant), LATE_WAVEFORM)
         return self.style.series(whole, copy=False)
 
@@ -308,12 +370,22 @@ class Extraction(PlainData):
 
         Parameters
         ----------
-        delta_f, length
-            Those of the data's frequency series.
-        kind
+        delta_f, length : float, int
+            The spacing in Hz and the length of the data's frequency series.
+        kind : {"stitched", "fitted"}, optional
             The networks' ``stitched`` waveform, or the ``fitted`` physical one.
-        approximant
+        approximant : str, optional
             As for `fit`.
+
+        Returns
+        -------
+        pycbc.types.FrequencySeries
+            The continuous Fourier transform, in strain per Hz, from 0 Hz.
+
+        Examples
+        --------
+        >>> data = strain.to_pycbc().to_frequencyseries()
+        >>> template = result.template(data.delta_f, len(data))
         """
         from pycbc.types import FrequencySeries
 
@@ -336,9 +408,19 @@ class Extraction(PlainData):
         strain, psd, channel, options
             As for `extract`. The strain is conditioned and gated as it is there, and all of it
             that the whole template reaches is filtered.
-        kind
+        kind : {"stitched", "fitted"}, optional
             By default ``stitched``; but ``fitted`` if the strain holds the noise that the waveform
             was extracted from, which the networks have partly fitted.
+
+        Returns
+        -------
+        TimeSeries
+            The SNR at GPS merger times, of the type and at the rate of ``strain``.
+
+        Examples
+        --------
+        >>> snr = results["H1"].matched_filter(livingston)
+        >>> peak = abs(snr).max()
         """
         from pycbc_dlwave.detection.options import make_settings
         from pycbc_dlwave.io.strain_files import as_source
@@ -355,13 +437,35 @@ class Extraction(PlainData):
     def write(self, path: PathLike) -> None:
         """Write the result, replacing any earlier file only once the new one is whole.
 
-        A name that ends in ``.gwf`` gets a frame of the waveform and the residual over the last
-        segment. Any other gets the whole result, as HDF5.
+        Parameters
+        ----------
+        path : str or Path
+            A name that ends in ``.gwf`` gets a frame of the waveform and the residual over the last
+            segment. Any other gets the whole result, as HDF5.
+
+        Examples
+        --------
+        >>> result.write("copy.hdf")
         """
         write_any(path, self)
 
     def plot(self, path: PathLike | None = None) -> "Figure":
-        """Draw the one-page summary, save it if a path is given, and return the figure."""
+        """Draw the data, the waveform and the residual on one page.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            Where to save it, as .png, .pdf or .svg.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The plot.
+
+        Examples
+        --------
+        >>> figure = result.plot("event.png")
+        """
         return plot_any(path, self)
 
     def __str__(self) -> str:

@@ -65,35 +65,35 @@ def estimate(
 
     Parameters
     ----------
-    strain
+    strain : TimeSeries, str, Path, list, dict, Extraction or Extractions
         One detector's or a network's, as for `extract`. Or what `extract` returned, which then
         stands in for ``trigger_time``, ``psd``, ``channel`` and ``options`` too.
-    trigger_time
+    trigger_time : float or str, optional
         GPS or UTC time of the merger, good to a second. Without it all the data are searched.
-    psd
+    psd : str, Path, FrequencySeries or dict, optional
         The noise curve: a PyCBC model's name, a path or a ``FrequencySeries``, or a dictionary of
         them by detector. By default it is estimated from the data.
-    prior
+    prior : str or Path, optional
         ``high-spin``, ``low-spin`` or ``et``; or a model file from ``pycbc_dlwave_train --preset
         posterior``, whose prior is its dataset's.
-    ranges
+    ranges : dict, optional
         Narrower ranges for any parameters, as in ``{"distance": (30, 50), "q": (1, 2)}``.
-    sky_position
+    sky_position : pair of float, optional
         The right ascension and declination of a counterpart, in radians. They are then fixed.
-    approximant
+    approximant : str, optional
         Any aligned-spin model of the dominant mode that LAL makes on a sequence of frequencies.
-    method
+    method : {"flow", "bayesian", "point"}, optional
         ``flow`` samples the true posterior. In ``bayesian`` and ``point`` a network gives the mass
         ratio, spins and tides, with errors and without.
-    samples
+    samples : int, optional
         How many to return, at most 100,000. The flow draws until it has that many effective ones.
-    seed
+    seed : int, optional
         Of the random draws, from 0 to 2**32 - 1.
-    trust_prior
+    trust_prior : bool, optional
         The source is known to lie within the prior, as from its counterpart. A posterior is then
         given, with a note, even if it piles up at an edge, if a wider prior would explain the
         signal better, or if the chi-squared is high.
-    channel
+    channel : str or list of str, optional
         The channels or the detectors to take, where there are several.
     **options
         ``asd``, ``psd_column``, ``psd_detector``, ``low_frequency_cutoff``,
@@ -114,10 +114,8 @@ def estimate(
 
     Examples
     --------
-    >>> posterior = estimate({"H1": hanford, "L1": livingston}, 1187008882.4, prior="low-spin")
-    >>> low, high = posterior.interval("distance", 0.9)
-    >>> posterior.write("posterior.hdf")
-    >>> posterior.write_sky_map("event.multiorder.fits")
+    >>> posterior = pycbc_dlwave.estimate({"H1": hanford, "L1": livingston}, trigger_time)
+    >>> near, far = posterior.interval("distance", 0.9)
     """
     check_estimate_options(method, samples, seed)
     chosen = choose_prior(prior, ranges or {}, sky_position)

@@ -57,9 +57,9 @@ class Likelihood:
 
     Examples
     --------
-    >>> likelihood = Likelihood.of(extract({"H1": hanford, "L1": livingston}, trigger_time))
-    >>> stars = {"mass1": 1.5, "mass2": 1.27, "lambda1": 200, "lambda2": 500}
-    >>> likelihood(**stars, ra=3.45, dec=-0.41, distance=40, tc=tc, coa_phase=phases)
+    >>> likelihood = pycbc_dlwave.Likelihood.of(results)
+    >>> sorted(likelihood.detectors)
+    ['H1', 'L1', 'V1']
     """
 
     observations: tuple[Observation, ...]
@@ -75,15 +75,24 @@ class Likelihood:
 
         Parameters
         ----------
-        result
+        result : Extraction, Extractions, str or Path
             Of one detector or of a network, or the path of its file.
-        approximant
+        approximant : str, optional
             Any aligned-spin model of the dominant mode that LAL makes on a sequence of frequencies.
+
+        Returns
+        -------
+        Likelihood
+            To call with a source's parameters.
 
         Raises
         ------
         InputError
             If the result holds no signal, or the model cannot serve.
+
+        Examples
+        --------
+        >>> likelihood = pycbc_dlwave.Likelihood.of("network.hdf", "IMRPhenomD_NRTidal")
         """
         if isinstance(result, str | os.PathLike):
             result = open_results(result)
@@ -147,15 +156,35 @@ class Likelihood:
     ) -> np.ndarray:
         """Return the log of the likelihood ratio against Gaussian noise.
 
-        The parameters are PyCBC's, as numbers or as arrays that broadcast together. Masses are in
-        solar masses in the detector's frame, angles in radians and the luminosity distance in Mpc.
-        ``tc`` is the GPS time at the geocentre. The phase and the eccentricity are those at 20 Hz.
-        A source that the model cannot make, or at no positive distance, gives minus infinity.
+        The parameters are PyCBC's, as numbers or as arrays that broadcast together.
+
+        Parameters
+        ----------
+        mass1, mass2 : array_like
+            In solar masses, in the detector's frame.
+        ra, dec, inclination, polarization, coa_phase : array_like
+            In radians. The phase is that at 20 Hz.
+        distance : array_like
+            The luminosity distance, in Mpc.
+        tc : array_like
+            The GPS time of the merger at the geocentre.
+        spin1z, spin2z, lambda1, lambda2, eccentricity : array_like, optional
+            The aligned spins, the tidal deformabilities, and the eccentricity at 20 Hz.
+
+        Returns
+        -------
+        numpy.ndarray
+            Minus infinity for a source that the model cannot make, or at no positive distance.
 
         Raises
         ------
         InputError
             If the strain names no detector, or its scale is unknown, or a direction is in degrees.
+
+        Examples
+        --------
+        >>> place = {"ra": 4.0, "dec": 0.7, "tc": trigger_time}
+        >>> loglr = likelihood(mass1=3.1, mass2=2.7, distance=[100, 200, 400], **place)
         """
         if not self.detectors:
             raise InputError(

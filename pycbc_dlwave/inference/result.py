@@ -42,7 +42,17 @@ PLOTTED_WITH_NO_PLACE = ("tc", "effective_distance")
 
 
 class WaveformBand(NamedTuple):
-    """At each time, the median of the posterior's waveforms and a central interval round it."""
+    """At each time, the median of the posterior's waveforms and a central interval round it.
+
+    Attributes
+    ----------
+    lower, median, upper : TimeSeries
+        In the units of the strain.
+
+    Examples
+    --------
+    >>> lower, median, upper = posterior.waveform_band(0.9, seconds=1)
+    """
 
     lower: Series
     median: Series
@@ -90,6 +100,11 @@ class Posterior(PlainData):
         and `strain_scale` are its own.
     provenance : dict
         The input, the settings, any model and the software.
+
+    Examples
+    --------
+    >>> posterior = pycbc_dlwave.read("posterior.hdf")
+    >>> print(posterior.median["mchirp"], posterior.samples["distance"].std())
     """
 
     samples: dict[str, np.ndarray]
@@ -149,15 +164,24 @@ class Posterior(PlainData):
 
         Parameters
         ----------
-        name
+        name : str
             A key of `samples`.
-        probability
+        probability : float, optional
             The share of the posterior that it holds, between 0 and 1.
+
+        Returns
+        -------
+        tuple of float
+            Its two ends, in the parameter's units.
 
         Raises
         ------
         InputError
             If there is no such parameter, or the method was ``point``.
+
+        Examples
+        --------
+        >>> near, far = posterior.interval("distance", 0.9)
         """
         if self.method == "point":
             raise InputError("the point method gives no errors; use the flow or bayesian method")
@@ -187,12 +211,26 @@ class Posterior(PlainData):
         )
 
     def sky_area(self, probability: float = 0.9) -> float:
-        """Return the least area of the sky that holds a probability, in square degrees.
+        """Return the least area of the sky that holds a probability.
+
+        Parameters
+        ----------
+        probability : float, optional
+            Between 0 and 1.
+
+        Returns
+        -------
+        float
+            In square degrees.
 
         Raises
         ------
         InputError
             If there is no sky map.
+
+        Examples
+        --------
+        >>> area = posterior.sky_area(0.9)
         """
         _quantiles(probability)
         return self.require_sky_map().area(probability)
@@ -202,13 +240,17 @@ class Posterior(PlainData):
 
         Parameters
         ----------
-        path
+        path : str or Path
             Its name ends in ``.fits`` or ``.fits.gz``.
 
         Raises
         ------
         InputError
             If there is no sky map.
+
+        Examples
+        --------
+        >>> posterior.write_sky_map("event.multiorder.fits")
         """
         detectors = [each.detector for each in self.observations]
         inputs = self.provenance["input_files"]
@@ -221,11 +263,11 @@ class Posterior(PlainData):
 
         Parameters
         ----------
-        probability
+        probability : float, optional
             That share, between 0 and 1.
-        seconds
+        seconds : float, optional
             The band starts this long before the merger. By default, and at most, that is 96.5 s.
-        detector
+        detector : str, optional
             By default, the loudest.
 
         Returns
@@ -237,6 +279,10 @@ class Posterior(PlainData):
         ------
         InputError
             If the method was not ``flow``.
+
+        Examples
+        --------
+        >>> band = posterior.waveform_band(0.9, seconds=1, detector="L1")
         """
         strains = self.band_strains(probability, seconds, detector)
         return WaveformBand(*map(self.style.series, strains))
@@ -269,8 +315,12 @@ class Posterior(PlainData):
 
         Parameters
         ----------
-        path
+        path : str or Path
             Of the HDF5 file. Any earlier file is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> posterior.write("copy.hdf")
         """
         from pycbc_dlwave.inference.file import write_posterior
 
@@ -279,14 +329,23 @@ class Posterior(PlainData):
     def plot(
         self, path: PathLike | None = None, parameters: Sequence[str] | None = None
     ) -> "Figure":
-        """Draw a corner plot, and return the figure.
+        """Draw a corner plot.
 
         Parameters
         ----------
-        path
+        path : str or Path, optional
             Where to save it, as .png, .pdf or .svg.
-        parameters
+        parameters : list of str, optional
             Keys of `samples`. By default, the masses, spin, tides, distance and inclination.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The plot.
+
+        Examples
+        --------
+        >>> figure = posterior.plot("corner.png", ["mchirp", "q", "distance"])
         """
         from pycbc_dlwave.inference.plot import plot_corner
 
@@ -301,13 +360,43 @@ class Posterior(PlainData):
         return self._saved(plot_corner(self, parameters), path)
 
     def plot_sky(self, path: PathLike | None = None) -> "Figure":
-        """Draw the sky map's 50% and 90% regions, save it if asked, and return the figure."""
+        """Draw the sky map's 50% and 90% regions.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            Where to save it, as .png, .pdf or .svg.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The plot.
+
+        Examples
+        --------
+        >>> figure = posterior.plot_sky("sky.png")
+        """
         from pycbc_dlwave.inference.plot import plot_sky
 
         return self._saved(plot_sky(self, self.require_sky_map()), path)
 
     def plot_waveform(self, path: PathLike | None = None) -> "Figure":
-        """Draw each detector's 90% band of waveforms, save it if asked, and return the figure."""
+        """Draw each detector's 90% band of waveforms.
+
+        Parameters
+        ----------
+        path : str or Path, optional
+            Where to save it, as .png, .pdf or .svg.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The plot.
+
+        Examples
+        --------
+        >>> figure = posterior.plot_waveform("band.png")
+        """
         from pycbc_dlwave.inference.plot import plot_bands
 
         return self._saved(plot_bands(self), path)

@@ -52,6 +52,11 @@ class SkyMap:
         Probability per steradian.
     distance_mean, distance_std : numpy.ndarray
         Of the luminosity distance in that direction, in Mpc.
+
+    Examples
+    --------
+    >>> sky_map = posterior.sky_map
+    >>> farthest = sky_map.distance_mean.max()
     """
 
     order: np.ndarray
@@ -117,9 +122,21 @@ class SkyMap:
         return np.searchsorted(starts, finest, "right") - 1
 
     def searched_probability(self, ra: float, dec: float) -> float:
-        """Return the probability that is denser than at a direction, given in radians.
+        """Return the probability in all the places that are likelier than a direction.
 
-        The direction lies in the 90% region if this is at most 0.9.
+        Parameters
+        ----------
+        ra, dec : float
+            The direction, in radians.
+
+        Returns
+        -------
+        float
+            At most 0.9 for a direction in the 90% region.
+
+        Examples
+        --------
+        >>> level = posterior.sky_map.searched_probability(4.0, 0.7)
         """
         return float(self.credible_levels[self.pixels_at(ra, dec)])
 

@@ -89,6 +89,13 @@ class Model(Generic[AnyPreset]):
         How the weights were made: command, seed, training range and length.
     path, sha256 : str
         The file that the model came from, and its hash.
+
+    Examples
+    --------
+    >>> from pycbc_dlwave.networks.model import load_model
+    >>> model = load_model("aligned")
+    >>> list(model.networks)
+    ['aligned']
     """
 
     preset: AnyPreset
@@ -207,6 +214,10 @@ class Model(Generic[AnyPreset]):
         path : str or Path
             A name that ends in ``.keras`` gives Keras's format, and any other our HDF5. There the
             `blind` preset's weights are stored in float16.
+
+        Examples
+        --------
+        >>> model.write("aligned.keras")
         """
         if _is_keras_file(path):
             with replacing(path) as scratch:
@@ -331,8 +342,8 @@ def load_model(
 
     Examples
     --------
-    >>> model = load_model("aligned")
-    >>> model.card["examples"]
+    >>> from pycbc_dlwave.networks.model import load_model
+    >>> load_model("aligned").card["examples"]
     196640
     """
     if isinstance(name, Model):

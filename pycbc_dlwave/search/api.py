@@ -56,29 +56,29 @@ def scan(
 
     Parameters
     ----------
-    strain
+    strain : TimeSeries, str, Path, list or dict
         A PyCBC or gwpy ``TimeSeries``, files, or the name of an event in the open data, such as
         ``"GW170817"``. For several detectors, give a dictionary of series or files by detector or
         channel, such as a ``TimeSeriesDict``; or files, which are sorted by their detector.
-    psd
+    psd : str, Path, FrequencySeries or dict, optional
         A PyCBC model's name, a file or a ``FrequencySeries``, or a dictionary of them by detector.
         By default the PSD is estimated afresh every quarter of an hour.
-    channel
+    channel : str or list of str, optional
         The channel to take from files of several, or one for each detector.
-    segments
+    segments : list, str, Path, DataQualityFlag or dict, optional
         The GPS times that are fit to use: files, a ``DataQualityFlag``, pairs of start and end,
         or a dictionary of these by detector. An empty list turns a detector off.
-    false_alarm_rate
+    false_alarm_rate : float, optional
         Keep the triggers that noise would give less often than this, per day.
-    output
+    output : str or Path, optional
         A trigger file to write. A stopped run then resumes from the folder ``<output>.checkpoint``.
-    classifier
+    classifier : str or Path, optional
         A network whose doubt lowers each ranking: ``"classifier"``, or a model file from
         ``pycbc_dlwave_train --preset classifier``. The scan then uses that model's family.
-    processes, scheduler
+    processes, scheduler : int, str, optional
         Run on up to that many new processes, or on the cluster of the Dask scheduler at that
         address. By default the scan runs on threads of this process. The triggers are the same.
-    progress
+    progress : bool, optional
         Show a progress bar, if the output is a terminal.
     **options
         ``asd``, ``psd_column``, ``psd_detector``, ``low_frequency_cutoff``,
@@ -101,9 +101,8 @@ def scan(
 
     Examples
     --------
-    >>> triggers = pycbc_dlwave.scan({"H1": hanford, "L1": livingston})  # doctest: +SKIP
-    >>> triggers.events["time"], triggers.events["chirp_mass"]  # doctest: +SKIP
-    >>> results = pycbc_dlwave.extract_many(hanford, triggers, channel="H1")  # doctest: +SKIP
+    >>> triggers = pycbc_dlwave.scan({"H1": hanford, "L1": livingston})
+    >>> print(triggers.events["time"], triggers.events["chirp_mass"])
     """
     check_rate(false_alarm_rate)
     check_workers(processes, scheduler)

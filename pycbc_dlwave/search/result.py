@@ -69,29 +69,29 @@ class Triggers:
 
     Attributes
     ----------
-    events
-        A NumPy record array with a row for each signal, however many detectors saw it, in order
-        of time. docs/scanning.md describes the columns.
-    detectors
+    events : numpy.ndarray
+        A record array with a row for each signal, however many detectors saw it, in order
+        of time. :doc:`/scanning` describes the columns.
+    detectors : dict of numpy.ndarray
         Each detector's triggers, as a record array in the events' order.
-    searched
+    searched : dict
         The merger times that were searched in each detector.
-    series, psds
+    series, psds : dict
         By event and detector: the complex SNR round the peak, and the PSD that it was made with,
         at steps of 1 Hz from 0. `snr_series` gives PyCBC series.
-    background, background_seconds
+    background, background_seconds : numpy.ndarray, float
         The ranking statistics of what the null stream or the time slides gave, and their length.
-    hardware_injections
+    hardware_injections : dict
         By detector, those that the observatory flags at any of the events.
-    provenance
+    provenance : dict
         The versions, command, input files and threshold of the scan.
-    family
+    family : Family
         The waveform family whose coefficients the triggers hold.
 
     Examples
     --------
-    >>> triggers = pycbc_dlwave.read("triggers.hdf")  # doctest: +SKIP
-    >>> triggers.events["time"], triggers.detectors["H1"]["snr"]  # doctest: +SKIP
+    >>> triggers = pycbc_dlwave.read("triggers.hdf")
+    >>> print(triggers.events["time"], triggers.detectors["E1"]["snr"])
     """
 
     events: np.ndarray
@@ -119,7 +119,7 @@ class Triggers:
 
         Parameters
         ----------
-        rows
+        rows : int, list of int or numpy.ndarray
             One or more rows of `events`, or a mask such as ``triggers.events["snr"] > 12``.
 
         Returns
@@ -131,6 +131,10 @@ class Triggers:
         ------
         IndexError
             If there is no such row.
+
+        Examples
+        --------
+        >>> loud = triggers.select(triggers.events["snr"] > 12)
         """
         chosen = np.unique(np.arange(len(self))[rows if np.size(rows) else []])
         chosen = chosen[np.argsort(self.events["time"][chosen], kind="stable")]
@@ -157,12 +161,17 @@ class Triggers:
 
         Parameters
         ----------
-        path
-            An image file to save it to.
+        path : str or Path, optional
+            Where to save it, as .png, .pdf or .svg.
 
         Returns
         -------
         matplotlib.figure.Figure
+            The plot.
+
+        Examples
+        --------
+        >>> figure = triggers.plot("triggers.png")
         """
         from pycbc_dlwave.common.plotting import save_figure
         from pycbc_dlwave.search.plot import plot_triggers
@@ -179,7 +188,7 @@ class Triggers:
 
         Parameters
         ----------
-        event
+        event : int
             A row of `events`.
 
         Returns
@@ -191,6 +200,10 @@ class Triggers:
         ------
         InputError
             If there is no such event.
+
+        Examples
+        --------
+        >>> peak = abs(triggers.snr_series(0)["E1"]).max()
         """
         if not -len(self) <= event < len(self):
             raise InputError(
@@ -264,13 +277,17 @@ class Triggers:
 
         Parameters
         ----------
-        path
+        path : str or Path
             The HDF5 file to write. `pycbc_dlwave.read` gives this object back from it.
 
         Raises
         ------
         InputError
             If the file cannot be written, or is one of the scan's inputs.
+
+        Examples
+        --------
+        >>> triggers.write("copy.hdf")
         """
         from pycbc_dlwave.search.file import write_triggers
 

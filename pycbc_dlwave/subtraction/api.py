@@ -51,18 +51,18 @@ def subtract(
 
     Parameters
     ----------
-    strain
+    strain : TimeSeries, str, Path, list or dict
         What was scanned: a PyCBC or gwpy ``TimeSeries``, files, or a dictionary of either by
         detector. It is never changed.
-    triggers
+    triggers : Triggers, str or Path
         What `pycbc_dlwave.scan` returned, or its file. `Triggers.select` picks some of them.
     psd, channel, segments
         As for `pycbc_dlwave.scan`. Only the strain in the segments is fitted, and the signals are
         subtracted from all of it.
-    output_dir
+    output_dir : str or Path, optional
         A folder for the cleaned frames and the catalogue. Strain of any length then streams through
         in the same memory, and a stopped run resumes.
-    catalogue_file
+    catalogue_file : str or Path, optional
         Where to write the catalogue. The default is ``catalogue.hdf`` in any ``output_dir``.
     processes, scheduler, progress
         As for `pycbc_dlwave.scan`.
@@ -88,8 +88,8 @@ def subtract(
 
     Examples
     --------
-    >>> cleaned = pycbc_dlwave.subtract(strain, pycbc_dlwave.scan(strain))  # doctest: +SKIP
-    >>> pycbc_dlwave.subtract(frames, "triggers.hdf", output_dir="cleaned")  # doctest: +SKIP
+    >>> cleaned = pycbc_dlwave.subtract(strain, triggers)
+    >>> catalogue = pycbc_dlwave.subtract("data.gwf", "triggers.hdf", output_dir="cleaned")
     """
     check_workers(processes, scheduler)
     trigger_files = (

@@ -29,22 +29,21 @@ class Catalogue:
 
     Attributes
     ----------
-    events
-        A NumPy record array with the scan's row for each signal, in order of time.
-    detectors
+    events : numpy.ndarray
+        A record array with the scan's row for each signal, in order of time.
+    detectors : tuple of str
         The detectors' names.
-    fits
+    fits : list
         Each signal's template and envelopes.
-    provenance
+    provenance : dict
         The versions, command and input files of the subtraction.
-    family
+    family : Family
         The waveform family of the templates.
 
     Examples
     --------
-    >>> catalogue = pycbc_dlwave.read("cleaned/catalogue.hdf")  # doctest: +SKIP
-    >>> loudest = catalogue.events["snr"].argmax()  # doctest: +SKIP
-    >>> waveform = catalogue.waveform(loudest, "E1")  # doctest: +SKIP
+    >>> catalogue = pycbc_dlwave.subtract("data.gwf", triggers, output_dir="cleaned")
+    >>> print(catalogue.events["time"], catalogue.events["snr"])
     """
 
     events: np.ndarray
@@ -67,13 +66,13 @@ class Catalogue:
 
         Parameters
         ----------
-        event
+        event : int
             A row of `events`.
-        detector
+        detector : str, optional
             Such as ``"E1"``. It may be left out if there is only one.
-        sample_rate
+        sample_rate : int, optional
             In Hz, from 2048 to 16384.
-        span
+        span : pair of float, optional
             The GPS start and end. By default they hold the whole signal, which can last for hours.
 
         Returns
@@ -85,6 +84,11 @@ class Catalogue:
         ------
         InputError
             If there is no such event or detector, or the rate or span is out of range.
+
+        Examples
+        --------
+        >>> loudest = catalogue.events["snr"].argmax()
+        >>> waveform = catalogue.waveform(loudest, "E1")
         """
         if not -len(self) <= event < len(self):
             held = counted(len(self), "event")
@@ -119,13 +123,17 @@ class Catalogue:
 
         Parameters
         ----------
-        path
+        path : str or Path
             The file to write.
 
         Raises
         ------
         InputError
             If the file cannot be written, or is one of the subtraction's inputs.
+
+        Examples
+        --------
+        >>> catalogue.write("copy.hdf")
         """
         from pycbc_dlwave.subtraction.file import write_catalogue
 

@@ -12,6 +12,28 @@ class Fit:
 
     One detector fixes the chirp mass tightly. Very different mass ratios, spins and tides fit
     almost equally well, so these describe a template and do not measure the source.
+
+    Attributes
+    ----------
+    approximant : str
+        The waveform model.
+    mass1, mass2 : float
+        In solar masses, in the detector's frame.
+    spin1z, spin2z, lambda1, lambda2 : float
+        The aligned spins and the tidal deformabilities, which have no units.
+    merger_time : float
+        GPS time of the approximant's time zero.
+    effective_distance : float
+        In Mpc.
+    phase : float
+        Radians by which the approximant's spectrum, at a reference frequency of 20 Hz, is turned.
+    snr : float
+        The matched-filter SNR.
+
+    Examples
+    --------
+    >>> from pycbc.waveform import get_fd_waveform
+    >>> plus, cross = get_fd_waveform(delta_f=1 / 256, f_lower=20, **result.fit().parameters)
     """
 
     approximant: str
@@ -22,11 +44,8 @@ class Fit:
     lambda1: float
     lambda2: float
     merger_time: float
-    """GPS time of the approximant's time zero."""
     effective_distance: float
-    """In Mpc."""
     phase: float
-    """The spectrum is the approximant's, at a reference frequency of 20 Hz, turned by this."""
     snr: float
 
     @property

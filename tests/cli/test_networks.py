@@ -74,7 +74,9 @@ def test_fake_strain_holds_all_of_a_long_injection_which_is_made_once(tmp_path, 
     words = f"--fake-strain zeroNoise --fake-strain-sample-rate 512 --injection-file {path} "
     words += f"--gps-start-time {merger} --gps-end-time {merger + 1} --channel-name H1"
     monkeypatch.setattr(injections, "LONG_SECONDS", 100)
-    (source,) = inputs.sources_from_options(extract._parser().parse_args(words.split())).values()
+    (source,) = inputs.sources_from_options(
+        extract.make_parser().parse_args(words.split())
+    ).values()
 
     expected = pycbc.types.TimeSeries(np.zeros(source.size), 1 / 512, epoch=source.start_time)
     InjectionSet(str(path)).apply(expected, "H1")
