@@ -107,7 +107,7 @@ def test_a_tile_that_starts_just_before_a_merger_loses_no_snr(run, event, result
 
 def test_one_job_fits_all_its_detectors_whichever_channels_are_named(run, make_event):
     frames = []
-    overrides = [("dlwave_extract-h1", "channel-name", "H1:TWO")]
+    overrides = [("dlwave_extract", "channel-name", "H1:TWO")]
     for seed, detector in enumerate(("H1", "L1")):
         event = make_event(30, seed, duration=32, merger=28, sample_rate=2048)
         strain = event.simulator.strain(event.samples)

@@ -1,7 +1,8 @@
 """Each band as an envelope: the data projected on consecutive pieces of a template.
 
 Shapes: ``n`` templates, on a grid of ``g`` rising frequencies. A template's pieces are an array
-(n, bands, g) of the piece that holds each frequency, or `BEFORE_BAND` or `AFTER_BAND`.
+(n, bands, g) of the piece that holds each frequency, or `BEFORE_BAND` or `AFTER_BAND`. Places
+on the grid are found in float32, which counts exactly to far more points than a grid has.
 """
 
 import math
@@ -11,7 +12,7 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.bands.layout import PAPER_SPANS
-from pycbc_dlwave.common.backend import Tensor, pick
+from pycbc_dlwave.common.backend import Tensor, pick, to_index
 from pycbc_dlwave.types.span import Span
 
 PIECES = 128
@@ -28,7 +29,7 @@ _TINY = 1e-12
 def _first_true(flags: Tensor) -> Tensor:
     """Return the first index along the last axis that is true, or that axis's length."""
     size = flags.shape[-1]
-    return ops.min(ops.where(flags, np.arange(size, dtype="int32"), size), axis=-1)
+    return ops.min(ops.where(flags, np.arange(size, dtype="float32"), float(size)), axis=-1)
 
 
 def _band_limits(
@@ -37,8 +38,8 @@ def _band_limits(
     """Return each band's first frequency, and the one after its last, as indices: (n, bands, 1)."""
     sounding = power[:, None, None] > 0
     lowest = _first_true(sounding)
-    stops = np.arange(power.shape[-1], dtype="int32") + 1
-    highest = ops.max(ops.where(sounding, stops, 0), axis=-1)
+    stops = np.arange(power.shape[-1], dtype="float32") + 1
+    highest = ops.max(ops.where(sounding, stops, 0.0), axis=-1)
     ends = ops.maximum(np.array(spans, "float32"), data_starts[:, None, None])
     crossings = _first_true(times[:, None, None] >= ends[..., None])
     limits = ops.minimum(ops.maximum(crossings, lowest), highest)
@@ -69,13 +70,14 @@ def cut_into_pieces(
     log_frequencies = ops.broadcast_to(np.log(frequencies, dtype="float32"), power.shape)
     by_power = _progress(ops.cumsum(power, axis=1), first, stop)
     by_frequency = _progress(log_frequencies, first, stop)
-    pieces = ops.cast((by_power / 2 + by_frequency / 2) * PIECES, "int32")
+    pieces = ops.floor((by_power / 2 + by_frequency / 2) * PIECES)
     pieces = ops.minimum(pieces, PIECES - 1)
 
-    index = np.arange(len(frequencies), dtype="int32")
+    index = np.arange(len(frequencies), dtype="float32")
     is_empty = stop - first < 2
     before = ops.logical_or(index < first, is_empty)
-    return ops.where(before, BEFORE_BAND, ops.where(index < stop, pieces, AFTER_BAND))
+    pieces = ops.where(index < stop, pieces, float(AFTER_BAND))
+    return to_index(ops.where(before, float(BEFORE_BAND), pieces))
 
 
 def piece_sums(pieces: Tensor, values: Tensor) -> Tensor:
@@ -85,8 +87,8 @@ def piece_sums(pieces: Tensor, values: Tensor) -> Tensor:
     rows = math.prod(pieces.shape[:2])
     # Each band of each template has a row of slots: its pieces, between two for what lies outside.
     slots = PIECES + 2
-    row_starts = np.arange(rows, dtype="int32").reshape(-1, bands, 1) * slots
-    slot = ops.reshape(pieces + (row_starts - BEFORE_BAND), (-1,))
+    row_starts = np.arange(rows).reshape(-1, bands, 1) * slots
+    slot = ops.reshape(to_index(pieces) + (row_starts - BEFORE_BAND), (-1,))
     for_each_band = ops.reshape(ops.stack([values] * bands, axis=1), (-1, channels))
     sums = ops.segment_sum(for_each_band, slot, rows * slots)
     return ops.reshape(sums, (-1, bands, slots, channels))[:, :, 1:-1]
@@ -126,7 +128,7 @@ def spread(pieces: Tensor, values: Tensor) -> Tensor:
     def slope(direction: int) -> Tensor:
         # The point just past a piece's end lies in the nearest piece that holds any. Past the
         # band's end `pick` gives this piece again, and so a slope of zero.
-        past_end = ops.cast(ops.round(centres + direction * (counts + 1) / 2), "int32")
+        past_end = ops.round(centres + direction * (counts + 1) / 2)
         change = pick(table, pick(pieces, past_end[..., 0])) - table
         distance = ops.maximum(direction * change[..., :1], 1)
         return direction * change[..., 1:] / distance

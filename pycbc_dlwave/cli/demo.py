@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pycbc_dlwave.cli.program import MAX_SNR, new_parser, random_seed, run, within
+from pycbc_dlwave.cli.program import MAX_SNR, load_keras, new_parser, random_seed, run, within
 
 if TYPE_CHECKING:
     from pycbc_dlwave.extraction.network_result import Extractions
@@ -45,6 +45,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def _demo(options: argparse.Namespace) -> None:
+    load_keras()
     if options.detectors:
         _demo_network(options)
     else:

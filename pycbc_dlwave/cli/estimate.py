@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.one_event import as_strain, checked_keywords, find_searched_spans, is_brief
-from pycbc_dlwave.cli.program import check_outputs, new_parser, random_seed, run, within
+from pycbc_dlwave.cli.program import check_outputs, load_keras, new_parser, random_seed, run, within
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.hdf import check_hdf_name
 from pycbc_dlwave.family.file import WHOLE_SIGNAL_FAMILY, load_family
@@ -136,6 +136,7 @@ def _estimate(options: argparse.Namespace) -> None:
     from pycbc_dlwave.inference.choices import choose_prior
 
     choose_prior(options.prior, ranges, options.sky_position)
+    load_keras()
 
     from pycbc_dlwave.common.backend import untraced
     from pycbc_dlwave.inference.api import estimate

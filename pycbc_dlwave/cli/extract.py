@@ -10,6 +10,7 @@ from pycbc_dlwave.cli.one_event import as_strain, checked_keywords, find_searche
 from pycbc_dlwave.cli.program import (
     MAX_SNR,
     check_outputs,
+    load_keras,
     new_parser,
     run,
     share_cores_among_jobs,
@@ -118,6 +119,7 @@ def _extract_one(
         raise InputError("--output-file is HDF5; name a frame with --output-frame-file")
     if options.output_frame_file and options.output_frame_file.suffix != ".gwf":
         raise InputError(f"end the name of the frame {options.output_frame_file} in .gwf")
+    load_keras()
 
     from pycbc_dlwave.common.backend import untraced
     from pycbc_dlwave.extraction.api import extract
@@ -148,6 +150,7 @@ def _extract_many(
     options: argparse.Namespace, sources: Mapping[str, StrainSource], keywords: dict[str, Any]
 ) -> None:
     share_cores_among_jobs()
+    load_keras()
 
     from tqdm import tqdm
 

@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import gc
 import logging
 import math
 import os
@@ -11,6 +12,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
 
@@ -40,6 +42,8 @@ INTERRUPTED_STATUS = 128 + signal.SIGINT
 """As a shell reports it."""
 _NO_GPU = "-1"
 _M_ARENA_MAX = -8
+_UNUSED_BY_KERAS = ("matplotlib", "pandas")
+"""Keras and TensorFlow import these if they can, for features that we do not use."""
 
 
 def at_least(least: Number) -> Callable[[str], Number]:
@@ -146,6 +150,25 @@ def run(
         print(f"{parser.prog}: interrupted", file=sys.stderr)
         return INTERRUPTED_STATUS
     return 0
+
+
+def load_keras() -> None:
+    """Import Keras in about two thirds of the time that it takes unaided.
+
+    The garbage collector would walk its millions of lasting objects again and again, and at exit.
+    """
+    if "keras" in sys.modules:
+        return
+    hidden = [name for name in _UNUSED_BY_KERAS if name not in sys.modules]
+    gc.disable()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import_module("keras")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+        gc.freeze()
+        gc.enable()
 
 
 def share_cores_among_jobs() -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import (
     check_outputs,
+    load_keras,
     new_parser,
     run,
     share_cores_among_jobs,
@@ -124,12 +125,14 @@ def _scan(
     sources: Mapping[str, StrainSource],
     segments: Mapping[str, list[str]],
 ) -> None:
-    from pycbc_dlwave.search.api import scan
-
-    share_cores_among_jobs()
-    share_memory_among_jobs()
     files = [name for source in sources.values() for name in inputs.input_files(options, source)]
     check_outputs([options.output_file, options.plot_file], files, [options.plot_file])
+    share_cores_among_jobs()
+    share_memory_among_jobs()
+    load_keras()
+
+    from pycbc_dlwave.search.api import scan
+
     rate = options.false_alarm_rate
     triggers = scan(
         sources,
@@ -169,6 +172,7 @@ def _replay(
                 raise InputError(f"a sky map needs the strain's detector; give {CHANNEL_OPTION}")
             site(source.detector)
         options.sky_map_dir.mkdir(parents=True, exist_ok=True)
+    load_keras()
 
     from pycbc_dlwave.early_warning.api import EarlyWarning
     from pycbc_dlwave.early_warning.file import write_alerts

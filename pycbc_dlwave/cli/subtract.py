@@ -6,12 +6,14 @@ from pathlib import Path
 
 from pycbc_dlwave.cli import inputs
 from pycbc_dlwave.cli.program import (
+    load_keras,
     new_parser,
     run,
     share_cores_among_jobs,
     share_memory_among_jobs,
 )
 from pycbc_dlwave.cli.scan import add_running_options, add_segment_option, sort_segment_files
+from pycbc_dlwave.io.detectors import as_network
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -37,12 +39,13 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def _subtract(options: argparse.Namespace) -> None:
-    from pycbc_dlwave.io.detectors import as_network
-    from pycbc_dlwave.subtraction.api import CATALOGUE_FILE, subtract
-
+    sources = as_network(options.frame_files, options.channel_name)
     share_cores_among_jobs()
     share_memory_among_jobs()
-    sources = as_network(options.frame_files, options.channel_name)
+    load_keras()
+
+    from pycbc_dlwave.subtraction.api import CATALOGUE_FILE, subtract
+
     catalogue = subtract(
         sources,
         options.trigger_file,

@@ -178,11 +178,27 @@ def multiply(
     return a_real * b_real - a_imag * b_imag, a_real * b_imag + a_imag * b_real
 
 
+def to_index(values: Tensor) -> Tensor:
+    """Cast whole numbers to the type in which a GPU does arithmetic on indices.
+
+    TensorFlow keeps int32 on the host, and JAX has no int64. Both take NumPy's int64 as this type.
+    """
+    return ops.cast(values, "int64" if keras.backend.backend() == "tensorflow" else "int32")
+
+
+def argmax(values: Tensor) -> Tensor:
+    """Return `ops.argmax` of the last axis, without its int32 arithmetic on every value."""
+    places = np.arange(values.shape[-1], dtype="float32")
+    is_largest = values == ops.max(values, axis=-1, keepdims=True)
+    return to_index(ops.min(ops.where(is_largest, places, places[-1]), axis=-1))
+
+
 def pick(values: Tensor, index: Tensor) -> Tensor:
     """Return ``values[i, j, index[i, j, k]]``. It traces far faster than `ops.take_along_axis`."""
     rows, columns, size, *rest = values.shape
-    firsts = np.arange(rows * columns, dtype="int32").reshape(rows, columns, 1) * size
-    return ops.take(ops.reshape(values, (-1, *rest)), ops.clip(index, 0, size - 1) + firsts, axis=0)
+    firsts = np.arange(rows * columns).reshape(rows, columns, 1) * size
+    inside = ops.clip(to_index(index), 0, size - 1)
+    return ops.take(ops.reshape(values, (-1, *rest)), inside + firsts, axis=0)
 
 
 def gpu_is_visible() -> bool:

@@ -1,6 +1,7 @@
 """Choose how low the band is worth starting."""
 
 import math
+from functools import cache
 
 import numpy as np
 from scipy import fft, signal
@@ -20,6 +21,11 @@ KAISER_BETA = 14
 """This window keeps a seismic wall, which no high-pass has lowered yet, out of the bucket."""
 
 
+@cache
+def _window(length: int) -> np.ndarray:
+    return signal.get_window(("kaiser", KAISER_BETA), length)
+
+
 def rough_psd(strain: Strain) -> Psd | None:
     """Return a quick PSD from a few segments of raw strain; None if none is whole and noisy."""
     length = ROUGH_SECONDS * strain.sample_rate
@@ -29,7 +35,7 @@ def rough_psd(strain: Strain) -> Psd | None:
     segments = segments[:: max(len(segments) // ROUGH_SEGMENTS, 1)]
     if not len(segments):
         return None
-    window = signal.get_window(("kaiser", KAISER_BETA), length)
+    window = _window(length)
     bins = slice(int(DEFAULT_LOWS.low * ROUGH_SECONDS), WEIGHED_UP_TO_HZ * ROUGH_SECONDS + 1)
     power = abs(fft.rfft(segments * window)[:, bins]) ** 2
     # The median of an exponential distribution is log(2) times its mean.

@@ -197,9 +197,9 @@ class Conditioned:
         cycles = band.frequencies * (lead - slice_start) + carrier.shift * slice_start
         return fft.fft(samples, norm="forward")[band.points] * phasor(2 * np.pi * cycles)
 
-    def weights_at(self, band: SubBand, times: np.ndarray, least: float) -> np.ndarray:
-        """Return the share of a signal's squared SNR that is left at each time, in a sub-band."""
-        weights = np.maximum(self.mask_at(times), least).astype(np.float32)
+    def weights_at(self, band: SubBand, times: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """Return the share of a squared SNR that a sub-band keeps at times with that mask."""
+        weights = mask.astype(np.float32)
         if band in self.psd_variation:
             weights /= self.psd_variation[band].at(times)
         return weights

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.common.backend import Tensor, multiply, on_device, pick, to_host
+from pycbc_dlwave.common.backend import Tensor, argmax, multiply, on_device, pick, to_host
 from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.family.basis import WIDEST_PRIOR, Family, chirp_mass_of
 from pycbc_dlwave.finder.templates import Templates
@@ -155,7 +155,7 @@ class CoarseBank:
         for start in starts:
             tick = round((start + self._block_seconds / 2) * TICKS_PER_SECOND)
             searched = (offsets < self._block_seconds) & (start + offsets <= span.end)
-            places = np.add(origins, [0, tick]).astype(np.int32)
+            places = np.add(origins, [0, tick])
             blocks.append(graph(series, places, searched.astype("f4"), self._filters))
         return starts, blocks
 
@@ -166,9 +166,9 @@ class CoarseBank:
 
 def _cluster_peaks(power: Tensor, searched: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Return each cluster's peak power in one block, and the sample and member that have it."""
-    sample = ops.argmax(ops.max(power, axis=1) * searched, axis=1)
+    sample = argmax(ops.max(power, axis=1) * searched)
     at_peak = pick(power, sample[:, None, None])[..., 0] / BLOCK_SIZE**2
-    return ops.max(at_peak, axis=1), sample, ops.argmax(at_peak, axis=1)
+    return ops.max(at_peak, axis=1), sample, argmax(at_peak)
 
 
 def _inverse_fft(real: Tensor, imag: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.common.backend import Tensor, compiled, precise_matmul
+from pycbc_dlwave.common.backend import Tensor, argmax, compiled, precise_matmul
 from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.family.basis import Family, chirp_mass_of, longest_seconds
@@ -60,7 +60,7 @@ def _filter(streams: Tensor, filters: _Filters) -> tuple[Tensor, Tensor]:
     outputs = ops.reshape(outputs, (binned.shape[-1], groups, 2, -1))
     power = ops.sum(outputs * outputs, axis=(0, 2))
     power = ops.reshape(power, (groups, -1, TEMPLATES_PER_CLUSTER * (2 * REACH_TICKS + 1)))
-    return ops.max(power, axis=2), ops.argmax(power, axis=2)
+    return ops.max(power, axis=2), argmax(power)
 
 
 class InspiralBank:

@@ -20,7 +20,6 @@ from pycbc_dlwave.common.backend import (
     rotate,
     to_host,
 )
-from pycbc_dlwave.common.phasor import phasor
 from pycbc_dlwave.common.plain import PlainData
 from pycbc_dlwave.conditioning.multiband import Conditioned, Weighting
 from pycbc_dlwave.family.amplitude import CUT_OFF_WIDTH, taper
@@ -220,8 +219,7 @@ class Match(PlainData):
         strain.
         """
         whitener = weighting.whitener
-        # A long transform's delay is too large for the device, and is made in float64.
-        template = replace(self.template, anchors=np.zeros(1)) if lead else self.template
+        template = replace(self.template, anchors=self.template.anchors + lead)
         first, stop, _ = bins.indices(len(whitener.frequencies))
         parts = synthesise(
             template,
@@ -237,9 +235,6 @@ class Match(PlainData):
         spectrum.real = real[0]
         spectrum.imag = imag[0]
         spectrum *= abs(self.scale) * weighting.amplitude[bins] * whitener.waveform_roll_off[bins]
-        if lead:
-            delay = lead + self.template.anchors.item()
-            spectrum *= phasor(-2 * np.pi * delay * whitener.frequencies[bins])
         return spectrum
 
     def whole_spectrum(

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.common.backend import Tensor, pick, precise_matmul, rotate
+from pycbc_dlwave.common.backend import Tensor, argmax, pick, precise_matmul, rotate
 
 NEWTON_STEPS = 3
 DAMPING = 1e-5
@@ -163,7 +163,7 @@ def search(problem: Binned, curvature: Tensor, trials: Tensor) -> Peak:
     """Try offsets round each template, spread by ``curvature``, and climb from the best."""
     steps = precise_matmul(trials, _trial_axes(problem, curvature))
     scores = _log_posterior(problem, steps[:, :TRIALS], steps[:, TRIALS:])[0]
-    first = ops.argmax(ops.max(scores, axis=2), axis=1)
-    second = ops.argmax(ops.max(scores, axis=1), axis=1) + TRIALS
+    first = argmax(ops.max(scores, axis=2))
+    second = argmax(ops.max(scores, axis=1)) + TRIALS
     best_pair = pick(steps[:, None], ops.stack([first, second], axis=1)[:, None])
     return newton(problem, ops.sum(best_pair, axis=(1, 2)))

@@ -8,19 +8,20 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.common.backend import Tensor, on_device, rotate
+from pycbc_dlwave.common.backend import Tensor, on_device, rotate, to_index
 from pycbc_dlwave.family.amplitude import amplitude
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.finder.templates import Templates
-from pycbc_dlwave.types.grid import TICKS_PER_SECOND
 
 WHOLE_LEAD_SECONDS = 2.0
 SILENT_LEAD_SECONDS = 6.0
 """A waveform fades in between these two times before its start."""
+RUN_BINS = 512
+"""A delay's phase is the sum of its values at the start of a run of bins and within the run."""
 
 
 class _FourierBins(NamedTuple):
-    """Where each Fourier bin lies among the family's knots, on its grid, and in a tick's cycle."""
+    """Where each Fourier bin lies among the family's knots, and on its grid."""
 
     knot: Tensor
     past_knot: Tensor
@@ -28,38 +29,30 @@ class _FourierBins(NamedTuple):
     point: Tensor
     past_point: Tensor
     """As a share of the way to the next."""
-    cycle: Tensor
-    period: Tensor
-    """A delay of one tick turns a bin by ``cycle / period`` of a whole turn."""
 
 
 class _Sources(NamedTuple):
-    ticks: Tensor
+    run_angles: Tensor
+    angles_in_run: Tensor
     cubics: Tensor
     derived: Tensor
     starts: Tensor
-    angles: Tensor
 
 
 @lru_cache(maxsize=8)
 def _fourier_bins(family: Family, bins: range, duration: int) -> _FourierBins:
-    index = np.arange(bins.start, bins.stop)
-    frequencies = index / duration
+    frequencies = np.arange(bins.start, bins.stop) / duration
     log_knots = np.log(family.knots)
     knot = np.searchsorted(log_knots, np.log(frequencies), "right") - 1
     knot = knot.clip(0, len(log_knots) - 2)
     grid = family.grid.frequencies
     past_point, point = np.modf(np.interp(frequencies, grid, np.arange(len(grid))))
-    period = duration * TICKS_PER_SECOND
-    tables = _FourierBins(
-        knot=knot.astype(np.int32),
-        past_knot=(np.log(frequencies) - log_knots[knot]).astype(np.float32),
-        point=point.astype(np.int32),
-        past_point=past_point[:, None].astype(np.float32),
-        cycle=(index % period).astype(np.int32),
-        period=np.array(period, np.int32),
+    return _FourierBins(
+        knot=to_index(knot),
+        past_knot=ops.convert_to_tensor((np.log(frequencies) - log_knots[knot]).astype(np.float32)),
+        point=to_index(point.astype(int)),
+        past_point=ops.convert_to_tensor(past_point.astype(np.float32)),
     )
-    return _FourierBins(*map(ops.convert_to_tensor, tables))
 
 
 def _synthesise(
@@ -71,18 +64,17 @@ def _synthesise(
     size = amplitude(sources.derived, family.grid.frequencies, ops) * rise * rise
     slow = envelopes * size[..., None]
     slopes = ops.pad(slow[:, 1:] - slow[:, :-1], [(0, 0), (0, 1), (0, 0)])
-    slow = ops.take(slow, bins.point, axis=1)
-    slow += ops.take(slopes, bins.point, axis=1) * bins.past_point
+    on_bins = ops.take(ops.concatenate([slow, slopes], axis=2), bins.point, axis=1)
+    real, imag, real_slope, imag_slope = ops.unstack(on_bins, axis=2)
 
     cubics = ops.take(sources.cubics, bins.knot, axis=1)
     cubic, square, linear, constant = ops.unstack(cubics, axis=2)
     offset = bins.past_knot
     phase = ((cubic * offset + square) * offset + linear) * offset + constant
-    # The anchor's delay reaches a million radians, so it is wrapped in whole numbers.
-    wrapped = sources.ticks[:, None] % bins.period * bins.cycle % bins.period
-    delay = ops.cast(wrapped, "float32") / ops.cast(bins.period, "float32")
-    angle = sources.angles[:, None] - phase - 2 * math.pi * delay
-    return rotate(slow[..., 0], slow[..., 1], angle)
+    angles = sources.run_angles[:, :, None] + sources.angles_in_run[:, None]
+    angles = ops.reshape(angles, (angles.shape[0], -1))[:, : phase.shape[1]]
+    share = bins.past_point
+    return rotate(real + real_slope * share, imag + imag_slope * share, angles - phase)
 
 
 @cache
@@ -106,14 +98,16 @@ def synthesise(
     those ``bins`` of a transform of ``duration`` seconds.
     """
     family = templates.family
-    period = duration * TICKS_PER_SECOND
-    if int((templates.ticks % period).max()) * period > np.iinfo(np.int32).max:
-        raise ValueError(f"in a transform of {duration} s, so late an anchor overflows int32")
+
+    def delay_angles(indices: range) -> np.ndarray:
+        # A delay reaches millions of radians, so it is wrapped in float64, on the host.
+        return -2 * np.pi * (np.outer(templates.anchors, indices) / duration % 1)
+
     sources = _Sources(
-        ticks=templates.ticks,
+        run_angles=(angles[:, None] + delay_angles(bins[::RUN_BINS])).astype(np.float32),
+        angles_in_run=delay_angles(range(RUN_BINS)).astype(np.float32),
         cubics=family.cubics(templates.coefficients).astype(np.float32),
         derived=templates.derived.astype(np.float32),
         starts=starts.astype(np.float32),
-        angles=angles.astype(np.float32),
     )
     return _graph(family)(envelopes, times, sources, _fourier_bins(family, bins, duration))

@@ -69,7 +69,7 @@ class Templates:
     @property
     def ticks(self) -> np.ndarray:
         """The anchors, as whole numbers of ticks."""
-        return np.round(self.anchors * TICKS_PER_SECOND).astype(np.int32)
+        return np.round(self.anchors * TICKS_PER_SECOND).astype(np.int64)
 
     @property
     def priors(self) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from pycbc_dlwave.common.backend import Tensor, multiply, precise_matmul, rotate
+from pycbc_dlwave.common.backend import Tensor, multiply, precise_matmul, rotate, to_index
 from pycbc_dlwave.conditioning.multiband import Conditioned
 from pycbc_dlwave.family.amplitude import TIME_OFFSET, amplitude, taper
 from pycbc_dlwave.family.basis import Family
@@ -53,6 +53,7 @@ class Stack(NamedTuple):
         grid = family.grid if family else segments[0].grid
         seconds = _stack_seconds(segments)
         times = (np.arange(seconds * WEIGHT_RATE) + 0.5) / WEIGHT_RATE
+        masks = [np.maximum(data.mask_at(times), LEAST_WEIGHT) for data in segments]
         series = []
         weights = []
         for band in grid.sub_bands:
@@ -61,7 +62,10 @@ class Stack(NamedTuple):
                 rows = [_long_weights(data, band, family.duration, seconds) for data in segments]
             else:
                 series.append(stack_series(segments, band))
-                rows = [data.weights_at(band, times, LEAST_WEIGHT) for data in segments]
+                rows = [
+                    data.weights_at(band, times, mask)
+                    for data, mask in zip(segments, masks, strict=True)
+                ]
             weights.append(ops.convert_to_tensor(np.array(rows)))
         power = np.array([data.power_on(grid) for data in segments], np.float32)
         return cls(tuple(series), tuple(weights), ops.convert_to_tensor(power), np.float32(0))
@@ -72,7 +76,9 @@ def _long_weights(data: Conditioned, band: SubBand, before: float, after: int) -
     long_data = data.early or data
     ticks = np.arange(-before * TICKS_PER_SECOND, after * TICKS_PER_SECOND) + 0.5
     lead = data.strain.start_time - long_data.strain.start_time
-    return long_data.weights_at(band, ticks / TICKS_PER_SECOND + lead, LEAST_LONG_WEIGHT)
+    times = ticks / TICKS_PER_SECOND + lead
+    mask = np.maximum(long_data.mask_at(times), LEAST_LONG_WEIGHT)
+    return long_data.weights_at(band, times, mask)
 
 
 def _stack_seconds(segments: Sequence[Conditioned]) -> int:
@@ -118,18 +124,19 @@ def slice_spectra(
 
     A slice ends `SubBand.trail` seconds after its anchor, and its time zero is at the anchor.
     """
-    trail = round(band.trail * band.rate)
-    # Rolled so that the anchor comes first, and the samples before it wrap round to the end.
-    offsets = np.roll(np.arange(trail - SLICE_SIZE, trail, dtype="int32"), trail)
-    index = ticks[:, None] * (band.rate // TICKS_PER_SECOND) + offsets
-    samples = _take(series, segments, index)
-    inside = ops.logical_and(index >= 0, index < series.shape[1])
-    scale = ops.cast(inside, "float32") / SLICE_SIZE
+    per_tick = band.rate // TICKS_PER_SECOND
+    trail = round(band.trail * TICKS_PER_SECOND)
+    # Rolled so that the anchor comes first, and the ticks before it wrap round to the end.
+    index = ticks[:, None] + np.roll(np.arange(trail - SLICE_SIZE // per_tick, trail), trail)
+    by_tick = ops.reshape(series, (series.shape[0], -1, 2 * per_tick))
+    inside = ops.logical_and(index >= 0, index < by_tick.shape[1])
+    scale = ops.cast(inside, "float32")[..., None] / SLICE_SIZE
+    samples = ops.reshape(_take(by_tick, segments, index) * scale, (-1, SLICE_SIZE, 2))
     # Shifting the band down turned it by one of these angles from the data's start to the anchor.
     angles = 2 * math.pi * (ops.arange(TICKS_PER_SECOND, dtype="float32") / TICKS_PER_SECOND)
     which = ticks[:, None] * band.shift % TICKS_PER_SECOND
     turn = ops.take(ops.cos(angles), which), ops.take(ops.sin(angles), which)
-    turned = multiply(samples[..., 0] * scale, samples[..., 1] * scale, *turn)
+    turned = multiply(*ops.unstack(samples, axis=2), *turn)
     real, imag = ops.fft(turned)
     return real[:, band.points], imag[:, band.points]
 
@@ -156,7 +163,7 @@ class TemplateArrays(NamedTuple):
     def of(cls, templates: Templates) -> "TemplateArrays":
         """Convert templates to the device's types."""
         return cls(
-            templates.segments.astype(np.int32),
+            templates.segments.astype(np.int64),
             templates.ticks,
             templates.coefficients.astype(np.float32),
             templates.derived.astype(np.float32),
@@ -217,7 +224,7 @@ def follow(
             anchor_samples = templates.ticks * (rate // TICKS_PER_SECOND)
         reals.append(real)
         imags.append(imag)
-        samples = anchor_samples[:, None] + ops.cast(ops.floor(from_anchor[:, own] * rate), "int32")
+        samples = anchor_samples[:, None] + to_index(ops.floor(from_anchor[:, own] * rate))
         weights.append(_take(stack.weights[index], templates.segments, samples))
     return Track(
         times=times,

@@ -15,7 +15,8 @@ import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
-from pycbc_dlwave.common.hdf import create_hdf, write_array, write_json
+from pycbc_dlwave.common.hdf import create_hdf, open_hdf, read_json, write_array, write_json
+from pycbc_dlwave.common.provenance import provenance
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.family.post_newtonian import equal_mass
 from pycbc_dlwave.templates.template import CROSSOVER, TimeDomainTemplate
@@ -174,7 +175,7 @@ def thin_spectrum(template: TimeDomainTemplate, psd: Psd) -> StoredWaveform:
 def write_banks(
     banks: Mapping[Path, Sequence[Entry]],
     family: Family,
-    provenance: dict[str, Any],
+    made_by: dict[str, Any],
     inputs: Iterable[PathLike],
 ) -> None:
     """Write each bank. None replaces an earlier file until all have been built."""
@@ -188,7 +189,37 @@ def write_banks(
                     group = file.create_group(f"compressed_waveforms/{entry.hash}")
                     _write_waveform(group, entry.waveform)
             origins = [entry.origin for entry in entries]
-            write_json(file, "provenance", {**provenance, "templates": origins})
+            write_json(file, "provenance", {**made_by, "templates": origins})
+
+
+def upgrade_bank(path: PathLike, output: Path, family: Family) -> list[Entry]:
+    """Write a bank of an earlier release again, as today's PyCBC needs it; return its templates."""
+    entries = _read_bank(path)
+    write_banks({output: entries}, family, provenance(upgraded_from=str(path)), [path])
+    return entries
+
+
+def _read_bank(path: PathLike) -> list[Entry]:
+    entries = []
+    with open_hdf(path, KIND, FORMAT_VERSION, None) as file:
+        names = np.asarray(file.attrs["parameters"], "S").astype(str).tolist()
+        columns = {name: np.asarray(file[name][()]).tolist() for name in names}
+        for index, origin in enumerate(read_json(file, "provenance")["templates"]):
+            row = {name: column[index] for name, column in columns.items()}
+            row["approximant"] = row["approximant"].decode()
+            stored = file.get(f"compressed_waveforms/{row.pop('template_hash')}")
+            waveform = _read_waveform(stored) if stored else None
+            entries.append(Entry(row, waveform, origin, max(INSPIRAL_RATES)))
+    return entries
+
+
+def _read_waveform(group: h5py.Group) -> StoredWaveform:
+    return StoredWaveform(
+        sample_points=group["sample_points"][()],
+        amplitude=group["amplitude"][()],
+        phase=group["phase"][()],
+        mismatch=float(group.attrs["mismatch"]),
+    )
 
 
 def _write_table(file: h5py.File, entries: Sequence[Entry]) -> None:
@@ -210,6 +241,9 @@ def _write_waveform(group: h5py.Group, waveform: StoredWaveform) -> None:
     group.attrs["precision"] = "double"
     group.attrs["tolerance"] = POINT_TOLERANCE**2 / 2
     group.attrs["mismatch"] = waveform.mismatch
+    # PyCBC asks for this from 2.12 on: the points of a whole spectrum over those that are stored.
+    points = waveform.sample_points
+    group.attrs["compression_factor"] = (points[-1] / np.diff(points).min() + 1) / len(points)
 
 
 def inspiral_options(entries: Sequence[Entry]) -> list[str]:

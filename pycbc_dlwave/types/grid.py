@@ -34,7 +34,7 @@ class SubBand:
     rate: int
     """Complex samples a second: a power of two, and no fewer than `TICKS_PER_SECOND`."""
     trail: float
-    """Seconds that a slice runs on after its anchor."""
+    """Seconds that a slice runs on after its anchor, which are rounded to whole ticks."""
 
     @property
     def limits(self) -> FrequencyBand:

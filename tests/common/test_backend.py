@@ -3,12 +3,14 @@ import numpy as np
 import pytest
 from keras import ops
 
+import pycbc_dlwave
 from pycbc_dlwave.common import backend
 from pycbc_dlwave.common.errors import RunError
 
 pytestmark = pytest.mark.keras
+LONG_INDEX = 1024
 on_tensorflow = pytest.mark.skipif(
-    keras.backend.backend() != "tensorflow", reason="JAX scopes its precision by itself"
+    keras.backend.backend() != "tensorflow", reason="it is about the ways of TensorFlow"
 )
 
 
@@ -98,3 +100,28 @@ def test_a_failed_allocation_is_explained_and_no_other_error_is():
         fail_to_allocate()
     with pytest.raises(ZeroDivisionError), backend.explaining_lack_of_memory("use less"):
         _ = 1 / 0
+
+
+@on_tensorflow
+def test_no_graph_does_long_int32_arithmetic_which_would_stay_on_the_host(event, monkeypatch):
+    import tensorflow as tf
+
+    graphs = set()
+    call = tf.types.experimental.ConcreteFunction
+    (concrete,) = [each for each in call.__subclasses__() if hasattr(each, "graph")]
+    run = concrete.__call__
+    monkeypatch.setattr(
+        concrete, "__call__", lambda self, *args: graphs.add(self.graph) or run(self, *args)
+    )
+    assert event.extract().waveform.numpy().any()
+    assert len(pycbc_dlwave.scan(event.series(), channel="E1:STRAIN")) == 1
+
+    operations = [operation for graph in graphs for operation in graph.get_operations()]
+    assert {"FFT", "GatherV2", "UnsortedSegmentSum"} <= {each.type for each in operations}
+    long_int32 = {
+        f"{operation.type} of {tensor.shape}"
+        for operation in operations
+        for tensor in operation.inputs
+        if tensor.dtype == tf.int32 and (tensor.shape.num_elements() or 0) > LONG_INDEX
+    }
+    assert not long_int32

@@ -5,6 +5,7 @@ import h5py
 import numpy as np
 import pytest
 
+import pycbc_dlwave
 from pycbc_dlwave import Failure, InputError, extract, extract_many, read, scan
 from pycbc_dlwave.extraction.many import read_triggers
 
@@ -135,3 +136,9 @@ def test_a_network_takes_each_trigger_from_its_loudest_detector(make_event):
     (hint,) = read_triggers(triggers, ["H1", "L1", "V1"])
     assert hint.candidate["snr"] == triggers.detectors["L1"]["snr"]
     assert read_triggers(triggers, ["H1", "L1"], least_snr=50) == []
+
+
+def test_no_progress_bar_goes_to_a_redirected_error_output(event, capsys):
+    results = extract_many(event.series(), [event.time], progress=True)
+    pycbc_dlwave.compress(results, progress=True)
+    assert capsys.readouterr().err == ""

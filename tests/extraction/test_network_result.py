@@ -95,7 +95,9 @@ def test_one_frame_holds_detectors_of_different_rates_and_spans(network, tmp_pat
         missing, held = np.split(residual.value, [len(residual) - len(member.residual)])
         assert np.isnan(missing).all()
         np.testing.assert_array_equal(held, member.residual.numpy())
-    waveform = pycbc.frame.read_frame(str(path), "H1:DLWAVE_WAVEFORM").numpy()
+    # From 2.12 on, PyCBC must be told the times of a frame that starts within a second.
+    span = network["H1:STRAIN"].series["waveform"].span
+    waveform = pycbc.frame.read_frame(str(path), "H1:DLWAVE_WAVEFORM", *span).numpy()
     np.testing.assert_array_equal(waveform, network["H1:STRAIN"].series["waveform"].samples)
 
 

@@ -17,6 +17,7 @@ from pycbc_dlwave.conditioning.whitening import Whitener, padded_duration, ramp,
 from pycbc_dlwave.detection.signals import MatchedSignal
 from pycbc_dlwave.extraction.reconstruction.base import Reconstruction
 from pycbc_dlwave.finder.matches import Envelopes
+from pycbc_dlwave.types.psd import FrequencyBand
 from pycbc_dlwave.types.span import Span
 from pycbc_dlwave.types.strain import Strain
 
@@ -153,16 +154,22 @@ class FromEnvelopes(Reconstruction):
         """Return one band's envelope times the template, in its window; zero before the data."""
         band = BANDS[index]
         rate = band.sample_rate
-        whitener = self.weighting.whitener
+        # The transform is only as long and as wide as the window needs, and wraps round.
+        low, high = self.weighting.whitener.band
+        whitener = replace(
+            self.weighting.whitener,
+            band=FrequencyBand(low, min(high, rate / 2)),
+            duration=padded_duration(-band.span.start),
+        )
         envelope = self.band_envelopes[index]
-        start = max(WAVEFORM_SPAN.start, -self.match.merger_time)
-        spectrum = self.match.spectrum(self.weighting, envelope, start)
+        start = max(band.span.start, -self.match.merger_time)
+        spectrum = self.match.spectrum(self.weighting.on(whitener), envelope, start)
         spectrum *= whitener.gain * ramp((1 - 2 * whitener.frequencies / rate) / NYQUIST_ROLL_OFF)
         from_zero = np.pad(spectrum.astype(np.complex64), (whitener.bins.start, 0))
         samples = fft.irfft(from_zero, rate * whitener.duration)
 
         first = round((self.match.merger_time + band.span.start) * rate)
         indices = first + np.arange(WINDOW_SAMPLES)
-        window = np.where(indices >= 0, samples.take(indices, mode="clip"), 0).astype(float)
+        window = np.where(indices >= 0, samples.take(indices, mode="wrap"), 0).astype(float)
         window *= math.sqrt(rate / whitener.sample_rate)
         return Strain(window, rate, self.segment_span.start + first / rate)
