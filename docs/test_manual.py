@@ -9,6 +9,7 @@ import inspect
 import os
 import pkgutil
 import re
+import runpy
 import shutil
 import subprocess
 from pathlib import Path
@@ -18,9 +19,8 @@ from markdown_it import MarkdownIt
 
 import pycbc_dlwave
 
-pytest_plugins = ["tests.io.gwosc_stand_in"]
-
 DOCS = Path(__file__).parent
+gwosc = runpy.run_path(str(DOCS.parent / "tests/io/gwosc_stand_in.py"))["gwosc"]
 SAMPLE_PAGE = DOCS / "install.md"
 API_PAGE = DOCS / "api.md"
 API_ENTRY = re.compile(r"^\.\. auto\w+:: ([\w.]+).*\n((?:   :.*\n)*)", re.MULTILINE)

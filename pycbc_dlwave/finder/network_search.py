@@ -95,7 +95,8 @@ def finish(network: Network, joint: JointFits, matches: Sequence[Match] = ()) ->
     onset = find_onset(found.combined) if network.family.holds_whole_signals else None
     if onset is None:
         return found
-    if onset.lost_share > REFITTED_SHARE:
+    # A fit that was carried back for hours has been bent to whatever lies before the onset.
+    if onset.lost_share > REFITTED_SHARE or network.family.grid.long_bands:
         whole = network.family.stages.wide[-1]
         later = replace(network, onset=onset.frequency)
         joint = later.refine(joint.under_each_prior(), whole, [whole, whole]).best(1)
