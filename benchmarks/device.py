@@ -25,7 +25,7 @@ from pycbc_dlwave.conditioning.whitening import Whitener
 from pycbc_dlwave.family.basis import Family
 from pycbc_dlwave.family.file import family_of
 from pycbc_dlwave.networks.model import load_model
-from pycbc_dlwave.simulation.injection import OVERLAP_SECONDS
+from pycbc_dlwave.simulation.population import OVERLAP_SECONDS
 from pycbc_dlwave.training.dataset import Dataset, read_dataset
 from pycbc_dlwave.training.tasks.classifier import whitened_sources
 from pycbc_dlwave.types.strain import Strain, StrainSource
@@ -72,6 +72,7 @@ def make_events(dataset: Dataset, count: int) -> Events:
             sources.coefficients[row],
             sources.derived[row],
             np.array([FRAME_MERGER]),
+            seconds=FRAME_MERGER,
         )
         noise = whitener.to_spectrum(rng.standard_normal(whitener.size)) * whitener.roll_off
         signals.append(whitener.to_samples(signal)[SCORED])

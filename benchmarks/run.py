@@ -40,7 +40,10 @@ BENCHMARKS = {
         "performance",
         "minutes",
         [
-            "pycbc_dlwave_make_dataset --sources 3000 --output-file dataset.hdf",
+            (
+                "pycbc_dlwave_make_dataset --sources 3000 --family bns-v2"
+                " --low-frequency-cutoff 18 --output-file dataset.hdf"
+            ),
             "device.py --dataset-file dataset.hdf --output-file device.json",
         ],
     ),

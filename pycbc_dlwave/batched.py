@@ -13,7 +13,7 @@ import numpy as np
 from keras import ops
 
 from pycbc_dlwave.bands.windows import FRAME_SECONDS, join, split
-from pycbc_dlwave.common.backend import Tensor, on_device, to_host
+from pycbc_dlwave.common.backend import Tensor, on_device
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.conditioning.multiband import Conditioned
@@ -37,7 +37,8 @@ from pycbc_dlwave.finder.finder import find_matches
 from pycbc_dlwave.finder.matches import Match, Matches
 from pycbc_dlwave.finder.network import Network
 from pycbc_dlwave.finder.network_search import finish
-from pycbc_dlwave.finder.significance import Significance
+from pycbc_dlwave.finder.onset import find_onset
+from pycbc_dlwave.finder.significance import PRIOR_SNR, Significance, log_bayes_factor
 from pycbc_dlwave.finder.synthesis import synthesise
 from pycbc_dlwave.finder.templates import Templates
 from pycbc_dlwave.finder.tracks import Stack, Track, stack_series
@@ -218,17 +219,18 @@ def aligned_waveforms(batch: Batch, model: PathLike | Model = "aligned") -> Wave
     """
     networks = load_model(model, ["aligned"], batch.family)
     mergers = [each.mergers.shifted(-each.strain.start_time) for each in batch.segments]
-    found = find_matches(batch.family, batch.stack, batch.coarse_series, mergers)
-    found = replace(found, tracks=Track(*to_host(found.tracks)))
-    signals = [_finish(segment, found[index]) for index, segment in enumerate(batch.segments)]
+    matches = find_matches(batch.family, batch.stack, batch.coarse_series, mergers)
+    signals = [_finish(segment, matches[index]) for index, segment in enumerate(batch.segments)]
     significance = [signal.significance for signal in signals]
-    matches = _gather([signal.match for signal in signals])
+    if any(signal.match.onset for signal in signals):
+        matches = _gather([signal.match for signal in signals])
 
     envelopes = matches.envelopes
     corrections = networks.graph(envelopes.inputs)[..., -1, :]  # Those of both networks.
     _, stitched = stitching_graph(batch.family.duration)(envelopes, corrections)
     onsets = np.array([[signal.match.onset] for signal in signals])
-    stitched *= (batch.family.grid.frequencies >= onsets).astype(np.float32)[..., None]
+    if onsets.any():
+        stitched *= (batch.family.grid.frequencies >= onsets).astype(np.float32)[..., None]
 
     whitener = batch.segments[0].data.whitener
     bins = range(whitener.bins.start, whitener.bins.stop)
@@ -249,12 +251,14 @@ def aligned_waveforms(batch: Batch, model: PathLike | Model = "aligned") -> Wave
 
 def _finish(segment: Segment, match: Match) -> Detection:
     """Find where a match's signal starts, and judge it, as `extract` does for one detector."""
-    network = Network(segment.family, [segment.data], Geometry.of_one_detector())
-    found = finish(network, network.start_at(match), [match])
-    (match,) = found.matches
-    verdict = judge(
-        segment, match.snr, match.chi_squared, match.merger_time, found.log_bayes_factor
-    )
+    if segment.family.holds_whole_signals and find_onset(match):
+        network = Network(segment.family, [segment.data], Geometry.of_one_detector())
+        found = finish(network, network.start_at(match), [match])
+        (match,) = found.matches
+        log_bayes = found.log_bayes_factor
+    else:  # A network of one has this closed form, which spares the host a millisecond.
+        log_bayes = log_bayes_factor(match.snr, match.log_odds, max(match.snr, PRIOR_SNR))
+    verdict = judge(segment, match.snr, match.chi_squared, match.merger_time, log_bayes)
     signal = Detection("", segment.data, match, verdict)
     if signal.detected and is_heavier_than_family(Event(segment, signal, (), None)):
         return replace(signal, significance=replace(verdict, beyond_family=True))

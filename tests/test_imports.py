@@ -1,11 +1,13 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import pycbc_dlwave
 
 HEAVY = {"keras", "tensorflow", "jax", "pycbc", "gwpy", "lal"}
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 
 
 def loaded_by(code):
@@ -48,7 +50,10 @@ def test_training_and_everything_after_whitening_need_no_gravitational_wave_libr
     dataset_file, tmp_path
 ):
     code = f"""
+import runpy
 import numpy as np
+for script in ("device.py", "bands.py"):
+    runpy.run_path(r"{BENCHMARKS}/" + script)
 from pycbc_dlwave import extract
 from pycbc_dlwave.cli.train import main
 from pycbc_dlwave.types.strain import Strain, StrainSource

@@ -20,6 +20,8 @@ Tensor = Any
 """A tensor of the Keras backend, or a NumPy array."""
 _JAX_CPU_TURN = threading.RLock()
 """JAX's batched linear algebra deadlocks on a CPU when two graphs share its threads."""
+_JAX_CPU_OPTIONS = {"xla_cpu_multi_thread_eigen": False}
+"""From JAX 0.11, a graph's Fourier transforms deadlock if each is split among those threads."""
 _UNTRACED = ContextVar("untraced", default=False)
 
 
@@ -58,10 +60,13 @@ def _make_jax_graph(function: Callable[..., Any]) -> Callable[..., Any]:
         with jax.default_matmul_precision("highest"):  # This holds only for the calling thread.
             return function(*arguments)
 
-    graph = jax.jit(at_full_precision)
+    on_cpu = jax.default_backend() == "cpu"
+    graph = jax.jit(at_full_precision, compiler_options=_JAX_CPU_OPTIONS if on_cpu else None)
 
     def run(*arguments: Any) -> Any:
-        if jax.default_backend() != "cpu":
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments)):
+            return at_full_precision(*arguments)  # Only the outermost graph may have options.
+        if not on_cpu:
             return graph(*arguments)
         with _JAX_CPU_TURN:
             return jax.block_until_ready(graph(*arguments))

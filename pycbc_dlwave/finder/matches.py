@@ -115,7 +115,7 @@ class Matches:
         """The complex factor that fits each template to the data."""
         return self.d_h.sum(axis=1) / np.maximum(self.h_h.sum(axis=1), LEAST_H_H)
 
-    @property
+    @cached_property
     def snrs(self) -> np.ndarray:
         """Matched-filter signal-to-noise ratios."""
         return abs(self.scales) * np.sqrt(self.h_h.sum(axis=1))
@@ -130,10 +130,14 @@ class Matches:
         """The data in each band, projected on pieces of each template."""
         return _envelopes(self.templates, self.tracks, self.scales)
 
+    @cached_property
+    def _tracks_on_host(self) -> Track:
+        return to_host(self.tracks)
+
     def __getitem__(self, index: int) -> "Match":
         return Match(
             template=self.templates[index : index + 1],
-            track=Track(*(rows[index] for rows in to_host(self.tracks))),
+            track=Track(*(rows[index] for rows in self._tracks_on_host)),
             scale=self.scales[index].item(),
             snr=self.snrs[index].item(),
             chi_squared=self.chi_squared[index].item(),

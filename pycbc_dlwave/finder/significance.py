@@ -25,12 +25,12 @@ _LEAST_BIN_SHARE = 1e-6
 """Of the power. A bin that a gate has emptied counts as holding this much."""
 
 
-def log_bayes_factor(snr: float, log_odds: float) -> float:
+def log_bayes_factor(snr: float, log_odds: float, prior_snr: float = PRIOR_SNR) -> float:
     """Return the log evidence for a signal over noise, given one detector's best match.
 
     The SNR has a Gaussian prior on each of its two parts, which integrates in closed form.
     """
-    variance = PRIOR_SNR**2 / 2
+    variance = prior_snr**2 / 2
     return log_odds + snr**2 / 2 * variance / (1 + variance) - math.log1p(variance)
 
 

@@ -11,13 +11,11 @@ from scipy import fft
 from pycbc_dlwave.bands.layout import SEGMENT_SECONDS
 from pycbc_dlwave.bands.overlap import overlap
 from pycbc_dlwave.conditioning.whitening import ramp, soft_start
-from pycbc_dlwave.simulation.population import SNR_SECONDS, Source
+from pycbc_dlwave.simulation.population import OVERLAP_SECONDS, SNR_SECONDS, Source
 from pycbc_dlwave.simulation.waveforms import time_domain
 from pycbc_dlwave.types.psd import FrequencyBand, Psd
 from pycbc_dlwave.types.strain import Strain
 
-OVERLAP_SECONDS = SNR_SECONDS - 2
-"""Overlaps are taken from this long before the merger. A waveform's abrupt start rings for 2 s."""
 NOISE_LOW_HZ = 10.0
 """Simulated noise holds nothing below this."""
 SCORE_LOW_HZ = 18.0

@@ -15,6 +15,8 @@ PAST_MERGER_HZ = 8192.0
 unless that is past the merger. So every sequence of frequencies ends with this one."""
 SNR_SECONDS = int(WAVEFORM_SECONDS)
 """An injection's SNR is that of this many seconds before its merger."""
+OVERLAP_SECONDS = SNR_SECONDS - 2
+"""Overlaps are taken from this long before the merger. A waveform's abrupt start rings for 2 s."""
 HEAVIEST_STAR = 3.0
 """In solar masses in the source's frame. A heavier body is a black hole, and has no tides."""
 PARAMETERS = ("mass1", "mass2", "spin1z", "spin2z", "lambda1", "lambda2")

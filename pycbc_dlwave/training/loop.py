@@ -198,15 +198,14 @@ def _train_network(run: _Run, name: str, task: Task, schedule: Schedule) -> None
             progress.step += 1
             share = progress.share(schedule)
 
-            validation_is_due = int(share * VALIDATIONS) > int(share_before * VALIDATIONS)
-            if validation_is_due:
+            if int(share * VALIDATIONS) > int(share_before * VALIDATIONS):
                 loss, score = _validate(network, task, schedule)
                 _check_loss(loss, progress.step)
                 progress.history.append((progress.step, float(np.mean(losses)), loss, score))
                 figures = f"loss {loss:.4f}, validation {task.figure} {score:.4f}"
                 bar.set_postfix_str(figures, refresh=False)
                 losses = []
-            if validation_is_due or progress.seconds - saved_at > CHECKPOINT_SECONDS:
+            if share >= 1 or progress.seconds - saved_at > CHECKPOINT_SECONDS:
                 run.save(optimizer)
                 saved_at = progress.seconds
             bar.update(min(int(100 * share), 100) - bar.n)

@@ -35,12 +35,13 @@ def test_a_narrow_copy_trains_stops_resumes_and_learns(
     save = loop._Run.save
 
     def save_and_stop(run, optimizer):
-        save(run, optimizer)
         if any(len(each.history) == 2 for each in run.progress.values()):
+            save(run, optimizer)
             raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "VALIDATIONS", 4)
     with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
         patch.setattr(loop._Run, "save", save_and_stop)
         assert program(*arguments)[0] == 130
     assert not output.exists()
@@ -96,7 +97,8 @@ SCHEDULE = loop.Schedule(steps=20, minutes=None, batch_size=8, learning_rate=0.0
 CARD = {"training_range": {}}
 
 
-def test_a_resumed_run_ends_with_the_weights_of_one_that_never_stopped(tmp_path):
+def test_a_resumed_run_ends_with_the_weights_of_one_that_never_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     whole = loop.train(make_toy_model(), make_toy_task(), SCHEDULE, tmp_path / "whole", CARD)
     checkpoint = tmp_path / "stopped"
     with pytest.raises(KeyboardInterrupt):

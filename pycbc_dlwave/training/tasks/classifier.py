@@ -127,11 +127,12 @@ def whitened_sources(
     coefficients: np.ndarray,
     derived: np.ndarray,
     mergers: np.ndarray,
+    seconds: float = SIGNAL_SECONDS,
 ) -> np.ndarray:
     """Return sources' whitened spectra at an SNR of 1: (sources, the whitener's bins)."""
     whitener = weighting.whitener
     chirps = evaluate_chirps(family, coefficients.astype(float), derived, whitener.frequencies)
-    fade_in = ramp((chirps.times + SIGNAL_SECONDS) / FADE_IN_SECONDS)
+    fade_in = ramp((chirps.times + seconds) / FADE_IN_SECONDS)
     size = chirps.size * fade_in * (weighting.amplitude * whitener.gain)
     snrs = np.sqrt(2 / whitener.size * np.einsum("ni,ni->n", size, size))
     phase = chirps.phase + 2 * np.pi * np.outer(mergers, whitener.frequencies)
