@@ -113,7 +113,7 @@ def test_one_job_fits_all_its_detectors_whichever_channels_are_named(run, make_e
         strain = event.simulator.strain(event.samples)
         write_frame(f"{detector}.gwf", {f"{detector}:STRAIN": strain, f"{detector}:TWO": strain})
         frames.append(pycbc.workflow.resolve_url_to_file(f"{detector}.gwf"))
-    config = pycbc.workflow.WorkflowConfigParser([str(EXAMPLE)], overrides)
+    config = pycbc.workflow.WorkflowConfigParser([str(EXAMPLE)], overrides, [["dlwave_extract-e1"]])
     extractor = ExtractExecutable(config, "dlwave_extract", ifos=["H1", "L1"], out_dir=".")
     job = extractor.create_node(frames, segment(1400000000, 1400000032), event.time)
     assert [result.channel for result in read(run(job)).values()] == ["H1:TWO", "L1:STRAIN"]

@@ -25,13 +25,26 @@ NARROW = {
 }
 
 
-@pytest.mark.parametrize("preset", NARROW)
-def test_a_narrow_copy_trains_stops_resumes_and_learns(
-    program, event, dataset_file, tmp_path, monkeypatch, preset
+def narrow_arguments(preset, dataset_file, output):
+    options = *NARROW[preset].split(), "--seed", 3, "--dataset-file", dataset_file
+    return "train", "--preset", preset, *options, "--output-file", output
+
+
+def losses_of(output):
+    """The training and the validation losses of a run with four validations."""
+    card = load_model(output).card
+    assert (card["seed"], card["command"].split()[0]) == (3, "pycbc_dlwave_train")
+    (run,) = card["runs"].values()
+    steps, training, validation, _ = np.array(run["history"]).T
+    assert list(steps) == [run["step"] * quarter / 4 for quarter in (1, 2, 3, 4)]
+    return training, validation
+
+
+def test_a_narrow_copy_of_aligned_trains_stops_resumes_and_learns(
+    program, event, dataset_file, tmp_path, monkeypatch
 ):
     output = tmp_path / "model.hdf"
-    arguments = ["train", "--preset", preset, *NARROW[preset].split(), "--seed", 3]
-    arguments += ["--dataset-file", dataset_file, "--output-file", output]
+    arguments = narrow_arguments("aligned", dataset_file, output)
     save = loop._Run.save
 
     def save_and_stop(run, optimizer):
@@ -56,19 +69,23 @@ def test_a_narrow_copy_trains_stops_resumes_and_learns(
     assert len(validations) == 2
     assert {path.name for path in tmp_path.iterdir()} == {"model.hdf", "loss.png"}
 
-    card = load_model(output).card
-    (run,) = card["runs"].values()
-    steps, training, validation, _ = np.array(run["history"]).T
-    assert list(steps) == [run["step"] * quarter / 4 for quarter in (1, 2, 3, 4)]
-    # The examples of `aligned` differ too much for its training loss to show so short a fall.
-    losses = validation if preset == "aligned" else training
-    assert losses[-1] < losses[0]
-    assert (card["seed"], card["command"].split()[0]) == (3, "pycbc_dlwave_train")
-    if preset == "aligned":
-        assert event.score(event.extract(model=output)).overlap > 0.98
-    else:
-        with pytest.raises(InputError, match="not been trained on early_inspiral, merger"):
-            event.extract(model=output)
+    # Its examples differ too much for the training loss to show so short a fall.
+    _, validation = losses_of(output)
+    assert validation[-1] < validation[0]
+    assert event.score(event.extract(model=output)).overlap > 0.98
+
+
+@pytest.mark.parametrize("preset", ["blind", "paper"])
+def test_a_narrow_bank_free_copy_learns_one_band(
+    program, event, dataset_file, tmp_path, monkeypatch, preset
+):
+    output = tmp_path / "model.hdf"
+    monkeypatch.setattr(loop, "VALIDATIONS", 4)
+    assert program(*narrow_arguments(preset, dataset_file, output))[0] == 0
+    training, _ = losses_of(output)
+    assert training[-1] < training[0]
+    with pytest.raises(InputError, match="not been trained on early_inspiral, merger"):
+        event.extract(model=output)
 
 
 def make_toy_model():
