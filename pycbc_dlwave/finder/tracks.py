@@ -136,8 +136,8 @@ def slice_spectra(
     angles = 2 * math.pi * (ops.arange(TICKS_PER_SECOND, dtype="float32") / TICKS_PER_SECOND)
     which = ticks[:, None] * band.shift % TICKS_PER_SECOND
     turn = ops.take(ops.cos(angles), which), ops.take(ops.sin(angles), which)
-    turned = multiply(*ops.unstack(samples, axis=2), *turn)
-    real, imag = ops.fft(turned)
+    real, imag = ops.unstack(samples, axis=2)
+    real, imag = ops.fft(multiply(real, imag, *turn))
     return real[:, band.points], imag[:, band.points]
 
 
