@@ -200,8 +200,9 @@ def executables(table: Table, event: Event, folder: Path) -> None:
         times = (event.trigger + np.linspace(-0.1, 0.1, count)).tolist()
         many = "--output-dir", folder / str(count), "--trigger-times", *times
         table.command(f"the executable, {count} triggers", *executable, *many)
-        code = f"import pycbc_dlwave; pycbc_dlwave.extract_many(r'{frame}', {times})"
-        table.command(f"a script, {count} triggers", sys.executable, "-c", code)
+        call = f"import pycbc_dlwave\nfor result in pycbc_dlwave.extract_many(r'{frame}', {times}):"
+        script = sys.executable, "-c", f"{call} result.series['waveform']"
+        table.command(f"a script that makes each waveform, {count} triggers", *script)
 
 
 def presets(table: Table, events: list[Event]) -> None:

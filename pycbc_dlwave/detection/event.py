@@ -1,11 +1,13 @@
 """From a source and a trigger to the signal that an extraction is of, and those round it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from pycbc_dlwave.common.errors import InputError, MissingDataError
+from pycbc_dlwave.common.workers import workers
 from pycbc_dlwave.conditioning.low_frequency import rough_psd, worthwhile_low
 from pycbc_dlwave.detection.detections import Detection, detect
 from pycbc_dlwave.detection.following import follow_hint
@@ -117,27 +119,46 @@ def _loudest_merger(
     """Return when the loudest signal merges; None if one segment holds all the strain."""
     if all(single_span(source, None, settings[key].family) for key, source in sources.items()):
         return None
-    ranked = []
-    failure = MissingDataError()
+    with workers() as pool:
+        outcomes = dict(pool.run(enumerate(_survey_jobs(sources, settings))))
+    ranked = [each for each in outcomes.values() if isinstance(each, _Rank)]
+    if not ranked:
+        raise outcomes.get(len(outcomes) - 1, MissingDataError())
+    return max(ranked).merger_time
+
+
+class _Rank(NamedTuple):
+    """A chunk's best candidate, by what makes one better than another."""
+
+    detected: bool
+    rarity: float
+    snr: float
+    merger_time: float
+
+
+def _survey_jobs(
+    sources: Mapping[str, StrainSource], settings: Mapping[str, Settings]
+) -> Iterator[Callable[[], _Rank | MissingDataError]]:
+    """Yield the search of each chunk. They are read here, since files are not safe to share."""
     for key, source in sources.items():
         survey = settings[key].for_survey(source.sample_rate)
         searched = searched_spans(source, None, survey.family)
         for chunk in chunks(source, searched, signal_margins(survey.family)):
             logger.info("searching GPS %s", chunk.mergers)
-            try:
-                strain = source.read(chunk.span)
-                own = choose_band(survey, strain, survey.family.duration)
-                segment = condition(strain, chunk.mergers, own, searched)
-                best = find_events({key: segment}, None)[key].signal
-            except MissingDataError as error:
-                logger.warning("skipped GPS %s: %s", chunk.mergers, error)
-                failure = error
-                continue
-            rarity = -best.significance.false_alarm_probability
-            ranked.append((best.detected, rarity, best.match.snr, best.merger_time))
-    if not ranked:
-        raise failure
-    return max(ranked)[-1]
+            yield partial(_survey, key, source.read(chunk.span), chunk.mergers, survey, searched)
+
+
+def _survey(
+    key: str, strain: Strain, mergers: Span, settings: Settings, searched: tuple[Span, ...]
+) -> _Rank | MissingDataError:
+    try:
+        own = choose_band(settings, strain, settings.family.duration)
+        best = find_events({key: condition(strain, mergers, own, searched)}, None)[key].signal
+    except MissingDataError as error:
+        logger.warning("skipped GPS %s: %s", mergers, error)
+        return error.with_traceback(None)  # That would keep the chunk's strain alive.
+    rarity = -best.significance.false_alarm_probability
+    return _Rank(best.detected, rarity, best.match.snr, best.merger_time)
 
 
 def find_events(segments: Mapping[str, Segment], trigger: Trigger) -> dict[str, Event]:
