@@ -4,6 +4,7 @@ import argparse
 import shutil
 import tempfile
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from pycbc_dlwave.simulation.population import Source
 
 SNR = 25
 SAMPLE_RATE = 4096
-TRACING_MATTERS_SECONDS = 15
+TRACING_MATTERS_SECONDS = 20
 """A first call that is shorter than this is made again, so that tracing is not counted."""
 NEARBY = Source(1.55, 1.32, 0.01, 0.02, 200, 500, inclination=0.9)
 REDSHIFTED = Source(3.3, 2.6, 0.01, 0.02, 200, 500, inclination=0.9)
@@ -87,6 +88,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2027)
     rng = np.random.default_rng(parser.parse_args().seed)
+    import_module("pycbc_dlwave.extraction.api")  # Loading Keras is no part of a warm call.
     print("| input | feature | Python, s | executable, s | its peak MB |\n" + "|---" * 5 + "|")
     for label, (detectors, seconds, source) in INPUTS.items():
         injector = NetworkInjector(design_curves(detectors), SAMPLE_RATE, duration=seconds)

@@ -116,10 +116,11 @@ class Table:
             self.template_seconds = float(np.median(times))
         self.row(name, float(np.median(times)), None, float(np.median(overlaps)) if score else None)
 
-    def command(self, name: str, *words: object, repeats: int = 1) -> None:
-        """Time a new process."""
-        times, peaks = zip(*(run_command(*words) for _ in range(repeats)), strict=True)
-        self.row(name, float(np.median(times)), max(peaks))
+    def commands(self, commands: dict[str, tuple[object, ...]], repeats: int = 1) -> None:
+        """Time new processes. They take turns, so that a machine's drift affects them alike."""
+        rounds = [[run_command(*words) for words in commands.values()] for _ in range(repeats)]
+        for name, (seconds, peak) in zip(commands, np.median(rounds, axis=0), strict=True):
+            self.row(name, seconds, peak)
 
 
 def waveform(event: Event, strain: Any = None, *, trigger: bool = True, **options: Any) -> Strain:
@@ -192,17 +193,20 @@ def executables(table: Table, event: Event, folder: Path) -> None:
     write_frame(frame, {"E1:STRAIN": event.strain})
     executable = "pycbc_dlwave_extract", "--frame-files", frame
     one = *executable, "--output-file", folder / "event.hdf"
-    table.command("importing Keras alone", sys.executable, "-c", "import keras", repeats=5)
-    table.command("`pycbc_dlwave_extract`", *one, "--trigger-time", event.trigger, repeats=5)
-    table.command("the same, with no trigger time", *one, repeats=3)
-    table.command("`--help`", "pycbc_dlwave_extract", "--help")
+    starts = {
+        "importing Keras alone": (sys.executable, "-c", "import keras"),
+        "`pycbc_dlwave_extract`": (*one, "--trigger-time", event.trigger),
+        "the same, with no trigger time": one,
+        "`--help`": ("pycbc_dlwave_extract", "--help"),
+    }
+    table.commands(starts, repeats=7)
     for count in (20, 200):
         times = (event.trigger + np.linspace(-0.1, 0.1, count)).tolist()
         many = "--output-dir", folder / str(count), "--trigger-times", *times
-        table.command(f"the executable, {count} triggers", *executable, *many)
+        table.commands({f"the executable, {count} triggers": (*executable, *many)})
         call = f"import pycbc_dlwave\nfor result in pycbc_dlwave.extract_many(r'{frame}', {times}):"
         script = sys.executable, "-c", f"{call} result.series['waveform']"
-        table.command(f"a script that makes each waveform, {count} triggers", *script)
+        table.commands({f"a script that makes each waveform, {count} triggers": script})
 
 
 def presets(table: Table, events: list[Event]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from pycbc_dlwave.bands.layout import BANDS
 from pycbc_dlwave.common.plotting import DATA_COLOUR, house_style
@@ -97,6 +98,7 @@ def plot_search(tables: Mapping[str, Mapping[str, Sequence[float]]], title: str)
             for name, table in tables.items():
                 panel.step(table["false_alarms_per_day"], table[key], where="post", label=name)
             panel.set(xscale="log", xlabel="False alarms a day", ylabel=label)
+            panel.xaxis.set_minor_formatter(LogFormatter())  # Powers of ten would overlap.
         for text in axes[0].legend().get_texts():
             text.set_parse_math(False)
         figure.suptitle(title)
