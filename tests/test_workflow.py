@@ -107,13 +107,14 @@ def test_a_tile_that_starts_just_before_a_merger_loses_no_snr(run, event, result
 
 def test_one_job_fits_all_its_detectors_whichever_channels_are_named(run, make_event):
     frames = []
-    overrides = [("dlwave_extract", "channel-name", "H1:TWO")]
     for seed, detector in enumerate(("H1", "L1")):
         event = make_event(30, seed, duration=32, merger=28, sample_rate=2048)
         strain = event.simulator.strain(event.samples)
         write_frame(f"{detector}.gwf", {f"{detector}:STRAIN": strain, f"{detector}:TWO": strain})
         frames.append(pycbc.workflow.resolve_url_to_file(f"{detector}.gwf"))
-    config = pycbc.workflow.WorkflowConfigParser([str(EXAMPLE)], overrides, [["dlwave_extract-e1"]])
+    config = pycbc.workflow.WorkflowConfigParser([str(EXAMPLE)])
+    config.remove_section("dlwave_extract-e1")
+    config.set("dlwave_extract", "channel-name", "H1:TWO")
     extractor = ExtractExecutable(config, "dlwave_extract", ifos=["H1", "L1"], out_dir=".")
     job = extractor.create_node(frames, segment(1400000000, 1400000032), event.time)
     assert [result.channel for result in read(run(job)).values()] == ["H1:TWO", "L1:STRAIN"]

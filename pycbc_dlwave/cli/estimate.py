@@ -65,7 +65,11 @@ def make_parser() -> argparse.ArgumentParser:
         metavar=("RA", "DEC"),
         help="fix the source at a counterpart's position, in radians",
     )
-    add("--approximant", default=DEFAULT_APPROXIMANT, help="aligned-spin; default: %(default)s")
+    add(
+        "--approximant",
+        default=DEFAULT_APPROXIMANT,
+        help="the waveform model, which must have aligned spins; default: %(default)s",
+    )
     add(
         "--trust-prior",
         action="store_true",
@@ -75,7 +79,8 @@ def make_parser() -> argparse.ArgumentParser:
         "--method",
         choices=METHODS,
         default=DEFAULT_METHOD,
-        help="flow samples the true posterior; default: %(default)s",
+        help="flow samples the exact posterior; bayesian and point are the quick estimates of "
+        "networks; default: %(default)s",
     )
     add(
         "--samples",

@@ -86,7 +86,7 @@ def add_strain_options(parser: argparse.ArgumentParser, *, several: bool = False
         "--pad-data",
         type=within(0.0, MAX_PAD_SECONDS),
         default=8,
-        help="the least seconds of fake strain either side; files are read as far as needed",
+        help="seconds of fake strain to add before and after the GPS times; files need no pad",
     )
     add(
         "--sample-rate",

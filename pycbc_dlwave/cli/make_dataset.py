@@ -57,7 +57,10 @@ def make_parser() -> argparse.ArgumentParser:
         help="any that is neither eccentric nor precessing; et needs --detectors; default: "
         "%(default)s",
     )
-    add("--approximant", help=f"aligned-spin; default: the population's, {APPROXIMANT} for paper")
+    add(
+        "--approximant",
+        help=f"a waveform model with aligned spins; default: the population's, as {APPROXIMANT}",
+    )
     for name in _RANGES:
         add(
             f"--{name.replace('_', '-')}-range",

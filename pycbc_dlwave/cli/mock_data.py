@@ -121,7 +121,8 @@ def _write(options: argparse.Namespace) -> None:
         loud = np.sum(snrs > LISTED_SNR)
         print(f"{loud} pass a network SNR of {LISTED_SNR}; the loudest has {snrs.max():.1f}")
     print(f"frames: {folder / '*.gwf'}")
-    print(f"injections: {folder / INJECTION_FILE}")
+    later = len(injections) - len(snrs)
+    print(f"injections: {folder / INJECTION_FILE}, with {later} more that merge after the data end")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

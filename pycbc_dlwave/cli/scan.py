@@ -52,7 +52,7 @@ def add_running_options(parser: argparse.ArgumentParser) -> Callable[..., argpar
         default=1,
         help="start this many; default: use threads of this process",
     )
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://host:8786")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, as HOST:PORT")
     return add
 
 

@@ -83,8 +83,10 @@ def open_hdf(
     A caller that reads no number which depends on the family gives None for ``family_stamp``.
     """
     require_file(path)
-    if kind_of(path) != kind:
-        raise InputError(f"{path} is not a pycbc_dlwave {kind} file, or its start is damaged")
+    found_kind = kind_of(path)
+    if found_kind != kind:
+        cause = f"but a {found_kind} file" if found_kind else "or its start is damaged"
+        raise InputError(f"{path} is not a pycbc_dlwave {kind} file, {cause}")
     with reading_hdf(path) as file:
         found = file.attrs["format_version"]
         if found > version:

@@ -94,20 +94,24 @@ def extract(
     trigger_time : float or str, optional
         GPS or UTC time of the merger, good to a second; the signal nearest it is returned. Without
         it all the data are searched, and the loudest signal is returned.
-    psd, asd : str, Path, FrequencySeries or dict, optional
-        The noise curve, as a power or as an amplitude: a PyCBC model's name, a path or a
-        ``FrequencySeries``, or a dictionary of them by detector. By default it is estimated from
-        the data.
+    psd : str, Path, FrequencySeries or dict, optional
+        The noise's power spectral density: a PyCBC model's name, a path or a ``FrequencySeries``,
+        or a dictionary of them by detector. By default it is estimated from the data.
     model : str or Path, optional
         A preset's name, or a file from ``pycbc_dlwave_train``.
-    psd_column, psd_detector : int, str, optional
-        The curve to take from a file of several. Columns count from 1, which is the frequency;
-        the detector defaults to the channel's.
+    asd : str, Path, FrequencySeries or dict, optional
+        The amplitude spectral density, in place of ``psd``.
+    psd_column : int, optional
+        The curve to take from a table of several. Column 1 is the frequency.
+    psd_detector : str, optional
+        The curve to take from a file of several detectors. By default it is the channel's.
     channel : str or list of str, optional
         The channels or the detectors to take, where there are several.
-    low_frequency_cutoff, high_frequency_cutoff : float, optional
-        The analysis band in Hz, from 3 Hz. By default it starts where the noise and the data make
-        it worth while, from 5 to 20 Hz, and ends at 1800 Hz or 0.83 of the Nyquist frequency.
+    low_frequency_cutoff : float, optional
+        Where the band starts, at 3 Hz or more. By default it starts where the noise and the data
+        make it worth while, which is from 5 to 20 Hz.
+    high_frequency_cutoff : float, optional
+        Where the band ends. The default is 1800 Hz, or 0.83 of the Nyquist frequency.
     false_alarm_probability : float, optional
         The detection threshold, for the times searched. The default is 5e-4.
     gates : list of pairs, str, Path or dict, optional

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.common.words import chance
 from pycbc_dlwave.extraction.output import plot_any, write_any
 from pycbc_dlwave.extraction.result import Extraction
 from pycbc_dlwave.finder.ranking import SAME_SIGNAL
@@ -127,7 +128,7 @@ class Extractions(dict[str, Extraction]):
         Returns
         -------
         Fit
-            With the arrival time and the effective distance of the loudest detector.
+            With the arrival time, the SNR and the effective distance of the loudest detector.
 
         Examples
         --------
@@ -228,7 +229,7 @@ class Extractions(dict[str, Extraction]):
         snrs = ", ".join(f"{key} {result.snr:.1f}" for key, result in self.items())
         test = (
             f"network SNR {self.snr:.1f} ({snrs}), false-alarm probability "
-            f"{self.false_alarm_probability:.2g}"
+            f"{chance(self.false_alarm_probability)}"
         )
         outside = [result for result in self.values() if result.outside_family]
         if self.detected:

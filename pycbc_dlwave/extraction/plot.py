@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend_handler import HandlerLine2D
+from matplotlib.lines import Line2D
 from scipy import fft, signal
 
 from pycbc_dlwave.common.plotting import DATA_COLOUR, SIGNAL_COLOUR, house_style
@@ -30,7 +32,9 @@ DETECTOR_COLOURS = {"H1": "#d55e00", "L1": "#0b8fd6", "V1": "#9b59b6", "K1": "#e
 """Near the observatories' customary ones."""
 OTHER_COLOURS = (SIGNAL_COLOUR, "#c2185b", "#009e73", "#8c564b", "#555555", "#b5a100")
 _TIME_BEFORE = "Time before the merger (s)"
-_POWER = "Power over the noise's"
+_AS_LINES = {Line2D: HandlerLine2D()}
+"""Importing gwpy would otherwise make a thin dashed line a thick block in a legend."""
+_POWER = "Power, relative to the noise"
 
 
 def _draw_track(axes: Axes, result: "Extraction", *, legend: bool = True) -> None:
@@ -38,7 +42,7 @@ def _draw_track(axes: Axes, result: "Extraction", *, legend: bool = True) -> Non
     sides = np.outer(frequencies, [TRACK_MARGIN, 1 / TRACK_MARGIN])
     lines = axes.plot(-times, sides, color="cyan", linewidth=0.7, linestyle="--")
     if legend:
-        axes.legend(lines[:1], ["either side of the fitted track"], loc="upper left")
+        axes.legend(lines[:1], ["Edges of the fitted chirp"], loc="upper left", handler_map=_AS_LINES)
 
 
 def _sample(strain: Strain, values: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -150,7 +154,7 @@ def _draw_waveforms(axes: Mapping[str, Axes], results: "Extractions") -> None:
         axes[name].set(xscale="log", xlim=before[[0, -1]], xlabel=_TIME_BEFORE, ylim=(0, None))
     axes["amplitude"].set(ylabel="Strain", title="Amplitude of the extracted waveforms")
     axes["snr"].set(ylabel="SNR of the waveform", title="SNR gathered so far")
-    for text in axes["snr"].legend(loc="lower right", ncols=2).get_texts():
+    for text in axes["snr"].legend(loc="best", ncols=2).get_texts():
         text.set_parse_math(False)
     axes["merger"].set(ylabel="Strain")
 

@@ -12,6 +12,7 @@ import numpy as np
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
 from pycbc_dlwave.common.plain import PlainData
+from pycbc_dlwave.common.words import chance
 from pycbc_dlwave.conditioning.whitening import soft_start
 from pycbc_dlwave.extraction.output import plot_any, write_any
 from pycbc_dlwave.extraction.provenance import Provenance
@@ -470,7 +471,7 @@ class Extraction(PlainData):
 
     def __str__(self) -> str:
         test = (
-            f"SNR {self.snr:.1f}, false-alarm probability {self.false_alarm_probability:.2g}, "
+            f"SNR {self.snr:.1f}, false-alarm probability {chance(self.false_alarm_probability)}, "
             f"reduced chi-squared {self.reduced_chi_squared:.2f}"
         )
         signal = f"merger at GPS {self.merger_time:.4f}, chirp mass {self.chirp_mass:.4f}"

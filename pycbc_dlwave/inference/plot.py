@@ -153,8 +153,8 @@ def plot_sky(posterior: "Posterior", sky: SkyMap) -> Figure:
             np.linspace(-np.pi / 2, np.pi / 2, SKY_POINTS),
         )
         _draw_regions(whole, sky, x, y, np.pi - x, y)  # Right ascension grows to the left.
-        hours = np.arange(4, 24, 4)
-        whole.set_xticks(np.pi - hours * np.pi / 12, [f"{hour}h" for hour in hours])
+        ticks = np.arange(60, 360, 60)
+        whole.set_xticks(np.pi - np.radians(ticks), [f"{tick}°" for tick in ticks])
         whole.set_yticks(np.radians(np.arange(-60, 61, 30)))
         whole.grid(alpha=0.4)
         if is_small:
@@ -166,6 +166,7 @@ def plot_sky(posterior: "Posterior", sky: SkyMap) -> Figure:
             close = figure.add_subplot(grid[1], aspect=1 / np.cos(dec[peak]))
             _draw_regions(close, sky, np.degrees(x), np.degrees(y), x, y, CONTOUR_SMOOTHING)
             close.set(xlabel="Right ascension [deg]", ylabel="Declination [deg]")
+            close.set_title("The circled region")
             close.invert_xaxis()
             close.locator_params(axis="x", nbins=3)
         low, high = np.quantile(posterior.samples["distance"], [0.05, 0.95])

@@ -37,10 +37,20 @@ def open_network(strain: object, channel: Channels = None) -> OpenedStrain:
             "series as a dictionary by detector, such as {'H1': series}"
         )
     else:
-        source, style = as_source(strain, next(iter(channels), None))
+        source, style = _open_one(strain, channels)
         opened = {source.detector: (source, style)}
     kept = _without_null_stream({key: source for key, (source, _) in opened.items()})
     return {key: opened[key] for key in kept}
+
+
+def _open_one(strain: object, channels: Sequence[str]) -> tuple[StrainSource, SeriesStyle]:
+    """Open one detector's strain. A series that names another than the channel does is refused."""
+    channel = next(iter(channels), None)
+    source, style = as_source(strain, channel)
+    wanted = detector_of(channel or "")
+    if wanted and source.detector and wanted != source.detector:
+        raise InputError(f"the channel is {channel}, and the strain is that of {source.channel}")
+    return source, style
 
 
 def is_network(strain: object, channel: Channels, opened: Mapping[str, object]) -> bool:
@@ -69,7 +79,7 @@ def as_network(
     elif isinstance(strain, list | tuple):
         raise InputError("give several series as a dictionary by detector, such as {'H1': series}")
     else:
-        sources = [as_source(strain, channels[0] if channels else None)[0]]
+        sources = [_open_one(strain, channels)[0]]
 
     names = [source.detector or UNKNOWN_DETECTOR for source in sources]
     one_is_unnamed = len(sources) > 1 and UNKNOWN_DETECTOR in names

@@ -10,6 +10,7 @@ import numpy as np
 
 from pycbc_dlwave.common.errors import InputError
 from pycbc_dlwave.common.files import PathLike
+from pycbc_dlwave.conditioning.screening import BUCKET
 from pycbc_dlwave.io.choices import choose_entry
 from pycbc_dlwave.io.psd_files import read_psd_file
 from pycbc_dlwave.io.rough_psds import smooth_if_rough
@@ -87,7 +88,7 @@ def read_psd(
     if np.iscomplexobj(values):
         raise InputError(f"the noise curve ({origin}) is complex; give a PSD or an ASD")
     frequencies, values = _sort_by_frequency(frequencies, values, origin)
-    _check_kind(values, origin, asd=asd)
+    _check_kind(frequencies, values, origin, asd=asd)
     if asd:
         # A negative amplitude stays negative, so that it is refused if it lies in the band.
         values = values * abs(values)
@@ -138,9 +139,12 @@ def _sort_by_frequency(
     return frequencies, values
 
 
-def _check_kind(values: np.ndarray, origin: str, *, asd: bool) -> None:
+def _check_kind(frequencies: np.ndarray, values: np.ndarray, origin: str, *, asd: bool) -> None:
     """Refuse a PSD that was given as an ASD, and the reverse."""
-    least = values[values > 0].min(initial=np.inf)
+    # Elsewhere, a curve that was measured from filtered strain can fall to next to nothing.
+    in_bucket = (frequencies > BUCKET.low) & (frequencies < BUCKET.high)
+    judged = values[in_bucket] if in_bucket.any() else values
+    least = judged[judged > 0].min(initial=np.inf)
     if asd and least < MAX_BEST_ASD**2:
         raise InputError(
             f"the noise curve ({origin}) was given as an ASD but is a PSD: its least value is "

@@ -24,7 +24,10 @@ MAX_TRIGGERS = 30_000_000
 MAX_SPARSE_COLUMN_BYTES = 2**24
 MAX_XML_BYTES = 2**27
 _WHAT = "a trigger file"
-_ADVICE = "give PyCBC's single-detector or statmap HDF5, a coinc.xml, or text with a time a line"
+_ADVICE = (
+    "give the file of pycbc_dlwave_scan, PyCBC's single-detector or statmap HDF5, a coinc.xml, or "
+    "text with a time a line"
+)
 
 
 class _Triggers(NamedTuple):

@@ -69,12 +69,12 @@ def _draw_counts(axes: Axes, triggers: Triggers, seconds: float) -> None:
     high = found.max(initial=LEAST_TOP_RANKING)
     axes.step(found, np.arange(len(found), 0, -1), ".-", color=SIGNAL_COLOUR, label="Events")
     background = Background(triggers.background, triggers.background_seconds)
-    if len(background.ranking):
+    if (background.ranking > low).any():
         counts = background.louder_than(background.ranking) * seconds / background.seconds
-        axes.step(background.ranking, counts, color="#d1761a", label="Background, as counted")
+        axes.step(background.ranking, counts, color="#d1761a", label="Counted in the background")
     rankings = np.geomspace(low, high, 400)
     expected = background.rate(rankings) * seconds / SECONDS_PER_DAY
-    axes.plot(rankings, expected, "k--", linewidth=1, label="Expected of noise")
+    axes.plot(rankings, expected, "k--", linewidth=1, label="Expected from noise")
     axes.set(
         title="Their count against the background",
         xlabel="Ranking statistic",

@@ -68,5 +68,6 @@ class Fit:
         return (
             f"{self.approximant}: masses {self.mass1:.4f} and {self.mass2:.4f}, spins "
             f"{self.spin1z:.3f} and {self.spin2z:.3f}, tidal deformabilities {self.lambda1:.0f} "
-            f"and {self.lambda2:.0f}, merger at GPS {self.merger_time:.4f}, SNR {self.snr:.1f}"
+            f"and {self.lambda2:.0f}, merger at GPS {self.merger_time:.4f}, SNR {self.snr:.1f} "
+            "in one detector"
         )

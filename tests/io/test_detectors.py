@@ -1,10 +1,11 @@
 import numpy as np
 import pycbc.types
 import pytest
+from gwpy.timeseries import TimeSeries
 
 from pycbc_dlwave import InputError
 from pycbc_dlwave.io import frames
-from pycbc_dlwave.io.detectors import is_network, open_network
+from pycbc_dlwave.io.detectors import as_network, is_network, open_network
 from pycbc_dlwave.io.gates import read_gates
 from pycbc_dlwave.io.strain_files import open_strain
 from pycbc_dlwave.types.span import Span
@@ -72,3 +73,11 @@ def test_overlapping_blocks_unpack_each_frame_once(tmp_path, monkeypatch):
             block.samples, samples[max(start - 16, 0) * 8 :][: len(block.samples)]
         )
     assert len(unpacked) == 3
+
+
+@pytest.mark.parametrize("wrap", [as_network, open_network])
+def test_a_channel_of_another_detector_than_the_series_is_refused(wrap):
+    series = TimeSeries(np.ones(4096), t0=0, sample_rate=4096, name="E1:STRAIN")
+    assert list(wrap(series, "E1")) == ["E1"]
+    with pytest.raises(InputError, match="H1:STRAIN, and the strain is that of E1:STRAIN"):
+        wrap(series, "H1:STRAIN")

@@ -232,3 +232,12 @@ def test_a_model_reaches_2_hz_unless_its_table_starts_later():
 
     assert start("EinsteinTelescopeP1600143") == 2
     assert start("aLIGOaLIGOO3LowT1800545") == pytest.approx(9, abs=0.2)
+
+
+def test_a_curve_that_falls_to_nothing_outside_the_bucket_is_still_told_by_its_kind():
+    frequencies = np.arange(2048.0)
+    asd = np.where(frequencies < 10, 1e-36, 1e-23)
+    series = gwpy.frequencyseries.FrequencySeries(asd, frequencies=frequencies)
+    with pytest.raises(InputError, match="given as a PSD but is an ASD"):
+        read_psd(series)
+    assert read_psd(series, asd=True).at(100.0) == pytest.approx(1e-46, rel=1e-6, abs=0)
