@@ -42,7 +42,9 @@ def _draw_track(axes: Axes, result: "Extraction", *, legend: bool = True) -> Non
     sides = np.outer(frequencies, [TRACK_MARGIN, 1 / TRACK_MARGIN])
     lines = axes.plot(-times, sides, color="cyan", linewidth=0.7, linestyle="--")
     if legend:
-        axes.legend(lines[:1], ["Edges of the fitted chirp"], loc="upper left", handler_map=_AS_LINES)
+        axes.legend(
+            lines[:1], ["Edges of the fitted chirp"], loc="upper left", handler_map=_AS_LINES
+        )
 
 
 def _sample(strain: Strain, values: np.ndarray, times: np.ndarray) -> np.ndarray:
