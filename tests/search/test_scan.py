@@ -163,7 +163,7 @@ def test_triggers_hold_physical_templates_that_pycbc_reads(recording, triggers, 
 def test_the_plot_shows_each_event_and_what_noise_would_give(triggers, tmp_path):
     over_time, counts, _ = triggers.plot(tmp_path / "triggers.png").axes
     assert list(over_time.collections[0].get_offsets()[:, 1]) == list(triggers.events["chirp_mass"])
-    assert [line.get_label() for line in counts.lines] == ["Events", "Expected of noise"]
+    assert [line.get_label() for line in counts.lines] == ["Events", "Expected from noise"]
     assert triggers.select([]).plot(tmp_path / "none.png").get_suptitle() == "0 events in E1"
 
 
